@@ -1,0 +1,13 @@
+"""Names for the arrays that the mathematics passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector: TypeAlias = NDArray[np.float64]
+Matrix: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.integer[Any]]
+
+EPSILON = float(np.finfo(np.float64).eps)

@@ -1,0 +1,165 @@
+"""Named columns, and the sources that hand them out one partition at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solver.arrays import Indices, Mask
+from solver.errors import InvalidRequest, Notice, UnknownColumn, shorten, suggestion
+
+T = TypeVar("T")
+Kind: TypeAlias = Literal["number", "boolean", "date", "text", "matrix"]
+Label: TypeAlias = str | bool | int | float
+
+
+@dataclass(frozen=True)
+class Column:
+    """Text is integer codes into `levels` (distinct, in any order), with -1 for missing.
+
+    Every other kind is float64 with NaN for missing: booleans as 0 and 1, dates as days since
+    1970-01-01, and a matrix as a two-dimensional array with one row per table row.
+    """
+
+    kind: Kind
+    values: NDArray[Any]
+    levels: Sequence[str] = ()
+
+    def take(self, rows: slice | Indices | Mask) -> "Column":
+        return Column(self.kind, self.values[rows], self.levels)
+
+    def missing(self) -> Mask:
+        if self.kind == "text":
+            return self.values < 0
+        absent = np.isnan(self.values)
+        return np.asarray(absent.any(axis=1)) if self.kind == "matrix" else absent
+
+    def label(self, value: float) -> Label:
+        """One of `values` as the caller would write it."""
+        if self.kind == "text":
+            return self.levels[int(value)]
+        if self.kind == "boolean":
+            return bool(value)
+        if self.kind == "date" and abs(value) < 1e6:
+            moment = np.datetime64(round(value * 86_400_000), "ms")
+            return str(np.datetime_as_string(moment, unit="auto"))
+        return int(value) if float(value).is_integer() and abs(value) < 2**63 else float(value)
+
+    def as_text(self) -> "Column":
+        if self.kind == "text":
+            return self
+        present = ~self.missing()
+        distinct, found = np.unique(self.values[present], return_inverse=True)
+        codes = np.full(len(self.values), -1, np.int32)
+        codes[present] = found
+        return Column("text", codes, [spell(self.label(value)) for value in distinct])
+
+
+def spell(label: Label) -> str:
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+class Source(ABC):
+    """Rows in one or more partitions. This is all that a fit knows of where its data lives.
+
+    `notices` tell what a reader left out; reading a column may add to them.
+    """
+
+    names: Sequence[str]
+    n_rows: int
+    notices: Sequence[Notice] = ()
+
+    @abstractmethod
+    def head(self) -> "Table":
+        """The first partition. Its columns have the same kinds as every other's."""
+
+    @abstractmethod
+    def map(self, function: Callable[["Table"], T], names: Sequence[str]) -> Iterable[T]:
+        """`function` of each partition, in order. It reads only `names`, and may run on another machine."""
+
+    @cached_property
+    def _name_set(self) -> frozenset[str]:
+        return frozenset(self.names)
+
+    def find(self, name: str) -> str | None:
+        """The column so named or, failing that, the only one that differs from it in letter case."""
+        if name in self._name_set:
+            return name
+        alike = [other for other in self.names if other.casefold() == name.casefold()]
+        return alike[0] if len(alike) == 1 else None
+
+    def resolve(self, name: str, field: str = "formula") -> str:
+        if (found := self.find(name)) is not None:
+            return found
+        hint = suggestion(name, self.names, "columns")
+        raise UnknownColumn(f"The data has no column {shorten(name)!r}. {hint}", column=name, field=field)
+
+
+class Table(Source):
+    """One partition, whose columns are read on first use so that an unused one never causes an error.
+
+    `read(name)` gives a column or raises. `read_text(name)` gives its cells as they were written, for
+    use as labels whatever they look like. `first_row` counts the source's rows before this partition.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        n_rows: int,
+        read: Callable[[str], Column],
+        read_text: Callable[[str], Column] | None = None,
+        *,
+        notices: Sequence[Notice] = (),
+        first_row: int = 0,
+    ) -> None:
+        self.names, self.n_rows, self.notices, self.first_row = names, n_rows, notices, first_row
+        self._read, self._read_text = read, read_text
+        self._columns: dict[str, Column] = {}
+        self._texts: dict[str, Column] = {}
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Column]) -> "Table":
+        lengths = {name: len(column.values) for name, column in columns.items()}
+        return cls(list(columns), common_length(lengths), columns.__getitem__)
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            self._columns[name] = self._read(self.resolve(name))
+        return self._columns[name]
+
+    def text(self, name: str) -> Column:
+        if name not in self._texts:
+            read = self._read_text
+            self._texts[name] = read(self.resolve(name)) if read else self.column(name).as_text()
+        return self._texts[name]
+
+    def take(self, rows: Indices) -> "Table":
+        return Table(
+            self.names,
+            len(rows),
+            lambda name: self.column(name).take(rows),
+            lambda name: self.text(name).take(rows),
+        )
+
+    def head(self) -> "Table":
+        return self
+
+    def map(self, function: Callable[["Table"], T], names: Sequence[str]) -> Iterable[T]:
+        return [function(self)]
+
+
+def common_length(lengths: Mapping[str, int]) -> int:
+    """The number of rows, given each column's length."""
+    first, expected = next(iter(lengths.items()), ("", 0))
+    for name, length in lengths.items():
+        if length != expected:
+            raise InvalidRequest(
+                f"Column {shorten(name)!r} has {length:,} values but {shorten(first)!r} has {expected:,}. "
+                "Give every column one value per row, with null for a missing one.",
+                field="data",
+            )
+    return expected
