@@ -1,0 +1,1 @@
+"""Stored datasets: tables uploaded once and fitted many times."""

@@ -1,0 +1,1 @@
+"""Stored models over the Open Inference Protocol."""

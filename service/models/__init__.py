@@ -1,0 +1,1 @@
+"""Stored models: numbered versions, aliases and predictions."""

@@ -1,0 +1,1 @@
+"""The database and the data folder: what every stored resource stands on."""

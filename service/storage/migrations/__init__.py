@@ -1,0 +1,1 @@
+"""Alembic migrations. Each file under versions/ is frozen once released."""

@@ -1,0 +1,25 @@
+"""Where things are stored."""
+
+from pathlib import Path
+
+from platformdirs import user_data_path
+from pydantic import Field, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class StorageSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="REGRESSD_", env_ignore_empty=True)
+
+    data_dir: Path = Field(
+        default_factory=lambda: user_data_path("regressd"),
+        description="The folder for datasets and, without a database URL, for the SQLite database.",
+    )
+    database_url: SecretStr | None = Field(
+        default=None, description="A PostgreSQL database, as postgresql://user:password@host/name."
+    )
+    max_mapped_bytes: PositiveInt = Field(
+        default=512 * 2**20, description="A stored dataset larger than this is read one partition at a time."
+    )
+    model_cache_bytes: PositiveInt = Field(
+        default=64 * 2**20, description="The size of the model documents that each worker keeps loaded."
+    )
