@@ -15,8 +15,9 @@ def kernel(signature: str | None = None, *, reorder: bool = False) -> Callable[[
     on import and never again, so no request can meet an array layout that needs compiling. Kernels
     called only by other kernels state none. `reorder` lets sums be reassociated, and so vectorised.
 
-    In a signature, `V` and `M` are read-only contiguous vectors and column-major matrices, which also
+    In a signature, `V` and `M` are read-only contiguous vectors and row-major matrices, which also
     accept writable ones; `S` is a read-only vector of any stride. The rest is numba's own notation.
+    Pass a column-major matrix as its transpose: numba takes one with a single column for row-major.
     """
     fastmath = {"reassoc", "contract", "nsz"} if reorder else False
     options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": fastmath}
@@ -26,6 +27,6 @@ def kernel(signature: str | None = None, *, reorder: bool = False) -> Callable[[
     notation = vars(types) | {
         "V": types.Array(types.float64, 1, "C", readonly=True),
         "S": types.Array(types.float64, 1, "A", readonly=True),
-        "M": types.Array(types.float64, 2, "F", readonly=True),
+        "M": types.Array(types.float64, 2, "C", readonly=True),
     }
     return cast(Callable[[F], F], numba.njit(eval(signature, notation), **options))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from solver.arrays import Indices, Mask
-from solver.errors import InvalidRequest, Notice, UnknownColumn, shorten, suggestion
+from solver.errors import InvalidRequest, NotANumber, Notice, UnknownColumn, shorten, suggestion
 
 T = TypeVar("T")
 Kind: TypeAlias = Literal["number", "boolean", "date", "text", "matrix"]
@@ -136,6 +136,13 @@ class Table(Source):
             read = self._read_text
             self._texts[name] = read(self.resolve(name)) if read else self.column(name).as_text()
         return self._texts[name]
+
+    def labels(self, name: str) -> Column:
+        """A column whose values only tell rows apart, so that text among its numbers is no fault."""
+        try:
+            return self.column(name)
+        except NotANumber:
+            return self.text(name)
 
     def take(self, rows: Indices) -> "Table":
         return Table(

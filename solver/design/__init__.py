@@ -1,0 +1,1 @@
+"""From a formula and data to blocks of the design matrix: parse, learn, then build."""

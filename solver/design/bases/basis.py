@@ -1,0 +1,42 @@
+"""What every basis provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from solver.arrays import Matrix, Vector
+from solver.design.sample import Sample
+from solver.expression.nodes import Call
+
+
+@dataclass(frozen=True)
+class Basis(ABC):
+    """`size` is the call's second argument and `options` are any after it. `state` is what it learned."""
+
+    usage: ClassVar[str]
+    option_count: ClassVar[int] = 0
+
+    call: Call
+    size: int
+    options: Sequence[float] = ()
+    state: Sequence[float] = ()
+
+    @property
+    def width(self) -> int:
+        return self.size
+
+    @property
+    def state_size(self) -> int:
+        return 0
+
+    def learn(self, sample: Sample) -> list[float]:
+        """The `state_size` increasing numbers that prediction needs from the training values."""
+        return []
+
+    def names(self) -> list[str]:
+        return [f"{self.call}[{k + 1}]" for k in range(self.width)]
+
+    @abstractmethod
+    def columns(self, x: Vector) -> Matrix:
+        """Row k is the basis's k-th function of `x`."""

@@ -1,0 +1,242 @@
+"""A formula with all that it learned from the training rows: enough to build the columns of any table."""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from solver.arrays import Vector
+from solver.design.bases import BASES
+from solver.design.factors import Category, Expansion, Factor, MatrixColumns, Numeric, width_of
+from solver.design.outline import LEARNED_SCALINGS, Outline
+from solver.design.sample import Sample
+from solver.design.terms import Term
+from solver.errors import FormulaSyntax, InvalidRequest, NotANumber, listing, shorten
+from solver.expression.evaluate import evaluate
+from solver.expression.nodes import Call, Name, Node, Number, names_in, rewrite, walk
+from solver.run import require_within
+from solver.table import Kind, Label, spell
+
+INTERCEPT = "(Intercept)"
+
+# How a column is read: as its kind, or as "label" when a category is made of whatever it holds.
+Reading: TypeAlias = Kind | Literal["label"]
+# Given a key, the expression that it is about, and how to learn it from that expression's values.
+Teacher: TypeAlias = Callable[[str, Node, Callable[[Sample], Any]], Any]
+
+
+@dataclass(frozen=True)
+class Design:
+    """`kinds`, `widths` (of matrix columns), `learned` and `shift` are plain data; the rest follows from them.
+
+    `shift` is taken off each column so that an offset, such as a timestamp's, costs no digits.
+    `classes` is set where the response is two labels; the second one counts as 1.
+    """
+
+    outline: Outline
+    kinds: Mapping[str, Kind]
+    widths: Mapping[str, int]
+    learned: Mapping[str, Any]
+    response: Node
+    classes: Category | None
+    terms: Sequence[tuple[Factor, ...]]
+    offset: Node | None
+    curve: Node | None
+    names: Sequence[str]
+    shift: Vector = field(default_factory=lambda: np.zeros(0))
+
+    @property
+    def intercept(self) -> bool:
+        return self.outline.intercept
+
+    @cached_property
+    def places(self) -> list[int]:
+        """The first column of each term, and then the design's width."""
+        widths = (math.prod(map(width_of, term)) for term in self.terms)
+        return list(itertools.accumulate(widths, initial=int(self.intercept)))
+
+    @property
+    def inputs(self) -> dict[str, Kind]:
+        """The columns that a prediction needs."""
+        return {name: self.kinds[name] for name in self.outline.inputs}
+
+    def columns_of(self, name: str) -> list[int]:
+        """The columns that a coefficient's name, or a whole term as written, stands for."""
+        wanted = _squeezed(name)
+        exact = [j for j, other in enumerate(self.names) if other == name]
+        alike = exact or [j for j, other in enumerate(self.names) if _squeezed(other) == wanted]
+        for term, start, stop in zip(self.outline.terms, self.places, self.places[1:], strict=False):
+            if not alike and _squeezed(":".join(map(str, term))) == wanted:
+                alike = list(range(start, stop))
+        return alike
+
+
+def _squeezed(text: str) -> str:
+    return text.replace(" ", "").replace("`", "").replace("**", "^")
+
+
+def build_design(
+    outline: Outline,
+    kinds: Mapping[str, Kind],
+    widths: Mapping[str, int],
+    teacher: Teacher,
+    two_classes: bool = False,
+    positive: Label | None = None,
+) -> Design:
+    """The design, not yet shifted. `teacher` learns from data, or recalls what a stored model learned."""
+    builder = _Builder(kinds, widths, teacher)
+    classes = builder.classes(outline.response, positive) if two_classes else None
+    response = classes.node if classes else builder.arithmetic(outline.response)
+    factors = {node: builder.factor(node) for node in dict.fromkeys(itertools.chain(*outline.terms))}
+    terms = _code_categories(outline, factors)
+    width = outline.intercept + sum(math.prod(map(width_of, term)) for term in terms)
+    require_within("max_terms", width, "The number of terms after expansion")
+    names = [INTERCEPT] * outline.intercept + [name for term in terms for name in _names(term)]
+    offset = builder.arithmetic(outline.offset) if outline.offset else None
+    curve = builder.arithmetic(outline.curve) if outline.curve else None
+    learned, shift = builder.learned, np.zeros(width)
+    return Design(outline, kinds, widths, learned, response, classes, terms, offset, curve, names, shift)
+
+
+def _names(term: tuple[Factor, ...]) -> list[str]:
+    """As in R, the first factor varies fastest."""
+    combinations = itertools.product(*(factor.names() for factor in reversed(term)))
+    return [":".join(reversed(parts)) for parts in combinations]
+
+
+def _code_categories(outline: Outline, factors: Mapping[Node, Factor]) -> list[tuple[Factor, ...]]:
+    """A category loses its first level where the rest of its term is already spanned.
+
+    Chambers and Hastie (1992), "Statistical Models in S", section 2.4.1.
+    """
+    categories = {node for node, factor in factors.items() if isinstance(factor, Category)}
+    if not categories:
+        return [tuple(factors[node] for node in term) for term in outline.terms]
+    # The sets of categories in the terms so far, for each set of numeric factors.
+    spanned: dict[frozenset[Node], list[frozenset[Node]]] = {frozenset(): [frozenset()] * outline.intercept}
+    coded: dict[Term, tuple[Factor, ...]] = {}
+    for term in sorted(outline.terms, key=len):
+        own = frozenset(term) & categories
+        earlier = spanned.setdefault(frozenset(term) - own, [])
+        parts = [factors[node] for node in term]
+        for k, (node, part) in enumerate(zip(term, parts, strict=True)):
+            # A lone level keeps its column, to be reported as redundant and not lost in silence.
+            if isinstance(part, Category) and any(own - {node} <= other for other in earlier):
+                parts[k] = replace(part, skipped=int(len(part.levels) > 1))
+        coded[term] = tuple(parts)
+        earlier.append(own)
+    return [coded[term] for term in outline.terms]
+
+
+class _Builder:
+    def __init__(self, kinds: Mapping[str, Kind], widths: Mapping[str, int], teacher: Teacher) -> None:
+        self.kinds, self.widths, self.teacher = kinds, widths, teacher
+        self.learned: dict[str, Any] = {}
+
+    def learn(self, key: str, node: Node, lesson: Callable[[Sample], Any]) -> Any:
+        if key not in self.learned:
+            self.learned[key] = self.teacher(key, node, lesson)
+        return self.learned[key]
+
+    def factor(self, node: Node) -> Factor:
+        if isinstance(node, Name) and node.index is None and node.label is None:
+            if self.kinds[node.name] == "matrix":
+                return MatrixColumns(node.name, self.widths[node.name])
+            return self.category(node.name, node) if self.kinds[node.name] == "text" else Numeric(node.name, node)
+        if isinstance(node, Call) and node.function == "C":
+            return self.category(str(node), node.arguments[0])
+        if isinstance(node, Call) and node.function in BASES:
+            return self.expansion(node)
+        return Numeric(str(node), self.arithmetic(node))
+
+    def category(self, text: str, node: Node) -> Category:
+        is_text = isinstance(node, Name) and node == Name(node.name) and self.kinds[node.name] == "text"
+        values = node if is_text else self.arithmetic(node)
+        levels = self.learn(f"levels of {node}", values, Sample.levels)
+        if not levels or levels != sorted(set(levels)):
+            raise InvalidRequest(f"The levels of {text} must be distinct and sorted.")
+        return Category(text, values, levels)
+
+    def classes(self, node: Node, positive: Label | None) -> Category:
+        if isinstance(node, Call) and node.function == "C":
+            node = node.arguments[0]
+        category = self.category(str(node), node)
+        levels = list(category.levels)
+        if len(levels) != 2:
+            raise InvalidRequest(
+                f"The response {node} must hold two classes, but it holds {listing(levels)}. Correct the rows "
+                f"with another label, or choose one class by a comparison, as in I({node} == {levels[-1]!r}).",
+                field="formula",
+            )
+        if positive is not None and not any(_same_label(positive, level) for level in levels):
+            detail = f"positive is {positive!r}, but the classes of {node} are {listing(levels)}."
+            raise InvalidRequest(detail, field="loss")
+        return category
+
+    def expansion(self, call: Call) -> Expansion:
+        kind = BASES[call.function]
+        given = call.arguments[1:]
+        numbers = [math.nan if names_in(node) else float(evaluate(node, _no_value)) for node in given]
+        fits = len(numbers) == 1 + kind.option_count and all(0 < number < math.inf for number in numbers)
+        if not (fits and numbers[0].is_integer() and names_in(call.arguments[0])):
+            raise FormulaSyntax(
+                f"{shorten(str(call))} should read {kind.usage}: a column, then positive numbers, the first whole.",
+                field="formula",
+            )
+        require_within("max_terms", numbers[0], f"The number of terms in {shorten(str(call))}")
+        node, basis = self.arithmetic(call.arguments[0]), kind(call, int(numbers[0]), numbers[1:])
+        if basis.state_size:
+            basis = replace(basis, state=[float(value) for value in self.learn(str(call), node, basis.learn)])
+            if len(basis.state) != basis.state_size or not (np.diff(basis.state) > 0).all():
+                raise InvalidRequest(f"{call} needs {basis.state_size} increasing numbers from its training.")
+        return Expansion(node, basis)
+
+    def arithmetic(self, node: Node) -> Node:
+        """The node with what it learned written into it as numbers."""
+        for name in walk(node):
+            if isinstance(name, Name) and name.name in self.kinds:
+                check_use(name, self.kinds[name.name], self.widths.get(name.name, 0), node)
+        return rewrite(node, self._scaling)
+
+    def _scaling(self, node: Node) -> Node:
+        if not (isinstance(node, Call) and node.function in LEARNED_SCALINGS):
+            return node
+        (x,) = node.arguments
+        if not names_in(x) or any(name not in self.kinds for name in names_in(x)):
+            raise FormulaSyntax(f"{node.function} applies to columns, not to {shorten(str(x))}.", field="formula")
+        mean = float(self.learn(f"mean of {x}", x, Sample.mean))
+        centred = Call("-", (x, Number(mean)))
+        if node.function == "center":
+            return centred
+        return Call("/", (centred, Number(float(self.learn(f"deviation of {x}", x, lambda s: s.deviation(mean))))))
+
+
+def check_use(name: Name, kind: Kind, width: int, within: Node, field: str = "formula") -> None:
+    """Refuse a name whose column cannot give one number per row."""
+    if kind == "text" and name.label is None:
+        use = "is needed as a number" if within == name else f"{shorten(str(within))} needs numbers"
+        raise NotANumber(
+            f"Column {shorten(name.name)!r} holds text, but {use}. Text serves as a category, in a comparison "
+            f'such as {Name(name.name, label="label")}, or as the response of the logistic loss.',
+            column=name.name,
+            field=field,
+        )
+    if (kind == "matrix") != (name.index is not None) or (name.index or 0) >= max(width, 1):
+        has = f"a matrix with columns 0 to {width - 1}" if kind == "matrix" else "not a matrix"
+        raise InvalidRequest(f"{shorten(str(name))} does not name one column: it is {has}.", field=field)
+
+
+def _same_label(first: Label, second: Label) -> bool:
+    return first == second or spell(first) == spell(second)
+
+
+def positive_code(classes: Category, positive: Label | None) -> int:
+    return int(positive is None or not _same_label(positive, classes.levels[0]))
+
+
+def _no_value(name: Name) -> float:
+    raise LookupError(name)

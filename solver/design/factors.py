@@ -1,0 +1,125 @@
+"""The parts that a term multiplies together: numbers, matrices, bases and categories."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from solver.arrays import Indices, Matrix, Vector
+from solver.design.bases import Basis
+from solver.design.bases.polynomials import Powers
+from solver.double_double import powers
+from solver.expression.evaluate import evaluate
+from solver.expression.nodes import Call, Name, Node, Number
+from solver.table import Column, Label, spell
+
+Values: TypeAlias = Callable[[Name], Vector]
+UNKNOWN = -2
+HIGHEST_EXACT_POWER = 32
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """One column of numbers: the value of `node`."""
+
+    text: str
+    node: Node
+
+    def names(self) -> list[str]:
+        return [self.text]
+
+    def columns(self, values: Values) -> Matrix:
+        return np.atleast_2d(evaluate(self.node, values))
+
+    @cached_property
+    def integer_power(self) -> tuple[Node, int] | None:
+        node = self.node
+        while isinstance(node, Call) and node.function == "I":
+            node = node.arguments[0]
+        if isinstance(node, Call) and node.function == "^":
+            base, exponent = node.arguments
+            if isinstance(exponent, Number) and exponent.value in range(2, HIGHEST_EXACT_POWER + 1):
+                return base, int(exponent.value)
+        return None
+
+
+@dataclass(frozen=True)
+class MatrixColumns:
+    name: str
+    width: int
+
+    def names(self) -> list[str]:
+        return [f"{self.name}[{k}]" for k in range(self.width)]
+
+    def columns(self, values: Values) -> Matrix:
+        return values(Name(self.name)).T
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A basis applied to the value of `node`."""
+
+    node: Node
+    basis: Basis
+
+    def names(self) -> list[str]:
+        return self.basis.names()
+
+    def columns(self, values: Values) -> Matrix:
+        return self.basis.columns(evaluate(self.node, values))
+
+
+@dataclass(frozen=True)
+class Category:
+    """One indicator for each of the sorted `levels`, less the first `skipped` of them."""
+
+    text: str
+    node: Node
+    levels: Sequence[Label]
+    skipped: int = 0
+
+    def names(self) -> list[str]:
+        return [f"{self.text}[{spell(level)}]" for level in self.levels[self.skipped :]]
+
+    @cached_property
+    def _positions(self) -> dict[Label, int]:
+        return {level: position for position, level in enumerate(self.levels)}
+
+    def codes(self, column: Column) -> Indices:
+        """Each row's position among the levels: -1 where it is missing, and UNKNOWN for a new level."""
+        text = column.as_text() if isinstance(self.levels[0], str) else column
+        if text.kind == "text":
+            positions = [self._positions.get(level, UNKNOWN) for level in text.levels]
+            return np.array([*positions, -1], np.int32)[text.values]  # type: ignore[no-any-return]
+        levels = np.array(self.levels, dtype=float)
+        nearest = np.searchsorted(levels, column.values).clip(max=len(levels) - 1)
+        return np.where(levels[nearest] == column.values, nearest, np.where(column.missing(), -1, UNKNOWN))
+
+
+Factor: TypeAlias = Numeric | MatrixColumns | Expansion | Category
+
+
+def width_of(factor: Factor) -> int:
+    if isinstance(factor, Category):
+        return len(factor.levels) - factor.skipped
+    if isinstance(factor, Numeric):
+        return 1
+    return factor.basis.width if isinstance(factor, Expansion) else factor.width
+
+
+def has_exact_powers(factor: Factor) -> bool:
+    if isinstance(factor, Expansion):
+        return isinstance(factor.basis, Powers)
+    return isinstance(factor, Numeric) and factor.integer_power is not None
+
+
+def exact_powers(factor: Factor, values: Values) -> tuple[Matrix, Matrix]:
+    """Integer powers with their low parts. Rounding them would cost a polynomial fit half of its digits."""
+    if isinstance(factor, Expansion):
+        return powers(evaluate(factor.node, values), factor.basis.size)
+    assert isinstance(factor, Numeric) and factor.integer_power is not None
+    base, exponent = factor.integer_power
+    high, low = powers(evaluate(base, values), exponent)
+    return high[-1:], low[-1:]

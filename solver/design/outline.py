@@ -1,0 +1,153 @@
+"""What a formula says once the table's column names are known, before any value is read."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from solver.design.bases import BASES
+from solver.design.terms import Term, expand
+from solver.errors import FormulaSyntax, InvalidRequest, UnknownColumn, shorten, suggestion
+from solver.expression.functions import check_functions
+from solver.expression.nodes import Call, Name, Node, Number, names_in, rewrite, summands, walk
+from solver.expression.parser import parse_formula, require_shallow
+from solver.run import Limits, current_run
+from solver.table import Column, Table
+
+LEARNED_SCALINGS = ("center", "scale")
+_WHOLE_TERMS = ("C", "offset", *BASES)
+
+
+@dataclass(frozen=True, eq=False)
+class Outline:
+    """A linear model has `terms`; a curve has `curve` and `parameters`. `inputs` are the right side's columns.
+
+    `columns` are the table's columns that the formula mentions or that its dot stands for: the same
+    formula on just these gives the same outline. `labels` are those that are only ever used as labels.
+    """
+
+    formula: str
+    parameters: tuple[str, ...]
+    columns: tuple[str, ...]
+    response: Node
+    terms: tuple[Term, ...] = ()
+    intercept: bool = False
+    offset: Node | None = None
+    curve: Node | None = None
+
+    @functools.cached_property
+    def _predictors(self) -> list[Node]:
+        return [*(node for term in self.terms for node in term), *filter(None, (self.offset, self.curve))]
+
+    @functools.cached_property
+    def inputs(self) -> list[str]:
+        names = (name for node in self._predictors for name in names_in(node))
+        return [name for name in dict.fromkeys(names) if name not in self.parameters]
+
+    @functools.cached_property
+    def used(self) -> list[str]:
+        return list(dict.fromkeys(names_in(self.response) + self.inputs))
+
+    @functools.cached_property
+    def labels(self) -> frozenset[str]:
+        numeric = {
+            part.name
+            for node in (self.response, *self._predictors)
+            if not (isinstance(node, Call) and node.function == "C" and isinstance(node.arguments[0], Name))
+            for part in walk(node)
+            if isinstance(part, Name) and part.label is None
+        }
+        return frozenset(self.used) - numeric
+
+
+def outline_of(
+    formula: str, columns: Sequence[str], reserved: Sequence[str] = (), parameters: Sequence[str] = ()
+) -> Outline:
+    """`reserved` are the columns that the request names elsewhere, which the dot leaves out."""
+    return _outline(formula, tuple(columns), tuple(reserved), tuple(parameters), current_run().limits)
+
+
+@functools.lru_cache(maxsize=64)
+def _outline(
+    formula: str, columns: tuple[str, ...], reserved: tuple[str, ...], parameters: tuple[str, ...], _limits: Limits
+) -> Outline:
+    parsed, resolver = parse_formula(formula), _Resolver(columns, parameters)
+    response = rewrite(parsed.response, resolver)
+    _check_factor(response, whole_terms=("C",))
+    if not names_in(response) or set(names_in(response)) & set(parameters):
+        raise FormulaSyntax("The left side of ~ must be a column, or arithmetic on columns.", field="formula")
+    if parameters:
+        curve = rewrite(require_shallow(parsed.right), resolver)
+        _check_parameters(curve, parameters, columns)
+        check_functions(curve, "formula", LEARNED_SCALINGS)
+        return Outline(formula, parameters, tuple(resolver.seen), response, curve=curve)
+
+    signed = [(sign, rewrite(node, resolver)) for sign, node in summands(parsed.right)]
+    rest: list[str] = []
+    if any(part == Call(".") for _, node in signed for part in walk(node)):
+        offsets = [node for _, node in signed if isinstance(node, Call) and node.function == "offset"]
+        named = {*(name for node in (response, *offsets) for name in names_in(node)), *reserved}
+        rest = [name for name in columns if name not in named]
+    found = expand(signed, rest)
+    for node in (*dict.fromkeys(node for term in found.terms.values() for node in term), *found.offsets):
+        _check_factor(node, whole_terms=() if node in found.offsets else ("C", *BASES))
+    if (response,) in found.terms.values():
+        raise FormulaSyntax(f"{shorten(str(response))} stands on both sides of the formula.", field="formula")
+    if not found.terms and not found.intercept:
+        raise FormulaSyntax("The formula has no terms and no intercept, so there is nothing to fit.", field="formula")
+    offset = functools.reduce(lambda a, b: Call("+", (a, b)), found.offsets) if found.offsets else None
+    known = {*resolver.seen, *rest}
+    mentioned = tuple(name for name in columns if name in known)
+    terms = tuple(found.terms.values())
+    return Outline(formula, (), mentioned, response, terms, found.intercept, offset and require_shallow(offset))
+
+
+class _Resolver:
+    """Gives each name its column's own spelling."""
+
+    def __init__(self, columns: Sequence[str], parameters: Sequence[str]) -> None:
+        self.table, self.parameters = Table(columns, 0, dict[str, Column]().__getitem__), parameters
+        self.seen: dict[str, None] = {}
+
+    def __call__(self, node: Node) -> Node:
+        if isinstance(node, Number) and node.spelling == "pi" and "pi" in self.table.names:
+            raise FormulaSyntax(
+                "pi is both a column and the number. Write `pi` for the column or acos(-1) for the number.",
+                field="formula",
+            )
+        if not isinstance(node, Name) or node.name in self.parameters:
+            return node
+        if self.parameters and self.table.find(node.name) is None:
+            hint = suggestion(node.name, [*self.table.names, *self.parameters], "known names")
+            detail = f"{shorten(node.name)!r} is neither a column nor listed in parameters. {hint}"
+            raise UnknownColumn(detail, column=node.name, field="formula")
+        name = self.table.resolve(node.name)
+        self.seen[name] = None
+        return Name(name, node.index, node.label)
+
+
+def _check_parameters(curve: Node, parameters: Sequence[str], columns: Sequence[str]) -> None:
+    for name in parameters:
+        if name in columns:
+            raise InvalidRequest(f"{name!r} is both a parameter and a column. Rename one.", field="parameters")
+        if name not in names_in(curve):
+            raise InvalidRequest(f"The parameter {shorten(name)!r} is not in the formula.", field="parameters")
+    for part in walk(curve):
+        if isinstance(part, Name) and part.name in parameters and part != Name(part.name):
+            raise FormulaSyntax(f"A parameter is one number, so {part} has no meaning.", field="formula")
+
+
+def _check_factor(node: Node, whole_terms: Sequence[str]) -> None:
+    inner: Sequence[Node] = [node]
+    if isinstance(node, Call) and node.function in whole_terms:
+        if node.function == "C" and (len(node.arguments) != 1 or not names_in(node)):
+            raise FormulaSyntax(f"{shorten(str(node))} should read C(column).", field="formula")
+        inner = node.arguments
+    for argument in inner:
+        for part in walk(argument):
+            if isinstance(part, Call) and part.function in _WHOLE_TERMS:
+                raise FormulaSyntax(
+                    f"{shorten(str(part))} must be a term of its own, on the right side and outside any "
+                    "arithmetic" + (", with one argument." if part.function == "offset" else "."),
+                    field="formula",
+                )
+        check_functions(argument, "formula", (*LEARNED_SCALINGS, *_WHOLE_TERMS))

@@ -1,0 +1,1 @@
+"""One language for formulas, curves, losses and functions to minimise."""

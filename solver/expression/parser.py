@@ -1,0 +1,158 @@
+"""Text to expression trees. The text is never run as Python."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
+
+from solver.errors import FormulaSyntax, shorten
+from solver.expression.nodes import PLAIN_NAME, Call, Name, Node, Number, summands
+from solver.run import require_within
+
+GRAMMAR = rf"""
+formula: expression "~" expression
+?expression: sum | sum COMPARISON sum -> binary | sum COMPARISON TEXT -> matches
+?sum: product | sum (PLUS | MINUS) product -> binary
+?product: interaction | product (TIMES | OVER) interaction -> binary
+?interaction: signed | interaction COLON signed -> binary
+?signed: power | MINUS signed -> negate | "+" signed
+?power: atom | atom POWER signed -> binary
+?atom: NUMBER -> number
+     | (NAME | QUOTED) ["[" NUMBER "]"] -> name
+     | NAME "(" [expression ("," expression)*] ")" -> call
+     | "." -> dot
+     | "(" expression ")"
+
+COMPARISON: "<=" | ">=" | "==" | "!=" | "<" | ">"
+PLUS: "+"
+MINUS: "-" | "−"
+POWER.2: "^" | "**"
+TIMES: "*"
+OVER: "/"
+COLON: ":"
+NUMBER.2: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
+NAME: /{PLAIN_NAME}/
+QUOTED: /`([^`]|``)*`/
+TEXT: /"[^"]*"|'[^']*'/
+%ignore /\s+/
+"""
+
+
+@dataclass(frozen=True)
+class Formula:
+    response: Node
+    right: Node
+
+
+@v_args(inline=True)
+class _Builder(Transformer[Token, Node | Formula]):
+    def formula(self, response: Node, right: Node) -> Formula:
+        return Formula(response, right)
+
+    def binary(self, left: Node, operator: Token, right: Node) -> Node:
+        return Call({"**": "^", "−": "-"}.get(operator, str(operator)), (left, right))
+
+    def matches(self, left: Node, operator: Token, text: Token) -> Node:
+        if not isinstance(left, Name) or left != Name(left.name) or operator not in ("==", "!="):
+            raise _fault(text, 'quoted text can only be compared with a column, as in brand == "Kia"')
+        match = Name(left.name, label=text[1:-1])
+        return match if operator == "==" else Call("-", (Number(1), match))
+
+    def negate(self, _sign: Token, operand: Node) -> Node:
+        return Call("negate", (operand,))
+
+    def number(self, token: Token) -> Node:
+        if math.isinf(value := float(token)):
+            raise _fault(token, "the number is too large")
+        return Number(value, str(token))
+
+    def name(self, token: Token, index: Token | None) -> Node:
+        if token == "pi" and index is None:
+            return Number(math.pi, "pi")
+        if index is not None and not (index.isdigit() and len(index) < 10):
+            raise _fault(index, "the columns of a matrix are numbered 0, 1, 2 and so on")
+        name = token[1:-1].replace("``", "`") if token.type == "QUOTED" else str(token)
+        return Name(name, None if index is None else int(index))
+
+    def call(self, function: Token, *arguments: Node | None) -> Node:
+        if function == "negate" and len(arguments := tuple(filter(None, arguments))) != 1:
+            raise _fault(function, "negate takes one argument")
+        return Call(str(function), tuple(filter(None, arguments)))
+
+    def dot(self) -> Node:
+        return Call(".")
+
+
+def _fault(token: Token, reason: str) -> FormulaSyntax:
+    position = (token.start_pos or 0) + 1
+    return FormulaSyntax(f"At position {position} ({shorten(token, 30)}): {reason}.", position=position)
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(GRAMMAR, start=["formula", "expression"], parser="lalr", transformer=_Builder())
+
+
+def _explain(text: str, start: str, error: UnexpectedInput) -> FormulaSyntax:
+    ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
+    at = len(text) if ended else error.pos_in_stream or 0
+    rest = text[at:]
+    if start == "formula" and "~" not in text:
+        advice = "A formula has a response, a ~ and terms, as in y ~ x."
+    elif ended:
+        advice = "Close the parenthesis." if text.count("(") > text.count(")") else "Complete the expression."
+    elif rest[0] == "`" and rest.count("`") % 2:
+        advice = "Close the backtick."
+    elif rest[0] == "=":
+        advice = "Give arguments by position, as in poly(x, 3), and write == to compare."
+    elif rest[0] in "~()[],+*/^:<>":
+        advice = "Check the operators and parentheses around it."
+    elif re.search(r"(?<![\w.])[0-9.]+\s*$", text[:at]):
+        advice = "Write * to multiply, and put backticks around a name that starts with a digit."
+    else:
+        advice = "Put backticks around a name with spaces or signs in it, as in `Median Income`."
+    found = "it ends too early" if ended else f"{shorten(rest, 20)!r} was not expected"
+    where = f" after {text[max(0, at - 30) : at]!r}" if at else ""
+    return FormulaSyntax(f"Cannot read the {start} at position {at + 1}{where}: {found}. {advice}", position=at + 1)
+
+
+@lru_cache(maxsize=128)
+def _parse(text: str, start: str) -> object:
+    try:
+        return _parser().parse(text, start=start)
+    except UnexpectedInput as error:
+        raise _explain(text, start, error) from None
+
+
+def _parse_field(text: str, start: str, field: str) -> object:
+    require_within("max_expression_length", len(text), f"The length of the {start}")
+    try:
+        return _parse(text, start)
+    except FormulaSyntax as error:
+        error.facts["field"] = field
+        raise
+
+
+def require_shallow(node: Node) -> Node:
+    require_within("max_expression_depth", node.depth, "The depth of the expression")
+    return node
+
+
+def parse_expression(text: str, field: str = "expression") -> Node:
+    node = _parse_field(text, "expression", field)
+    assert isinstance(node, Node)
+    return require_shallow(node)
+
+
+def parse_formula(text: str) -> Formula:
+    """The right side may be a sum of any length; the depth limit holds for each of its terms."""
+    formula = _parse_field(text, "formula", "formula")
+    assert isinstance(formula, Formula)
+    require_shallow(max(formula.response, *(node for _, node in summands(formula.right)), key=_depth))
+    return formula
+
+
+def _depth(node: Node) -> int:
+    return node.depth

@@ -1,0 +1,216 @@
+"""Tall data as a sequence of blocks: the only way in which a method touches it.
+
+A method maps a function over the blocks and combines the small results. The order of combining is
+fixed by the data's shape alone, so an answer does not depend on the cores or machines that gave it.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from solver.arrays import Mask, Vector
+from solver.block import Block, join_blocks
+from solver.errors import TooFewRows, listing
+from solver.run import checkpoint, current_run, require_memory
+from solver.table import Source, Table
+from solver.threads import map_in_threads, serial_blas
+
+T = TypeVar("T")
+
+CACHED_NUMBERS = 100_000  # A block this size stays in a core's second-level cache.
+BLOCKS_PER_TASK = 8
+
+
+def block_height(width: int) -> int:
+    return min(max(CACHED_NUMBERS // max(width, 1), 1_000), 16_000)
+
+
+def add(first: Any, second: Any) -> Any:
+    """Sum results: arrays, numbers, lists or anything else with `+`, and tuples of them item by item."""
+    return tuple(map(add, first, second)) if type(first) is tuple else first + second
+
+
+class Reader(Protocol):
+    def read(self, start: int, stop: int, scratch: Vector | None, exact: bool) -> Block: ...
+
+
+class Census(NamedTuple):
+    rows: int
+    gaps: frozenset[str]
+
+
+@dataclass(frozen=True)
+class _Pass(Generic[T]):
+    """One function on its way over the blocks. It holds no data, so it can travel to other machines."""
+
+    function: Callable[[Block], T]
+    combine: Callable[[T, T], T]
+    steps: tuple[Callable[[Block], Block], ...]
+
+    def over(self, blocks: Iterable[Block]) -> tuple[T | None, Census]:
+        return self.merge(map(self._visit, blocks))
+
+    def over_partition(
+        self, table: Table, open_reader: Callable[[Table], Reader], width: int, exact: bool, reuse: bool
+    ) -> tuple[T | None, Census]:
+        reader, height = open_reader(table), block_height(width)
+
+        def blocks(starts: Sequence[int]) -> Iterator[Block]:
+            scratch = np.empty(min(height, table.n_rows) * width) if reuse else None
+            return (reader.read(start, min(start + height, table.n_rows), scratch, exact) for start in starts)
+
+        with serial_blas:
+            tasks = _tasks(range(0, table.n_rows, height))
+            return self.merge(map_in_threads(lambda starts: self.over(blocks(starts)), tasks))
+
+    def merge(self, parts: Iterable[tuple[T | None, Census]]) -> tuple[T | None, Census]:
+        total, rows, gaps = None, 0, frozenset[str]()
+        for result, census in parts:
+            checkpoint()
+            if result is not None:
+                total = result if total is None else self.combine(total, result)
+            rows, gaps = rows + census.rows, gaps | census.gaps
+        return total, Census(rows, gaps)
+
+    def _visit(self, block: Block) -> tuple[T | None, Census]:
+        for step in self.steps:
+            block = step(block) if len(block) else block
+        return self.function(block) if len(block) else None, Census(len(block), block.gaps)
+
+
+def _tasks(items: Sequence[T]) -> list[Sequence[T]]:
+    size = min(BLOCKS_PER_TASK, max(1, len(items) // 8))
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+@dataclass
+class Rows:
+    """Blocks that are built from `source` on every pass or, once `held`, kept in memory.
+
+    `anchor` is a typical value of y less the offset: sums about it keep their digits. `rounding` is the
+    size, for each column, of values that were rounded before the shift was taken off them.
+    """
+
+    width: int
+    intercept: bool
+    source: Source | None = None
+    names: Sequence[str] = ()
+    open_reader: Callable[[Table], Reader] | None = None
+    held: Sequence[Block] | None = None
+    steps: tuple[Callable[[Block], Block], ...] = ()
+    with_low_parts: bool = False
+    anchor: float = 0.0
+    rounding: Vector | None = None
+    _census: Census | None = field(default=None, init=False)
+
+    @classmethod
+    def of(cls, block: Block, intercept: bool = False) -> "Rows":
+        """Rows held in memory. With `intercept`, the first column of `block.x` is ones."""
+        anchor = float(block.target[0]) if len(block) else 0.0
+        return cls(block.x.shape[1], intercept, held=[block], anchor=anchor)
+
+    def reduce(self, function: Callable[[Block], T], combine: Callable[[T, T], T] = add) -> T:
+        """Combine `function` of every block. Blocks are never empty, and run on several threads at once.
+
+        `function` may be sent to other machines, so it must not refer to these rows or their source.
+        """
+        return self._run(function, combine, reuse=True)
+
+    def _run(self, function: Callable[[Block], T], combine: Callable[[T, T], T], reuse: bool) -> T:
+        walk = _Pass(function, combine, self.steps)
+        if self.held is not None and len(self.held) == 1:
+            result, self._census = walk.over(self.held)
+        elif self.held is not None:
+            result, self._census = walk.merge(map_in_threads(walk.over, _tasks(self.held)))
+        else:
+            assert self.source is not None and self.open_reader is not None
+            options = {"open_reader": self.open_reader, "width": self.width, "exact": self.with_low_parts}
+            visit: Any = functools.partial(walk.over_partition, reuse=reuse, **options)  # type: ignore[arg-type]
+            result, self._census = walk.merge(self.source.map(visit, self.names))
+        if result is None:
+            raise no_rows(self._census.gaps)
+        return result
+
+    def collect(self, function: Callable[[Block], T]) -> list[T]:
+        """`function` of every block, in order."""
+        return self.reduce(lambda block: [function(block)])
+
+    @property
+    def census(self) -> Census:
+        """Free after any pass."""
+        if self._census is None:
+            self.reduce(len)
+        assert self._census is not None
+        return self._census
+
+    @property
+    def count(self) -> int:
+        return self.census.rows
+
+    @property
+    def most_rows(self) -> int:
+        """An upper bound on `count` that needs no pass."""
+        if self._census is not None:
+            return self._census.rows
+        return sum(map(len, self.held)) if self.held is not None else getattr(self.source, "n_rows", 0)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether all of the data is within this process's reach at once."""
+        return self.held is not None or isinstance(self.source, Table)
+
+    def transformed(self, step: Callable[[Block], Block], **changes: Any) -> "Rows":
+        """Rows whose blocks go through `step`, which keeps their number and weights.
+
+        A step that changes the design gives the new `width` and `intercept` as `changes`.
+        """
+        rows = replace(self, steps=(*self.steps, step), **changes, **({"rounding": None} if changes else {}))
+        rows._census = self._census
+        return rows
+
+    def subset(self, keep: Callable[[Block], Mask]) -> "Rows":
+        return self._rescaled(lambda block: block.take(keep(block)))
+
+    def reweighted(self, factors: Callable[[Block], Vector]) -> "Rows":
+        """Rows whose weights are multiplied by `factors`. Those left with none are dropped."""
+
+        def step(block: Block) -> Block:
+            weights = block.weighted(np.asarray(factors(block), dtype=float))
+            return replace(block, w=weights).take(weights > 0)
+
+        return self._rescaled(step)
+
+    def _rescaled(self, step: Callable[[Block], Block]) -> "Rows":
+        rows = replace(self, steps=(*self.steps, step))
+        mean = rows.reduce(lambda block: len(block) if block.w is None else float(block.w.sum())) / rows.count
+        return rows.transformed(lambda block: block if block.w is None else replace(block, w=block.w / mean))
+
+    def exact(self) -> "Rows":
+        """The same rows, with `x_low` wherever the design can give it."""
+        if self.with_low_parts or self.source is None:
+            return self
+        return replace(self, held=None, with_low_parts=True)
+
+    def kept(self) -> "Rows":
+        """The same rows with their blocks built once, if they fit in memory: for methods of many passes."""
+        fits = 8 * self.most_rows * (self.width + 4) <= current_run().limits.max_memory_bytes / 4
+        if (self.held is not None and not self.steps) or not (self.is_local and fits):
+            return self
+        blocks = self._run(lambda block: [block], add, reuse=False)
+        rows = replace(self, held=blocks, steps=(), source=None if self.steps else self.source)
+        rows._census = self._census
+        return rows
+
+    def whole(self, purpose: str = "this method, which holds all rows at once") -> Block:
+        """Every row in one block, or a refusal that names the `purpose` if memory does not allow it."""
+        require_memory(2 * self.most_rows * (self.width + 4), purpose)
+        return join_blocks(self._run(lambda block: [block], add, reuse=False))
+
+
+def no_rows(gaps: Iterable[str] = ()) -> TooFewRows:
+    names = sorted(gaps)
+    cause = f"every row misses a value in {listing(names)}" if names else "the table has none, or none of any weight"
+    return TooFewRows(f"There are no rows to work with: {cause}.", field="data")

@@ -1,0 +1,82 @@
+"""Work spread over the processor's cores, with results in a fixed order."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ContextDecorator
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+import scipy.linalg  # noqa: F401 (loads scipy's own BLAS, so that the controller finds it)
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_this_thread = threading.local()
+
+
+def _start_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(CORES, "solver", lambda: setattr(_this_thread, "pooled", True))
+
+
+_pool: ThreadPoolExecutor
+_start_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_pool)  # A forked child has none of its parent's threads.
+
+
+def map_in_threads(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`function` of each item, in order. Calls made from inside another map run on their own thread."""
+    if len(items) < 2 or CORES == 1 or getattr(_this_thread, "pooled", False):
+        yield from map(function, items)
+        return
+    # Few tasks wait at a time: finished results stay few, and concurrent fits take turns.
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool.submit(copy_context().run, function, item))
+            if len(pending) > 2 * CORES:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        wait([future for future in pending if not future.cancel()])
+
+
+class _SerialBlas(ContextDecorator):
+    """Keeps BLAS on one thread while any fit runs.
+
+    Blocks already occupy every core, and BLAS rounds differently on another number of threads.
+    """
+
+    def __init__(self) -> None:
+        self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        self._lock = threading.Lock()
+        self._users = 0
+        self._before: list[int] = []
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._before = [library.get_num_threads() for library in self._libraries]
+                self._set([1] * len(self._libraries))
+
+    def __exit__(self, *_error: Any) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._set(self._before)
+
+    def _set(self, counts: list[int]) -> None:
+        for library, count, before in zip(self._libraries, counts, self._before, strict=True):
+            if before != 1:
+                library.set_num_threads(count)
+
+
+serial_blas = _SerialBlas()
