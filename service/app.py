@@ -1,0 +1,62 @@
+"""The application: its routes, its middleware, and what it holds while it runs."""
+
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing
+from functools import cache, partial
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from starlette.middleware import Middleware
+
+import solver
+from service.fit.routes import router as fit
+from service.probes.routes import router as probes
+from service.settings import Settings
+from service.storage.store import Store
+from service.web.access import Access
+from service.web.bodies import BodyBudget
+from service.web.observer import Observer
+from service.web.openapi import document
+from service.web.problems import handle_errors
+from service.web.prometheus import Meters
+from service.web.work import Workers
+
+ROUTERS = (fit, probes)
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    settings, meters = settings or Settings(), Meters()
+    app = FastAPIOffline(
+        title="regressd",
+        version="0.1.0",
+        description="Regression as a service: post a table and a formula, get a checked fit.",
+        static_url="/static/docs",
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        lifespan=_lifespan,
+        middleware=[
+            Middleware(Observer, meters, settings.log_requests),
+            Middleware(Access, settings),
+            Middleware(BodyBudget, settings.max_buffered_bytes),
+        ],
+    )
+    app.state.settings, app.state.meters = settings, meters
+    for router in ROUTERS:
+        app.include_router(router)
+    handle_errors(app)
+    app.openapi = cache(partial(document, app))  # type: ignore[method-assign]
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    state = app.state
+    with (
+        ThreadPoolExecutor(1, "warm-up") as background,
+        closing(Store(state.settings)) as state.store,
+        closing(Workers(state.settings)) as state.workers,
+    ):
+        # The first start compiles the kernels, and health checks must pass meanwhile.
+        state.warming = background.submit(lambda: solver.warm_up())
+        yield

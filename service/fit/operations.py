@@ -1,0 +1,38 @@
+"""Fitting, for routes and jobs alike. These functions block, and run under the caller's `Run`."""
+
+from typing import Any
+
+import solver
+from service.datasets.operations import open_dataset
+from service.fit.schemas import FitRequest
+from service.models.operations import save_model
+from service.storage.store import Store
+from service.web.specs import TableRequest
+from solver.run import checkpoint
+from solver.table import Source
+
+
+def open_source(spec: TableRequest, store: Store) -> Source:
+    if spec.data is not None:
+        return spec.data
+    assert spec.dataset is not None
+    return open_dataset(store, spec.dataset)
+
+
+def solve(spec: FitRequest, store: Store, source: Source | None = None) -> Any:
+    """Fit `source`, by default the request's own table, and store nothing."""
+    predict = spec.dataset is None if spec.predict is None else spec.predict
+    return solver.fit(source or open_source(spec, store), predict=predict, **spec.options())
+
+
+def conclude(result: Any, spec: FitRequest, store: Store) -> dict[str, Any]:
+    """The reply to a fit, whose model is stored if the request asks."""
+    reply: dict[str, Any] = result.to_dict()
+    if spec.save_as is not None:
+        checkpoint()  # A caller who was told of a time limit must not find a new version.
+        reply["model"] = save_model(store, spec.save_as, result)
+    return reply
+
+
+def fit(spec: FitRequest, store: Store) -> dict[str, Any]:
+    return conclude(solve(spec, store), spec, store)

@@ -1,0 +1,117 @@
+"""The shape of a fit's reply. It describes the reply in the schema; replies do not pass through it."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from service.web.problems import Failure
+
+Number = float | None
+Label = str | bool | float | None
+
+
+class Result(BaseModel):
+    """Undefined numbers are null. Some methods add fields of their own."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Notice(BaseModel):
+    """A warning about a result that is nonetheless right."""
+
+    code: str
+    detail: str
+
+
+class Coefficient(Result):
+    term: str
+    estimate: Number = Field(description="Null for a redundant term.")
+    std_error: Number = None
+    statistic: Number = None
+    p_value: Number = None
+    lower: Number = None
+    upper: Number = None
+
+
+class Metrics(Result):
+    n: int | None = None
+    n_dropped: int | None = None
+    df_residual: Number = None
+    rss: Number = None
+    sigma: Number = None
+    mse: Number = None
+    rmse: Number = None
+    mae: Number = None
+    msle: Number = None
+    r2: Number = Field(None, description="Always about the mean.")
+    r2_uncentered: Number = None
+    adjusted_r2: Number = None
+    f_statistic: Number = None
+    f_p_value: Number = None
+    log_likelihood: Number = None
+    aic: Number = None
+    bic: Number = None
+    deviance: Number = None
+    log_loss: Number = None
+    accuracy: Number = None
+    auc: Number = None
+
+
+class SolverReport(Result):
+    method: str
+    iterations: int | None = None
+    objective: Number = Field(None, description="The cost at the optimum.")
+    optimality: Number = Field(None, description="A unit-free distance from the optimum.")
+    rank: int | None = None
+    condition_number: Number = None
+    singular_values: list[Number] | None = None
+
+
+class PenaltyPath(Result):
+    """From the largest lambda down."""
+
+    strengths: list[Number] = Field(alias="lambda")
+    cv_error: list[Number] | None = None
+    cv_std_error: list[Number] | None = None
+    nonzero: list[int] | None = None
+
+
+class PenaltyReport(Result):
+    kind: str
+    strength: Number = Field(alias="lambda")
+    l1_ratio: Number = None
+    standardize: bool
+    path: PenaltyPath | None = None
+
+
+class SavedModel(BaseModel):
+    name: str
+    version: int
+
+
+class Estimates(Result):
+    coefficients: list[Coefficient] | None = None
+    predictions: list[Number] | None = Field(None, description="Null where an input is missing.")
+    lower: list[Number] | None = None
+    upper: list[Number] | None = None
+    classes: list[Label] | None = None
+    residuals: list[Number] | None = None
+    metrics: Metrics | None = None
+    validation: Metrics | None = Field(None, description="Out-of-fold metrics.")
+    penalty: PenaltyReport | None = None
+    covariance: dict[str, Any] | None = None
+    diagnostics: dict[str, Any] | None = None
+    solver: SolverReport | None = None
+
+
+class GroupResult(Estimates):
+    key: dict[str, Label]
+    error: Failure | None = Field(None, description="In place of the estimates, where this group failed.")
+    warnings: list[Notice] | None = None
+
+
+class FitResult(Estimates):
+    formula: str
+    groups: list[GroupResult] | None = Field(None, description="With `by`, in place of the estimates.")
+    model: SavedModel | None = None
+    warnings: list[Notice]

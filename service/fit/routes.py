@@ -1,0 +1,55 @@
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+
+from service.fit import operations
+from service.fit.results import FitResult
+from service.fit.schemas import FitRequest
+from service.web.bodies import read_body
+from service.web.openapi import also, request_body
+from service.web.replies import JSON, json_reply, negotiate
+from service.web.work import offload
+
+router = APIRouter(tags=["Fit"])
+
+LINE = {"x": [1, 2, 3, 4, 5, 6], "y": [2.1, 3.9, 6.2, 7.8, 10.1, 12.2]}
+_EXAMPLES = {
+    "A straight line": {"data": LINE, "formula": "y ~ x"},
+    "Predictions for new rows": {
+        "data": LINE,
+        "formula": "y ~ x",
+        "predict": [{"x": 7}, {"x": 8}],
+        "interval": "prediction",
+    },
+    "A median": {"data": LINE, "formula": "y ~ x", "loss": {"kind": "quantile", "tau": 0.5}},
+    "A lasso": {"data": LINE, "formula": "y ~ x + x^2", "penalty": {"kind": "lasso", "lambda": 0.5}},
+    "A curve": {
+        "data": {"t": [0, 1, 2, 3, 4, 5], "y": [10.1, 6.9, 4.9, 3.8, 3.1, 2.6]},
+        "formula": "y ~ a*exp(-k*t) + c",
+        "parameters": ["a", "k", "c"],
+    },
+}
+
+
+@router.post(
+    "/v1/fit",
+    response_model=FitResult,
+    responses=also("text/plain", "text/html"),
+    openapi_extra=request_body(FitRequest, _EXAMPLES),
+)
+async def fit(request: Request) -> Response:
+    """Fit a formula to a table. Nothing is stored unless `save_as` is given.
+
+    `Accept` picks JSON, a summary table (`text/plain`) or a report with plots (`text/html`).
+    """
+    media_type = negotiate(request, (JSON, "text/plain", "text/html"))
+    body, store = await read_body(request), request.app.state.store
+
+    def answer() -> Response:
+        reply = operations.fit(body.parse(FitRequest), store)
+        if media_type == "text/plain":
+            from solver.summary import summarise
+
+            return PlainTextResponse(summarise(reply))
+        return json_reply(reply)
+
+    return await offload(request, answer)

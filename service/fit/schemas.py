@@ -1,0 +1,111 @@
+"""A fit request. Types are checked here; what the values may be, and how they combine, is the solver's to say."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_type_hints
+
+from pydantic import BeforeValidator, Field, create_model
+
+from service.models.names import ModelName
+from service.web.specs import Interval, Rows, Seed, Spec, TableRequest
+from solver.errors import shorten, suggestion
+from solver.losses import LOSSES
+
+
+def _kind_or_object(kinds: Iterable[str], model: Any) -> BeforeValidator:
+    """Let `"lasso"` stand for `{"kind": "lasso"}`."""
+    known = tuple(kinds)
+
+    def expand(given: Any) -> Any:
+        fields = {"kind": given} if isinstance(given, str) else given
+        kind = fields.get("kind") if isinstance(fields, dict) else None
+        if not isinstance(kind, str):
+            raise ValueError(f'Give a kind, such as "{known[0]}", or an object with a "kind".')
+        if kind not in known:
+            raise ValueError(f"There is no kind {shorten(kind)!r}. {suggestion(kind, known, 'kinds')}")
+        return fields
+
+    return BeforeValidator(expand, json_schema_input_type=Literal[known] | model)
+
+
+def _loss_schema(kind: str, loss: type) -> type[Spec]:
+    types = get_type_hints(loss)
+    fields: dict[str, Any] = {
+        field.name: (types[field.name], ... if field.default is dataclasses.MISSING else field.default)
+        for field in dataclasses.fields(loss)
+        if field.init
+    }
+    fields["kind"] = (Literal[kind], ...)
+    return create_model(f"{kind.title()}Loss", __base__=Spec, __doc__=inspect.getdoc(loss), **fields)
+
+
+if TYPE_CHECKING:
+    Loss = Spec
+else:
+    _losses = Union[*(_loss_schema(kind, loss) for kind, loss in LOSSES.items())]
+    Loss = Annotated[_losses, Field(discriminator="kind"), _kind_or_object(LOSSES, _losses)]
+
+PenaltyKind = Literal["ridge", "lasso", "elastic_net"]
+Extra = Literal["residuals", "covariance", "diagnostics", "path"]
+
+
+class Penalty(Spec):
+    kind: PenaltyKind
+    strength: float | list[float] | None = Field(
+        None,
+        alias="lambda",
+        description="A number, a list to cross-validate, or absent for an automatic list.",
+    )
+    l1_ratio: float | None = Field(None, description="The lasso's share of an elastic net: 0.5 unless given.")
+    standardize: bool = Field(True, description="Penalise each coefficient times its column's SD.")
+    exclude: list[str] | None = Field(None, description="Terms that are not penalised.")
+    folds: int | str = Field(5, description="A count of folds, or a column that names each row's fold.")
+    rule: Literal["min", "1se"] = Field("min", description="How cross-validation picks lambda.")
+
+
+class FitRequest(TableRequest):
+    formula: str = Field("y ~ .", description="The response, `~`, then the terms or a curve.")
+    loss: Loss | None = Field(None, description="A kind or `{kind, ...}`. The default is `squared`.")
+    penalty: Annotated[Penalty, _kind_or_object(get_args(PenaltyKind), Penalty)] | None = Field(
+        None, description="A kind or `{kind, ...}`. There is none by default."
+    )
+    method: Literal["auto", "normal", "qr", "svd", "coordinate_descent", "minimize"] = Field(
+        "auto", description="`auto` takes the fastest route that keeps the digits."
+    )
+    parameters: list[str] | None = Field(None, description="A curve's parameter names, in output order.")
+    start: dict[str, float] | None = Field(None, description="Starting values, by name.")
+    bounds: dict[str, Interval] | None = Field(
+        None, description="`[low, high]` by parameter or term, with null for an open end."
+    )
+    weights: str | None = Field(None, description="A column of row weights.")
+    missing: Literal["drop", "error"] = Field("drop", description="What becomes of rows that lack a value.")
+    std_errors: Literal["classical", "hc0", "hc1", "hc2", "hc3", "bootstrap"] = Field(
+        "classical", description="How standard errors are estimated."
+    )
+    cluster: str | None = Field(None, description="A column to cluster the standard errors on.")
+    resamples: int | None = Field(None, description="How many resamples the bootstrap draws.")
+    level: float = Field(0.95, description="The coverage of every interval.")
+    predict: bool | Rows | None = Field(
+        None, description="New rows, true or false. By default the posted rows, and none for a dataset."
+    )
+    interval: Literal["confidence", "prediction"] | None = Field(
+        None, description="Adds `lower` and `upper` to the predictions."
+    )
+    validation: int | str | None = Field(
+        None, alias="validate", description="A count of folds, or a column. Adds out-of-fold metrics."
+    )
+    include: list[Extra] | Extra | None = Field(None, description="Further parts of the result.")
+    by: str | list[str] | None = Field(None, description="One fit for each value of these columns.")
+    save_as: ModelName | None = Field(None, description="Stores the model as a new version under this name.")
+    seed: Seed = 0
+
+    def options(self) -> dict[str, Any]:
+        """The fields that were given and that describe the model, as keywords for the solver."""
+        given = self.model_dump(include=_MODEL_FIELDS, exclude_unset=True, exclude_none=True, by_alias=True)
+        if isinstance(self.include, str):
+            given["include"] = [self.include]
+        return given | {"formula": self.formula}
+
+
+_MODEL_FIELDS = set(FitRequest.model_fields) - {*TableRequest.model_fields, "predict", "save_as"}

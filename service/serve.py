@@ -1,0 +1,60 @@
+"""Running the application under uvicorn."""
+
+import gc
+import os
+import sys
+import tempfile
+from contextlib import ExitStack
+
+import uvicorn
+from fastapi import FastAPI
+from pydantic import ValidationError
+
+from service.keys import own_key
+from service.settings import Settings
+from service.web.access import is_loopback
+from service.web.prometheus import SHARED_FOLDER
+
+
+def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
+    """Serve until SIGINT or SIGTERM, then finish the requests in hand."""
+    settings = _read_settings()
+    # Workers are new processes, which learn everything from the environment.
+    if not (is_loopback(host) or settings.api_keys or settings.predict_keys):
+        os.environ["REGRESSD_API_KEYS"] = own_key(settings.data_dir)
+    with ExitStack() as stack:
+        if workers > 1:
+            os.environ[SHARED_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="regressd-"))
+        uvicorn.run(
+            f"{__name__}:create_worker",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+            ws="none",
+            timeout_worker_healthcheck=60,
+            timeout_graceful_shutdown=int(settings.time_limit_seconds) + 1,
+        )
+
+
+def _read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        faults = (f"REGRESSD_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
+        raise SystemExit("\n".join(faults)) from None
+
+
+def create_worker() -> FastAPI:
+    from service.app import create_app
+
+    app = create_app()
+    # The event loop gives up the interpreter at each system call, and waits this long to get it back from
+    # a busy fit. At the default of 5 ms, a health check would take tens of milliseconds.
+    sys.setswitchinterval(0.001)
+    # Full collections would otherwise walk every imported object, and stall all requests meanwhile.
+    gc.freeze()
+    return app

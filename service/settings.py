@@ -1,0 +1,43 @@
+"""Every setting is an environment variable: `REGRESSD_` and its name in capitals."""
+
+import dataclasses
+import os
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, create_model, field_validator
+from pydantic_settings import BaseSettings, NoDecode
+
+from service.formats import ReadLimits
+from service.storage.settings import StorageSettings
+from solver.run import Limits
+
+T = TypeVar("T", Limits, ReadLimits)
+Keys = Annotated[tuple[str, ...], NoDecode]
+
+
+def _from_environment(limits: type[T]) -> T:
+    """Each field of a dataclass of limits is a setting, whose default is the dataclass's own."""
+    fields: dict[str, Any] = {
+        field.name: (PositiveInt, field.default) for field in dataclasses.fields(limits)
+    }
+    model = create_model("Settings", __base__=BaseSettings, __config__=StorageSettings.model_config, **fields)
+    return limits(**model().model_dump())
+
+
+class Settings(StorageSettings):
+    api_keys: Keys = Field((), repr=False)
+    predict_keys: Keys = Field((), repr=False)
+    log_requests: bool = True
+
+    max_body_bytes: PositiveInt = 512 * 2**20
+    max_buffered_bytes: PositiveInt = 2**30
+    max_running: PositiveInt = max(4, os.cpu_count() or 1)
+    max_queued: NonNegativeInt = 64
+    time_limit_seconds: PositiveFloat = 60
+    limits: Limits = Field(default_factory=lambda: _from_environment(Limits))
+    read_limits: ReadLimits = Field(default_factory=lambda: _from_environment(ReadLimits))
+
+    @field_validator("api_keys", "predict_keys", mode="before")
+    @classmethod
+    def _split(cls, keys: Any) -> Any:
+        return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else keys

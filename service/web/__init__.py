@@ -1,0 +1,1 @@
+"""What every route shares: reading requests, running work, answering, access and observation."""

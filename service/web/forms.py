@@ -1,0 +1,117 @@
+"""Splitting a multipart form into its parts as it arrives."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import BytesIO
+from typing import IO
+
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import parse_options_header
+
+from service.errors import MalformedBody
+from solver.errors import InvalidRequest, shorten
+
+FORM = "multipart/form-data"
+_MOST_PARTS = 100  # Far more than any request has fields.
+
+# The parser's warnings quote the body.
+logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    filename: str | None
+    content_type: str | None
+    file: IO[bytes]
+
+    def read(self) -> bytes:
+        self.file.seek(0)
+        return self.file.read()
+
+    def text(self) -> str:
+        try:
+            return self.read().decode()
+        except UnicodeDecodeError:
+            name = shorten(self.name)
+            raise InvalidRequest(f"The field {name!r} is not UTF-8 text.", field=name) from None
+
+
+class FormReader:
+    """Give it the body with `write`, then `finish`. `open_part(name)` says where each part's bytes go."""
+
+    def __init__(
+        self, content_type: str, open_part: Callable[[str], IO[bytes]] = lambda _: BytesIO()
+    ) -> None:
+        self._open_part = open_part
+        self._parts: dict[str, Part] = {}
+        self._headers: dict[bytes, bytes] = {}
+        self._header_name, self._header_value = bytearray(), bytearray()
+        self._complete = False
+        boundary = parse_options_header(content_type)[1].get(b"boundary")
+        if not boundary:
+            raise _malformed("its Content-Type names no boundary")
+        try:
+            self._parser = MultipartParser(
+                boundary,
+                {
+                    "on_header_field": lambda data, start, end: self._header_name.extend(data[start:end]),
+                    "on_header_value": lambda data, start, end: self._header_value.extend(data[start:end]),
+                    "on_header_end": self._end_header,
+                    "on_headers_finished": self._begin_part,
+                    "on_part_data": self._add_to_part,
+                    "on_end": self._end,
+                },
+            )
+        except FormParserError:
+            raise _malformed("its boundary is not valid") from None
+
+    def write(self, chunk: bytes) -> None:
+        try:
+            self._parser.write(chunk)
+        except FormParserError:
+            raise _malformed("it does not follow its boundary") from None
+
+    def finish(self) -> dict[str, Part]:
+        if not self._complete:
+            raise _malformed("it ends before its closing boundary")
+        return self._parts
+
+    def _end_header(self) -> None:
+        self._headers[bytes(self._header_name).lower()] = bytes(self._header_value).strip()
+        self._header_name.clear()
+        self._header_value.clear()
+
+    def _begin_part(self) -> None:
+        headers, self._headers = self._headers, {}
+        options = parse_options_header(headers.get(b"content-disposition"))[1]
+        name = _decode(options.get(b"name"))
+        if name is None:
+            raise _malformed("one of its parts has no name")
+        if name in self._parts:
+            raise InvalidRequest(
+                f"The field {shorten(name)!r} is given twice. Give it once, and write a list as JSON.",
+                field=shorten(name),
+            )
+        if len(self._parts) == _MOST_PARTS:
+            raise _malformed(f"it has more than {_MOST_PARTS} parts")
+        filename, content_type = _decode(options.get(b"filename")), _decode(headers.get(b"content-type"))
+        self._current = self._parts[name] = Part(name, filename, content_type, self._open_part(name))
+
+    def _add_to_part(self, data: bytes, start: int, end: int) -> None:
+        self._current.file.write(memoryview(data)[start:end])
+
+    def _end(self) -> None:
+        self._complete = True
+
+
+def _decode(value: bytes | None) -> str | None:
+    return None if value is None else value.decode(errors="replace")
+
+
+def _malformed(reason: str) -> MalformedBody:
+    return MalformedBody(
+        f"The form cannot be read: {reason}. Let your HTTP client build it, as curl -F does."
+    )

@@ -1,0 +1,86 @@
+"""Gives each request an id, counts it, and logs one line of JSON.
+
+The line holds the route's pattern and the error's code, but never a path, query, body, key or message.
+"""
+
+import os
+import re
+import sys
+import time
+import traceback
+from datetime import UTC, datetime
+from http import HTTPMethod
+from typing import Any
+
+import orjson
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from service.errors import InternalError
+from service.web.problems import problem_reply
+from service.web.prometheus import Meters
+
+_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
+_METHODS = frozenset(method.value for method in HTTPMethod)
+
+
+class Observer:
+    def __init__(self, app: ASGIApp, meters: Meters, log_requests: bool) -> None:
+        self._app, self._meters, self._log_requests = app, meters, log_requests
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, request_id, status, fault = time.perf_counter(), _request_id(scope), 0, None
+
+        async def stamp(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                added = (b"x-request-id", request_id), (b"x-content-type-options", b"nosniff")
+                message["headers"] = [*message.get("headers", ()), *added]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, stamp)
+        except Exception as error:
+            fault = _locate(error)
+            if not status:
+                detail = f"The server failed. Its log has the place, under request {request_id.decode()}."
+                await problem_reply(scope, InternalError(detail))(scope, receive, stamp)
+        finally:
+            self._report(scope, request_id, status or 499, time.perf_counter() - started, fault)
+        return None
+
+    def _report(self, scope: Scope, request_id: bytes, status: int, seconds: float, fault: Any) -> None:
+        method = scope["method"] if scope["method"] in _METHODS else "OTHER"
+        route = getattr(scope.get("route"), "path", "unmatched")
+        code = scope.get("error_code")
+        self._meters.record(method, route, status, seconds, code)
+        if self._log_requests or fault:
+            line = {
+                "time": datetime.now(UTC),
+                "request_id": request_id.decode(),
+                "method": method,
+                "route": route,
+                "status": status,
+                "ms": round(seconds * 1000, 2),
+            }
+            if code:
+                line["code"] = code
+            if fault:
+                line["fault"] = fault
+            # The logging module would cost a sixth of a one-row prediction.
+            sys.stderr.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE).decode())
+
+
+def _request_id(scope: Scope) -> bytes:
+    for name, value in scope["headers"]:
+        if name == b"x-request-id" and _REQUEST_ID.fullmatch(value):
+            return bytes(value)
+    return os.urandom(8).hex().encode()
+
+
+def _locate(error: Exception) -> dict[str, Any]:
+    """An exception's kind and frames. Its message may quote the data, so it stays out."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return {"type": type(error).__name__, "frames": [f"{f.filename}:{f.lineno} {f.name}" for f in frames]}

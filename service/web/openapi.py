@@ -1,0 +1,80 @@
+"""The OpenAPI document. Routes read their own bodies, so they declare them here."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.openapi.utils import get_openapi
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from service.web.forms import FORM
+from service.web.problems import PROBLEM_JSON, Problem, ProtocolError, follows_protocol
+from service.web.replies import JSON
+from service.web.specs import Spec
+
+_REFERENCE = "#/components/schemas/{model}"
+_FILE = {"type": "string", "format": "binary"}
+_bodies: dict[str, type[BaseModel]] = {}
+
+
+def request_body(spec: type[BaseModel], examples: Mapping[str, Any]) -> dict[str, Any]:
+    """A route's `openapi_extra`. A spec that holds tables is also documented as a form."""
+    _bodies[spec.__name__] = spec
+    shown = {name: {"summary": name, "value": value} for name, value in examples.items()}
+    content: dict[str, Any] = {JSON: {"schema": _refer(spec.__name__), "examples": shown}}
+    if issubclass(spec, Spec) and spec.table_fields():
+        content[FORM] = {"schema": _refer(f"{spec.__name__}Form")}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def also(*media_types: str) -> dict[int | str, dict[str, Any]]:
+    """A route's `responses`, where `Accept` can ask for more than JSON."""
+    return {200: {"content": {media_type: {"schema": {"type": "string"}} for media_type in media_types}}}
+
+
+def _refer(name: str) -> dict[str, str]:
+    return {"$ref": _REFERENCE.format(model=name)}
+
+
+def document(app: FastAPI) -> dict[str, Any]:
+    schema = get_openapi(title=app.title, version=app.version, description=app.description, routes=app.routes)
+    components = schema.setdefault("components", {})
+    components["schemas"] = dict(sorted((_own_schemas() | components.get("schemas", {})).items()))
+    for unused in ("HTTPValidationError", "ValidationError"):
+        components["schemas"].pop(unused, None)
+    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    schema["security"] = [{}, {"key": []}]
+    for path, operations in schema["paths"].items():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            operation["responses"] |= _error_responses(path)
+    return schema
+
+
+def _own_schemas() -> dict[str, Any]:
+    models = [*_bodies.values(), Problem, ProtocolError]
+    _, found = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
+    schemas: dict[str, Any] = found["$defs"]
+    for name, spec in _bodies.items():
+        if issubclass(spec, Spec) and spec.table_fields():
+            schemas[f"{name}Form"] = _as_form(schemas[name], spec.table_fields())
+    return schemas
+
+
+def _as_form(schema: dict[str, Any], tables: frozenset[str]) -> dict[str, Any]:
+    properties = {}
+    for name, field in schema["properties"].items():
+        kind = _FILE if name in tables else {"type": "string", "default": ""}
+        properties[name] = kind | {"description": field.get("description", "")}
+    description = "The same fields as in JSON. Tables are files, and nested values are written as JSON."
+    return schema | {"title": f"{schema['title']}Form", "description": description, "properties": properties}
+
+
+def _error_responses(path: str) -> dict[str, Any]:
+    media_type, model = (JSON, ProtocolError) if follows_protocol(path) else (PROBLEM_JSON, Problem)
+    content = {media_type: {"schema": _refer(model.__name__)}}
+    return {
+        "4XX": {"description": "The request is refused, with the cause.", "content": content},
+        "5XX": {"description": "The server is overloaded, or out of time or space.", "content": content},
+    }

@@ -1,0 +1,116 @@
+"""Errors as replies: RFC 9457 problem details or, under /v2, the Open Inference Protocol's own shape."""
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, Field
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import Scope
+
+from service.errors import MethodNotAllowed, NotFound
+from service.web.replies import encode_json, json_reply
+from service.web.specs import explain
+from solver.errors import Canceled, InvalidRequest, RegressdError, TooLarge, shorten
+
+PROBLEM_JSON = "application/problem+json"
+
+# Every other code is a request that was understood but cannot be served: 422.
+STATUSES = {
+    "malformed_json": 400,
+    "malformed_body": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "not_acceptable": 406,
+    "conflict": 409,
+    "too_large": 413,
+    "canceled": 499,  # nginx's status for a client that has gone. Only the log sees it.
+    "internal_error": 500,
+    "overloaded": 503,
+    "not_ready": 503,
+    "storage_unavailable": 503,
+    "time_limit": 504,
+    "storage_full": 507,
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_TITLES = {status.value: status.phrase for status in HTTPStatus}
+
+
+class Failure(BaseModel):
+    """Why something failed. Some codes add facts, such as `column`, `row`, `limit` or `last_iterate`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    code: str = Field(description="A stable name for the kind of error.")
+    detail: str = Field(description="The cause, and what to do about it.")
+    field: str | None = Field(None, description="The request field at fault.")
+
+
+class Problem(Failure):
+    """RFC 9457 problem details."""
+
+    type: str
+    title: str
+    status: int
+
+
+class ProtocolError(BaseModel):
+    """An error as the Open Inference Protocol writes it."""
+
+    error: str
+
+
+def follows_protocol(path: str) -> bool:
+    return path == "/v2" or path.startswith("/v2/")
+
+
+def problem_reply(scope: Scope, error: RegressdError) -> Response:
+    scope["error_code"] = error.code
+    status = STATUSES.get(error.code, 422)
+    headers = _HEADERS.get(status)
+    if follows_protocol(scope["path"]):
+        return json_reply({"error": error.detail}, status, headers)
+    problem = {"type": "about:blank", "title": _TITLES.get(status, "Canceled"), "status": status}
+    return Response(encode_json(problem | error.to_dict()), status, headers, PROBLEM_JSON)
+
+
+def handle_errors(app: FastAPI) -> None:
+    for kind in (RegressdError, RequestValidationError, HTTPException, ClientDisconnect, MemoryError):
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    reply = problem_reply(request.scope, _translate(request, error))
+    if isinstance(error, HTTPException):
+        reply.headers.update(error.headers or {})
+    # The frames hold the request's data in a cycle, which would otherwise wait for the garbage collector.
+    error.__traceback__ = error.__context__ = error.__cause__ = None
+    return reply
+
+
+def _translate(request: Request, error: Exception) -> RegressdError:
+    path = shorten(request.scope["path"])
+    match error:
+        case RegressdError():
+            return error
+        case RequestValidationError():
+            errors: list[Any] = [item | {"loc": item["loc"][1:]} for item in error.errors()]
+            return explain(errors, error.body)
+        case HTTPException(status_code=404):
+            return NotFound(f"There is nothing at {path!r}. The routes are listed at /docs.")
+        case HTTPException(status_code=405):
+            allowed = (error.headers or {}).get("Allow", "GET")
+            return MethodNotAllowed(f"{path!r} does not take {request.method}. Use {allowed}.")
+        case HTTPException():
+            return InvalidRequest(error.detail)
+        case ClientDisconnect():
+            return Canceled("The client has gone.")
+    return TooLarge(
+        "The server ran out of memory for this request. Use fewer rows or terms, or a stored dataset.",
+        setting="REGRESSD_MAX_MEMORY_BYTES",
+    )

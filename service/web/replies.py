@@ -1,0 +1,65 @@
+"""Choosing a reply's media type, and writing JSON."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import orjson
+from starlette.requests import Request
+from starlette.responses import Response
+
+from service.errors import NotAcceptable
+from solver.errors import listing
+
+JSON = "application/json"
+
+
+def encode_json(content: Any) -> bytes:
+    """Arrays are written without becoming Python floats, and NaN and infinities become null."""
+    return orjson.dumps(content, default=_simplify, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _simplify(value: Any) -> Any:
+    """orjson takes only contiguous arrays of numbers."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist() if value.flags.c_contiguous else np.ascontiguousarray(value)
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+def json_reply(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(encode_json(content), status, headers, JSON)
+
+
+def negotiate(request: Request, offered: Sequence[str]) -> str:
+    """The offered media type that `Accept` likes best (RFC 9110, 12.5.1). The first is the default."""
+    chosen = _best(request.headers.get("accept") or "*/*", tuple(offered))
+    if chosen is None:
+        raise NotAcceptable(f"This route answers with {listing(offered)}. Name one of them in Accept.")
+    return chosen
+
+
+@lru_cache(maxsize=64)
+def _best(accept: str, offered: tuple[str, ...]) -> str | None:
+    ranks: dict[str, tuple[float, int]] = {}
+    for position, item in enumerate(accept.lower().replace(" ", "").split(",")):
+        pattern, *parameters = item.split(";")
+        ranks.setdefault(pattern, (_quality(parameters), -position))
+
+    def rank(media_type: str) -> tuple[float, int, int]:
+        patterns = (media_type, media_type.partition("/")[0] + "/*", "*/*")
+        for vagueness, pattern in enumerate(patterns):
+            if pattern in ranks:
+                quality, earliness = ranks[pattern]
+                return quality, -vagueness, earliness
+        return 0, 0, 0
+
+    best = max(offered, key=rank)
+    return best if rank(best)[0] > 0 else None
+
+
+def _quality(parameters: Sequence[str]) -> float:
+    try:
+        return next((float(item[2:]) for item in parameters if item.startswith("q=")), 1.0)
+    except ValueError:
+        return 1.0

@@ -1,0 +1,150 @@
+"""The base of every request's schema, and plain messages for what fails it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Annotated, Any, Self, get_args
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError, core_schema
+from typing_extensions import TypeAliasType
+
+from solver.errors import InvalidRequest, shorten, suggestion
+from solver.table import Table
+
+Cell = TypeAliasType("Cell", float | str | bool | list[float | bool | None] | None)
+
+
+class SplitTable(BaseModel):
+    """pandas' split form: the names, then one list per row."""
+
+    columns: list[str]
+    data: list[list[Cell]]
+
+
+JsonTable = TypeAliasType("JsonTable", dict[str, list[Cell]] | list[dict[str, Cell]] | SplitTable)
+
+
+class _AlreadyRead:
+    """A table is described by its JSON forms, but its cells go to numpy without passing through Pydantic."""
+
+    def __get_pydantic_core_schema__(self, _: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        return core_schema.custom_error_schema(
+            core_schema.is_instance_schema(Table),
+            "table_type",
+            custom_error_message="Input should be a table (columns, rows or a file)",
+        )
+
+    def __get_pydantic_json_schema__(self, _: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return handler(TypeAdapter(JsonTable).core_schema)
+
+
+Rows = Annotated[Table, _AlreadyRead()]
+Seed = Annotated[int, Field(ge=0, le=2**53, description="Fixes every random choice.")]
+Interval = Annotated[list[float | None], Field(min_length=2, max_length=2)]
+
+
+class Spec(BaseModel):
+    """Nothing is coerced and no field is ignored."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
+
+    @classmethod
+    def of(cls, fields: Any) -> Self:
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise explain(error.errors(include_url=False), fields) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _knows_every_field(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            for name in given:
+                if name not in cls.field_names():
+                    hint = suggestion(name, cls.field_names(), "fields")
+                    facts = {"name": shorten(name), "hint": hint}
+                    raise PydanticCustomError("unknown_field", "Unknown field", facts)
+        return given
+
+    @classmethod
+    @cache
+    def field_names(cls) -> tuple[str, ...]:
+        return tuple(field.alias or name for name, field in cls.model_fields.items())
+
+    @classmethod
+    @cache
+    def table_fields(cls) -> frozenset[str]:
+        fields = cls.model_fields.items()
+        return frozenset(name for name, field in fields if _mentions(field.annotation, Table))
+
+
+def _mentions(annotation: Any, kind: type) -> bool:
+    return annotation is kind or any(_mentions(part, kind) for part in get_args(annotation))
+
+
+class TableRequest(Spec):
+    data: Rows | None = Field(
+        None, description="A table: columns, rows or the split form. In a form, a file."
+    )
+    dataset: str | None = Field(None, description="The id of a stored dataset, in place of `data`.")
+    sheet: str | None = Field(None, description="The sheet to read, where `data` is an xlsx file.")
+
+    @model_validator(mode="after")
+    def _has_one_table(self) -> Self:
+        if self.data is None and self.dataset is None:
+            raise InvalidRequest(
+                "Give a table as 'data', or a stored dataset's id as 'dataset'.", field="data"
+            )
+        if self.data is not None and self.dataset is not None:
+            raise InvalidRequest("Give either 'data' or 'dataset', not both.", field="dataset")
+        return self
+
+
+def explain(errors: Sequence[Mapping[str, Any]], given: Any) -> InvalidRequest:
+    """One sentence on the first field that Pydantic refused."""
+    deepest = max(
+        (error for error in errors if error["loc"][:1] == errors[0]["loc"][:1]),
+        key=lambda error: len(_path(error, given)),
+    )
+    path = _path(deepest, given)
+    name = shorten("".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:])
+    facts = {"field": shorten(str(path[0]))} if path else {}
+    if deepest["type"] == "missing":
+        return InvalidRequest(f"The field {name!r} is required.", **facts)
+    if deepest["type"] == "unknown_field":
+        unknown, hint = deepest["ctx"]["name"], deepest["ctx"]["hint"]
+        place = f" in {name!r}" if path else ""
+        return InvalidRequest(
+            f"There is no field {unknown!r}{place}. {hint}", **(facts or {"field": unknown})
+        )
+    # A union fails once for each of its members.
+    wishes = dict.fromkeys(error["msg"] for error in errors if _path(error, given) == path)
+    wanted = " or ".join(wishes).replace(" or Input should be", " or").removeprefix("Value error, ")
+    subject = repr(name) if path else "The request"
+    value = deepest.get("input")
+    if not wanted.startswith("Input "):
+        stop = "" if wanted.endswith((".", "?")) else "."
+        return InvalidRequest(f"{subject} is not valid. {wanted}{stop}", **facts)
+    shown = f", not {shorten(repr(value))}" if isinstance(value, str | int | float) else ""
+    return InvalidRequest(f"{subject}{wanted.removeprefix('Input')}{shown}.", **facts)
+
+
+def _path(error: Mapping[str, Any], given: Any) -> list[str | int]:
+    """The error's location, without the labels that Pydantic gives to the members of a union."""
+    path: list[str | int] = []
+    for position, step in enumerate(error["loc"], 1):
+        if (isinstance(given, dict) and step in given) or (isinstance(given, list) and isinstance(step, int)):
+            given = given[step]
+        elif position > 1 and not (error["type"] == "missing" and position == len(error["loc"])):
+            continue
+        path.append(step)
+    return path
