@@ -1,0 +1,83 @@
+"""Dates as people write them, as days since 1970-01-01. A time with no zone is taken as UTC."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Literal, TypeAlias
+
+Order: TypeAlias = Literal["day", "month", "year"]
+ORDERS: tuple[Order, ...] = ("day", "month", "year")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {
+    spelling: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for spelling in (name, name[:3], name[:4])
+}
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]|$)")
+_TIME = r"""(?:(?:T|,?\s+) (?P<hour>\d\d?) : (?P<minute>\d\d) (?: : (?P<second>[0-5]\d(?:\.\d+)?))?
+    (?:\s?(?P<half>[ap])m)? (?:\s?(?:Z|UTC|GMT))? (?:\s?(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)? )?"""
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},?\s)?"
+_SPELLINGS = [
+    re.compile(_WEEKDAY + date + _TIME, re.VERBOSE | re.IGNORECASE | re.ASCII)
+    for date in (
+        r"(?P<year>\d{4}) (?P<gap>[-/.]) (?P<month>\d\d?|[a-z]{3}) (?P=gap) (?P<day>\d\d?)",
+        r"(?P<first>\d\d?) (?P<gap>[-/]) (?P<middle>\d\d?) (?P=gap) (?P<last>\d{4}|\d\d)",
+        # Dots always put the day first. A short year needs two digits throughout, as 1.2.10 is a version.
+        r"(?=\d\d\.\d\d\.|.*\.\d{4}) (?P<day>\d\d?) \. (?P<month>\d\d?) \. (?P<year>\d{4}|\d\d)",
+        r"(?P<day>\d\d?) (?:st|nd|rd|th|\.)? [-/\s]? (?P<month>[a-z]{3,9}) \.?,? [-/\s]? (?P<year>\d{4}|\d\d)",
+        r"(?P<month>[a-z]{3,9}) \.? [-\s] (?P<day>\d\d?) (?:st|nd|rd|th)? ,? [-\s] (?P<year>\d{4})",
+    )
+]
+
+
+def read_date(word: str, order: Order) -> float | None:
+    """`order` says which part comes first, where the spelling leaves that open."""
+    try:
+        moment = _standard(word) or _spelled(word, order)
+        if moment is None:
+            return None
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / timedelta(days=1)
+    except (ValueError, OverflowError):
+        return None
+
+
+def is_date(word: str) -> bool:
+    return any(read_date(word, order) is not None for order in ORDERS)
+
+
+def _standard(word: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(word) if _ISO.match(word) else None
+    except ValueError:
+        return None
+
+
+def _spelled(word: str, order: Order) -> datetime | None:
+    match = next(filter(None, (spelling.fullmatch(word) for spelling in _SPELLINGS)), None)
+    if match is None:
+        return None
+    parts = match.groupdict("")
+    if "first" not in parts:
+        year, month, day = parts["year"], parts["month"], parts["day"]
+    elif order == "day":
+        day, month, year = match.group("first", "middle", "last")
+    elif order == "month":
+        month, day, year = match.group("first", "middle", "last")
+    elif parts["gap"] == "-" and len(parts["first"]) == 2:
+        year, month, day = match.group("first", "middle", "last")
+    else:
+        return None
+    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # The POSIX rule.
+    return datetime(century + int(year), _MONTHS.get(month.lower()) or int(month), int(day)) + _clock(parts)
+
+
+def _clock(parts: dict[str, str]) -> timedelta:
+    hour, minute = int(parts["hour"] or 0), int(parts["minute"] or 0)
+    if hour > (12 if parts["half"] else 23) or minute > 59:
+        raise ValueError("no such time")
+    if parts["half"]:
+        hour = hour % 12 + 12 * (parts["half"].lower() == "p")
+    if zone := parts["zone"]:
+        hour, minute = hour - int(zone), minute - int(zone[0] + (parts["zone_minute"] or "0"))
+    return timedelta(hours=hour, minutes=minute, seconds=float(parts["second"] or 0))

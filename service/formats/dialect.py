@@ -1,0 +1,90 @@
+"""What separates the cells of a text file, and which mark its decimals have."""
+
+import csv
+import re
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from service.formats.cells import is_value
+from service.formats.layout import Row, starts_with_hash
+from service.formats.numerals import Mark, evident_mark
+
+_ONE_COLUMN = "\x1f"  # A separator that text does not contain.
+_REMARK = re.compile(r"^[ \t]*#[# ].*", re.MULTILINE)
+_WIDE_GAP = re.compile(r" {2,}|\t+")
+
+csv.field_size_limit(2**31 - 1)  # The size of the file is limited instead.
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A space stands for any run of blanks, and two spaces for a run that leaves single ones in cells."""
+
+    separator: str
+
+    @property
+    def is_aligned(self) -> bool:
+        return self.separator.startswith(" ")
+
+    def reader(self, text: str, *, strict: bool = True) -> "csv.Reader":
+        if '"' in text:
+            text = _REMARK.sub(
+                lambda line: line[0] if line[0].count('"') % 2 == 0 else line[0].replace('"', "'"), text
+            )
+        lines, separator = text.removesuffix("\n").split("\n"), self.separator
+        if separator == " ":
+            lines = [line.strip().replace("\t", " ") for line in lines]
+        elif self.is_aligned:
+            lines, separator = [_WIDE_GAP.sub("\t", line.strip()) for line in lines], "\t"
+        elif '" ' in text:
+            padded_quote = re.compile(rf'(?<!")" +(?={re.escape(separator)}|$)')
+            lines = [padded_quote.sub('"', line) for line in lines]
+        return csv.reader(
+            (line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict
+        )
+
+    def rows(self, text: str, *, strict: bool = True) -> Iterator[Row]:
+        return ([cell.strip() for cell in row] for row in self.reader(text, strict=strict))
+
+    def decimal_mark(self, rows: list[Row]) -> Mark | None:
+        """What the first rows show or, if they show nothing, what the separator implies."""
+        if mark := evident_mark(cell for row in rows for cell in row):
+            return mark
+        # Spreadsheets use semicolons where decimals take commas, so there 1.234 is in doubt too.
+        in_doubt = self.separator == ";" or (
+            self.separator != "," and any("," in cell and is_value(cell) for row in rows for cell in row)
+        )
+        return None if in_doubt else "."
+
+
+def find_dialect(text: str) -> Dialect:
+    """The separator that splits the most lines alike. On a tie, the one that is rarest inside cells."""
+    best, (agreement, values) = Dialect(_ONE_COLUMN), (0.0, 0.0)
+    for dialect in map(Dialect, ("\t", ";", "|", ",", " ", "  ")):
+        if dialect.separator[0] not in text:
+            continue
+        its_agreement, its_values = _merit(dialect, text)
+        # Spaces are common inside cells, so they must also lay bare more numbers.
+        if its_agreement > agreement and (not dialect.is_aligned or its_values > values or best.is_aligned):
+            best, agreement, values = dialect, its_agreement, its_values
+    return best
+
+
+def _merit(dialect: Dialect, text: str) -> tuple[float, float]:
+    """The share of rows that have the usual width, and the share of numbers and dates in the last one."""
+    lines = list(dialect.rows(text, strict=False))
+    rows = [row for row in lines if any(row) and not starts_with_hash(row)] or [
+        row for row in lines if any(row)
+    ]
+    width = max(statistics.multimode(map(len, rows)), default=0)
+    usual = [row for row in rows if len(row) == width]
+    if width < 2:
+        return 0, 0
+    # One name directly above 1,5 or 31 Jan 2024 heads a single column.
+    if dialect.separator in (",", " ") and len(rows[0]) == 1 and all(lines[: len(rows)]):
+        if all(is_value(dialect.separator.join(row)) for row in rows[1:]):
+            return 0, 0
+    if dialect.is_aligned and len(rows[0]) == 1 and any(map(is_value, usual[0])) and all(lines[:2]):
+        return 0, 0
+    return len(usual) / len(rows), sum(map(is_value, usual[-1])) / width

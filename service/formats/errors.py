@@ -1,0 +1,38 @@
+"""What can go wrong between bytes and a table, and the limits on that work."""
+
+from dataclasses import dataclass
+
+from solver.errors import RegressdError, TooLarge
+
+
+class MalformedJson(RegressdError):
+    code = "malformed_json"
+
+
+class UnreadableFile(RegressdError):
+    code = "unreadable_file"
+
+
+@dataclass(frozen=True)
+class ReadLimits:
+    """Each is set by `REGRESSD_` and its name in capitals."""
+
+    max_decompressed_bytes: int = 2**30
+    max_json_depth: int = 64
+    max_columns: int = 100_000
+
+    def refusal(self, limit: str, what: str) -> TooLarge:
+        allowed, setting = getattr(self, limit), f"REGRESSD_{limit.upper()}"
+        detail = f"{what} is above the limit of {allowed:,} ({setting})."
+        return TooLarge(detail, limit=allowed, setting=setting)
+
+    def check_columns(self, count: int) -> None:
+        if count > self.max_columns:
+            raise self.refusal("max_columns", "The number of columns")
+
+    def check_unpacked(self, size: int) -> None:
+        if size > self.max_decompressed_bytes:
+            raise self.refusal("max_decompressed_bytes", "The size in bytes of the unpacked data")
+
+
+DEFAULT_LIMITS = ReadLimits()

@@ -1,0 +1,89 @@
+"""Which format a file is in. Its first bytes decide, as names and content types are often wrong."""
+
+import gzip
+import importlib
+import io
+import re
+import tempfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+from service.formats.errors import DEFAULT_LIMITS, ReadLimits, UnreadableFile
+from service.formats.upload import Upload
+from solver.errors import InvalidRequest
+from solver.run import checkpoint
+from solver.table import Table
+
+# How each format starts, and the module whose `read(upload)` reads it. Most need polars, which is
+# slow to import, so they load on first use.
+FORMATS = {
+    rb"PAR1[\0-\x08\x0e-\x1f]|ARROW1\0|\xff\xff\xff\xff": "columnar",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "workbook",
+    rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\{[\s\0]*["}]|\[[\s\0]*[\[\]{])': "json_file",
+    rb"": "delimited",
+}
+_GZIP = b"\x1f\x8b"
+_JSON_NAME = re.compile(r"[./+-](nd)?jsonl?\b", re.IGNORECASE)
+
+
+def read_file(
+    content: bytes | Path,
+    *,
+    filename: str = "",
+    content_type: str = "",
+    sheet: str | None = None,
+    field: str = "data",
+    limits: ReadLimits = DEFAULT_LIMITS,
+) -> Table:
+    """The table in a file of any supported format, gzipped or not. A path may be deleted afterwards."""
+    upload = Upload(content, field, sheet, limits)
+    labelled_json = bool(_JSON_NAME.search(f"{filename} {content_type}"))
+    if not _start(upload).startswith(_GZIP):
+        return _read(upload, labelled_json)
+    with tempfile.TemporaryDirectory(prefix="regressd-") as folder:
+        path = Path(folder, "unpacked")
+        with upload.open() as packed, path.open("wb") as unpacked:
+            _gunzip(packed, unpacked, limits)
+        return _read(replace(upload, content=path), labelled_json)
+
+
+def decompress(content: bytes, limits: ReadLimits = DEFAULT_LIMITS) -> bytes:
+    unpacked = io.BytesIO()
+    _gunzip(io.BytesIO(content), unpacked, limits)
+    return unpacked.getvalue()
+
+
+def _start(upload: Upload) -> bytes:
+    with upload.open() as stream:
+        return stream.read(4096)
+
+
+def _read(upload: Upload, labelled_json: bool) -> Table:
+    start = _start(upload)
+    name = next(name for pattern, name in FORMATS.items() if re.match(pattern, start))
+    if name == "delimited" and labelled_json and start.lstrip().startswith((b"{", b"[", b"/")):
+        name = "json_file"  # Broken from its first bytes on, and best explained as JSON.
+    if upload.sheet is not None and name != "workbook" and upload.field == "data":
+        raise InvalidRequest(
+            "The file is not a workbook, so it has no sheets. Leave out 'sheet'.", field="sheet"
+        )
+    try:
+        table: Table = importlib.import_module(f"service.formats.{name}").read(upload)
+    except UnicodeError:
+        raise upload.unreadable("It mixes text encodings. Save it again as UTF-8.") from None
+    return table
+
+
+def _gunzip(packed: IO[bytes], unpacked: IO[bytes], limits: ReadLimits) -> None:
+    with gzip.GzipFile(fileobj=packed, mode="rb") as stream:
+        try:
+            while chunk := stream.read(2**20):
+                checkpoint()
+                limits.check_unpacked(stream.tell())
+                unpacked.write(chunk)
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise UnreadableFile(
+                "The gzip data is damaged or cut short. Compress and send it again."
+            ) from None

@@ -1,0 +1,129 @@
+"""polars frames as tables."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from service.formats.cells import MISSING_MARKERS, Cells, Interpreter
+from solver.arrays import Vector
+from solver.errors import InvalidRequest, shorten
+from solver.run import require_memory
+from solver.table import Column, Table
+
+Frame = pl.DataFrame | pl.LazyFrame
+
+
+def table_of(frame: Frame, first_row: int = 0, interpreter: Interpreter | None = None) -> Table:
+    """A lazy frame is read one column at a time, when that column is first used."""
+    interpreter = interpreter or Interpreter(first_row=first_row)
+    names, series = frame.collect_schema().names(), series_reader(frame)
+    return Table(
+        names,
+        height(frame),
+        lambda name: column_of(series(name), interpreter),
+        lambda name: _labels(series(name), interpreter),
+        notices=interpreter.notices,
+        first_row=first_row,
+    )
+
+
+def height(frame: Frame) -> int:
+    return frame.height if isinstance(frame, pl.DataFrame) else int(frame.select(pl.len()).collect().item())
+
+
+def series_reader(frame: Frame) -> Callable[[str], pl.Series]:
+    if isinstance(frame, pl.DataFrame):
+        return frame.get_column
+    # By position, since polars reads a name such as "*" or "^a$" as a pattern.
+    places = {name: place for place, name in enumerate(frame.collect_schema())}
+    return lambda name: frame.select(pl.nth(places[name])).collect().to_series()
+
+
+def column_of(series: pl.Series, interpreter: Interpreter) -> Column:
+    kind = series.dtype
+    if kind == pl.String:
+        plain = _plain_numbers(series, interpreter)
+        return interpreter.column(series.name, _cells(series)) if plain is None else Column("number", plain)
+    if isinstance(kind, pl.Categorical | pl.Enum):
+        return _cells(series.cast(pl.String)).labels()
+    if kind == pl.Boolean:
+        return Column("boolean", _floats(series))
+    if kind == pl.Date:
+        return Column("date", _floats(series.to_physical()))
+    if isinstance(kind, pl.Datetime | pl.Duration):
+        a_day = 86_400 * {"ms": 1e3, "us": 1e6, "ns": 1e9}[kind.time_unit or "us"]
+        return Column("date" if kind == pl.Datetime else "number", _floats(series.to_physical()) / a_day)
+    if kind.is_decimal():  # By way of text, which rounds once.
+        return Column("number", _floats(series.cast(pl.String)))
+    if kind.is_numeric() or kind == pl.Null:
+        return Column("number", _floats(series))
+    if isinstance(kind, pl.List | pl.Array) and (kind.inner.is_numeric() or kind.inner == pl.Boolean):
+        return _matrix(series, interpreter)
+    raise _unusable(series, f"has the type {shorten(str(kind))}", interpreter)
+
+
+def _labels(series: pl.Series, interpreter: Interpreter) -> Column:
+    if series.dtype == pl.String or series.dtype.is_integer():
+        return _cells(series.cast(pl.String)).labels()
+    column = column_of(series, interpreter)
+    if column.kind == "matrix":
+        raise _unusable(series, "holds lists, where one label a row is needed", interpreter)
+    return column.as_text()
+
+
+def _floats(series: pl.Series) -> Vector:
+    return series.cast(pl.Float64).to_numpy()
+
+
+def _plain_numbers(text: pl.Series, interpreter: Interpreter) -> Vector | None:
+    """A shortcut, for a column of nothing but bare numbers and missing markers."""
+    if interpreter.typed:
+        return None
+    digits = text
+    if interpreter.mark != "." and text.str.contains(".", literal=True).any():
+        if text.drop_nulls().str.contains(r"^[^.]*$|^\D*[1-9]\d{0,2}\.\d{3}\s*$").all():
+            return None  # Every point may separate thousands.
+    elif interpreter.mark == ",":
+        if (
+            text.str.contains(r"\d,\d{3}\s*$|,\D|,$").any()
+            and not text.str.contains(r",(\d\d?|\d{4,})\s*$").any()
+        ):
+            return None
+        digits = text.str.replace(",", ".", literal=True)
+    numbers = digits.cast(pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        numbers = digits.str.strip_chars().cast(pl.Float64, strict=False)
+        rest = text.filter(numbers.is_null()).drop_nulls().unique()
+        if not rest.str.strip_chars().str.to_lowercase().is_in(MISSING_MARKERS).all():
+            return None
+    return numbers.to_numpy()
+
+
+def _cells(text: pl.Series) -> Cells:
+    words = text.drop_nulls().unique(maintain_order=True)
+    codes = text.cast(pl.Enum(words)).to_physical().cast(pl.Int32).fill_null(-1)
+    return Cells(np.full(len(text), np.nan), codes.to_numpy(), words.to_list())
+
+
+def _matrix(series: pl.Series, interpreter: Interpreter) -> Column:
+    lists = series.cast(pl.List(pl.Float64))
+    lengths = lists.list.len()
+    width = int(lengths.drop_nulls().first() or 0)  # type: ignore[arg-type]
+    if not width or (lengths != width).any():
+        row = int((lengths != width).arg_max() or 0) + interpreter.first_row + 1
+        raise _unusable(
+            series, f"holds lists that are empty or of unequal length, as in row {row}", interpreter
+        )
+    require_memory(len(series) * width, f"the matrix {shorten(series.name)!r}")
+    matrix = np.full((len(series), width), np.nan, order="F")
+    matrix[lists.is_not_null().to_numpy()] = lists.drop_nulls().explode().to_numpy().reshape(-1, width)
+    return Column("matrix", matrix)
+
+
+def _unusable(series: pl.Series, problem: str, interpreter: Interpreter) -> InvalidRequest:
+    return InvalidRequest(
+        f"Column {shorten(series.name)!r} {problem}. Convert it to numbers, text or dates, or leave it out.",
+        field=interpreter.field_name,
+        column=series.name,
+    )

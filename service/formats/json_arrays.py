@@ -1,0 +1,204 @@
+"""Long JSON arrays, read into numpy without their numbers becoming Python objects.
+
+simdjson converts a flat array of numbers quickly, but nothing else, and it holds the GIL. A program
+that writes an array repeats the same text between its cells: the same keys, commas and indentation.
+So the first element serves as a template, and a kernel sorts the cells of the rest into a flat array
+of numbers and one of everything else, a block at a time. The libraries still check every cell, and
+the first element. An array that strays from its template is left to the general parser.
+"""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import simdjson
+from numpy.typing import NDArray
+
+from service.formats.errors import MalformedJson
+from service.formats.json_values import STRING, load_json
+from solver.arrays import Indices, Matrix
+from solver.compiled import kernel
+from solver.run import checkpoint
+
+Text = bytes | bytearray
+
+_BLOCK_BYTES = 2**18
+_MOST_BYTES_AT_ONCE = 2**22  # About 5 ms with the GIL held.
+_SPACE = r"[ \t\r\n]*+"
+_SCALAR = rf'{STRING}|[^\s",:\[\]{{}}]++'
+_FLAT = rf'(?:[^"\[\]{{}}]++|{STRING})*+'
+_FIRST_ELEMENT = re.compile(
+    rf"\[{_SPACE}(\{{{_FLAT}\}}|\[{_FLAT}\]|{_SCALAR})({_SPACE},{_SPACE})?".encode(), re.DOTALL
+)
+_KEY_OR_CELL = re.compile(rf"{STRING}{_SPACE}:|({_SCALAR})".encode(), re.DOTALL)
+_STARTS_WITH_NUMBER = re.compile(rf"\[{_SPACE}[-\d]".encode())
+_END = re.compile(rf"{_SPACE}\]".encode())
+_NUMBER, _NULL, _OTHER = 0, 1, 2
+_QUOTE, _BACKSLASH, _COMMA, _MINUS, _ZERO, _NINE = b'"\\,-09'
+_N, _U, _L = b"nul"
+_ENDS_CELL = np.isin(np.arange(256), list(b",]} \t\r\n"))
+_NO_CELLS = np.empty(0, np.intp)
+
+
+@dataclass
+class BulkArray:
+    """`first` is the first element. `numbers` has a row for each of its cells, and a column per element.
+
+    Cells that are neither numbers nor null are `others`, and `places` counts them in written order.
+    """
+
+    text: memoryview
+    first: Any
+    numbers: Matrix
+    places: Indices = field(default_factory=lambda: _NO_CELLS)
+    others: list[Any] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return int(self.numbers.shape[1])
+
+    def plain(self) -> Any:
+        return load_json(bytes(self.text))
+
+    def others_at(self, cell: int) -> tuple[Indices, list[Any]]:
+        """The elements whose given cell is among `others`, and those cells."""
+        order, bounds = self._by_cell
+        chosen = order[bounds[cell] : bounds[cell + 1]]
+        return self.places[chosen] // len(self.numbers), [self.others[index] for index in chosen.tolist()]
+
+    @cached_property
+    def _by_cell(self) -> tuple[Indices, Indices]:
+        cells = self.places % len(self.numbers)
+        order = np.argsort(cells, kind="stable")
+        return order, np.searchsorted(cells[order], np.arange(len(self.numbers) + 1))
+
+
+class ArrayReader:
+    """Reads arrays out of one text. It has a parser of its own, as threads cannot share one."""
+
+    def __init__(self, text: Text) -> None:
+        self._text, self._view, self._parser = text, memoryview(text), simdjson.Parser()
+
+    def read(self, start: int) -> BulkArray | None:
+        """The array that opens at `start`, or None if it is irregular or malformed."""
+        try:
+            return self._flat(start) or self._regular(start)
+        except (ValueError, RuntimeError, MalformedJson):
+            return None
+
+    def _convert(self, array: memoryview) -> Matrix:
+        parsed: Any = self._parser.parse(array)
+        return np.frombuffer(parsed.as_buffer(of_type="d"))
+
+    def _flat(self, start: int) -> BulkArray | None:
+        # Text that parses up to its first closing bracket has no inner list for simdjson to flatten.
+        end = self._text.find(b"]", start, start + _MOST_BYTES_AT_ONCE) + 1
+        if not end or not _STARTS_WITH_NUMBER.match(self._text, start):
+            return None
+        text = self._view[start:end]
+        try:
+            return BulkArray(text, 0, self._convert(text)[None])
+        except TypeError:
+            return None
+
+    def _regular(self, start: int) -> BulkArray | None:
+        opening = _FIRST_ELEMENT.match(self._text, start, start + _MOST_BYTES_AT_ONCE)
+        if opening is None:
+            return None
+        element, separator = bytes(opening[1]), bytes(opening[2] or b",")
+        first = load_json(element)
+        spans = [match.span() for match in _KEY_OR_CELL.finditer(element) if match[1]]
+        if not spans:
+            return None
+        head, tail = element[: spans[0][0]], element[spans[-1][1] :]
+        gaps = [element[end:following] for (_, end), (following, _) in zip(spans, spans[1:], strict=False)]
+        gaps.append(tail + separator + head)
+        end, numbers, places, others = self._read_cells(opening.start(1) + len(head), gaps)
+        closing = _END.match(self._text, end + len(tail))
+        if closing is None or not self._text.startswith(tail, end):
+            return None
+        return BulkArray(self._view[start : closing.end()], first, numbers, places, others)
+
+    def _read_cells(self, at: int, gaps: list[bytes]) -> tuple[int, Matrix, Indices, list[Any]]:
+        text, template = np.frombuffer(self._text, np.uint8), np.frombuffer(b"".join(gaps), np.uint8)
+        bounds = np.cumsum([0, *map(len, gaps)], dtype=np.uint64)
+        number_text, other_text, kinds = self._buffers
+        blocks, places, others, done, more = [], [], [], 0, 1
+        while more:
+            checkpoint()
+            at, more, n_cells, number_end, other_end = _sort_cells(
+                text, at, template, bounds, number_text, other_text, kinds
+            )
+            block = np.full(n_cells, np.nan)
+            block[kinds[:n_cells] == _NUMBER] = self._convert(_close(number_text, number_end))
+            blocks.append(block.reshape(-1, len(gaps)).T)
+            places.append(np.flatnonzero(kinds[:n_cells] == _OTHER) + done)
+            others += load_json(bytes(_close(other_text, other_end))) if len(places[-1]) else []
+            done += n_cells
+        if len(others) != sum(map(len, places)):
+            raise ValueError("an empty cell")
+        numbers = np.concatenate(blocks, axis=1, out=np.empty((len(gaps), done // len(gaps))))
+        return at, numbers, np.concatenate(places), others
+
+    @cached_property
+    def _buffers(self) -> NDArray[np.uint8]:
+        # Room for the longest possible element. Pages past the first block are seldom touched.
+        return np.empty((3, len(self._text) + 2), np.uint8)
+
+
+def _close(buffer: NDArray[np.uint8], end: int) -> memoryview:
+    """The kernel's comma-ended cells as a JSON array."""
+    last = max(end - 1, 1)
+    buffer[0], buffer[last] = b"[]"
+    return buffer[: last + 1].data
+
+
+_BYTES = "Array(uint8, 1, 'C', readonly=True)"
+
+
+@kernel(f"UniTuple(int64, 5)({_BYTES}, uint64, {_BYTES}, uint64[::1], uint8[::1], uint8[::1], uint8[::1])")
+def _sort_cells(
+    text: Any, at: Any, template: Any, bounds: Any, numbers: Any, others: Any, kinds: Any
+) -> tuple[int, int, int, int, int]:
+    """Copy cells from `at`, until a block is full or the text after a cell is not the template's.
+
+    Gives the position reached, whether more follows, the count of cells, and the end of each copy.
+    Positions are unsigned, which spares a test for negative indices on every byte.
+    """
+    one, size, stop = np.uint64(1), np.uint64(len(text)), at + np.uint64(_BLOCK_BYTES)
+    number_end, other_end, n_cells = one, one, 0
+    while at < stop:
+        for cell in range(len(bounds) - 1):
+            start = at
+            if at < size and (_ZERO <= text[at] <= _NINE or text[at] == _MINUS):
+                while at < size and not _ENDS_CELL[text[at]]:
+                    numbers[number_end] = text[at]
+                    number_end, at = number_end + one, at + one
+                numbers[number_end], kinds[n_cells] = _COMMA, _NUMBER
+                number_end += one
+            else:
+                if at < size and text[at] == _QUOTE:
+                    at += one
+                    while at < size and text[at] != _QUOTE:
+                        at += one + np.uint64(text[at] == _BACKSLASH)
+                    at = min(at + one, size)
+                while at < size and not _ENDS_CELL[text[at]]:
+                    at += one
+                word = text[start:at]
+                if len(word) == 4 and (word[0], word[1], word[2], word[3]) == (_N, _U, _L, _L):
+                    kinds[n_cells] = _NULL
+                else:
+                    for byte in word:
+                        others[other_end] = byte
+                        other_end += one
+                    others[other_end], kinds[n_cells] = _COMMA, _OTHER
+                    other_end += one
+            n_cells += 1
+            after, expected = at, bounds[cell]
+            while expected < bounds[cell + 1]:
+                if after == size or text[after] != template[expected]:
+                    return int(at), 0, n_cells, int(number_end), int(other_end)
+                after, expected = after + one, expected + one
+            at = after
+    return int(at), 1, n_cells, int(number_end), int(other_end)

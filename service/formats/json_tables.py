@@ -1,0 +1,231 @@
+"""Parsed JSON as a table: columns, rows, pandas' split form, and columns of equal-length lists."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from service.formats.cells import Cells, Interpreter, encode, tidy
+from service.formats.errors import DEFAULT_LIMITS, ReadLimits
+from service.formats.json_arrays import BulkArray
+from solver.arrays import Vector
+from solver.errors import InvalidRequest, NotANumber, shorten
+from solver.run import require_memory
+from solver.table import Column, Table, common_length, spell
+
+_NUMERIC = frozenset({float, int, type(None)})
+_LARGEST_EXACT_INTEGER = 2**53
+_FORMS = 'columns {"x": [1, 2]}, rows [{"x": 1}, {"x": 2}] or {"columns": ["x"], "data": [[1], [2]]}'
+
+
+class _Slice(NamedTuple):
+    """One cell of every element of an array."""
+
+    array: BulkArray
+    cell: int
+
+
+_Values: TypeAlias = list[Any] | BulkArray | _Slice
+
+
+class _Shape(NamedTuple):
+    names: list[str]
+    n_rows: int
+    values: Callable[[str], _Values]
+
+
+def table_from_json(value: Any, field: str = "data", limits: ReadLimits = DEFAULT_LIMITS) -> Table:
+    names, n_rows, values = _shape(value, field)
+    limits.check_columns(len(names))
+    interpreter = Interpreter(field_name=field)
+
+    def read(name: str) -> Column:
+        return _column(name, values(name), interpreter)
+
+    def read_text(name: str) -> Column:
+        return _labels(name, values(name), field)
+
+    return Table(names, n_rows, read, read_text, notices=interpreter.notices)
+
+
+def _shape(value: Any, field: str) -> _Shape:
+    if not isinstance(value, dict):
+        return _rows(value, field)
+    if value.keys() - {"index"} == {"columns", "data"} and _holds(value["data"], list):
+        return _split(_plain(value["columns"]), value["data"], field)
+    kinds = set(map(type, value.values()))
+    if kinds == {dict} and len({tuple(column) for column in value.values()}) == 1:
+        value = {name: list(column.values()) for name, column in value.items()}  # pandas' default.
+    elif kinds and kinds.isdisjoint((list, BulkArray, dict)):
+        return _rows([value], field)
+    for name, column in value.items():
+        if not isinstance(column, list | BulkArray):
+            raise InvalidRequest(
+                f"Column {shorten(name)!r} is not a list of values. Write {field} as {_FORMS}.", field=field
+            )
+    try:
+        return _Shape(
+            list(value), common_length({name: len(value[name]) for name in value}), value.__getitem__
+        )
+    except InvalidRequest as error:
+        raise InvalidRequest(error.detail, field=field) from None
+
+
+def _holds(array: Any, kind: type) -> bool:
+    """Whether this is an array that is empty or starts with a `kind`."""
+    if isinstance(array, BulkArray):
+        return isinstance(array.first, kind)
+    return isinstance(array, list) and (not array or isinstance(array[0], kind))
+
+
+def _plain(value: Any) -> Any:
+    return value.plain() if isinstance(value, BulkArray) else value
+
+
+def _rows(rows: Any, field: str) -> _Shape:
+    if not _holds(rows, dict):
+        raise InvalidRequest(
+            f"The values in {field} have no column names. Write it as {_FORMS}.", field=field
+        )
+    if isinstance(rows, BulkArray):
+        return _sliced(list(rows.first), rows)
+    for number, row in enumerate(rows, 1):
+        if type(row) is not dict:
+            raise InvalidRequest(
+                f"Row {number} of {field} is not an object, as the first row is.", field=field
+            )
+    if len(rows) == 1:
+        return _Shape(list(rows[0]), 1, lambda name: [rows[0][name]])
+    names: dict[str, Any] = {}
+    for row in rows:
+        names.update(row)
+    require_memory(len(rows) * len(names), f"the rows of {field}, with their absent keys")
+    return _Shape(list(names), len(rows), lambda name: [row.get(name) for row in rows])
+
+
+def _split(header: Any, rows: list[Any] | BulkArray, field: str) -> _Shape:
+    if not isinstance(header, list) or not all(isinstance(name, str | int | float) for name in header):
+        raise InvalidRequest(f"In {field}, 'columns' must be a list of names.", field=field)
+    names = [spell(name) for name in header]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InvalidRequest(f"{count} columns are named {shorten(name)!r}. Rename them.", field=field)
+    for number, row in enumerate([rows.first] if isinstance(rows, BulkArray) else rows, 1):
+        if not isinstance(row, list) or len(row) != len(names):
+            raise InvalidRequest(
+                f"Row {number} of {field} is not a list of {len(names)} values, one for each column. "
+                "Write null for a missing one.",
+                field=field,
+            )
+    if isinstance(rows, BulkArray):
+        return _sliced(names, rows)
+    places = {name: place for place, name in enumerate(names)}
+    return _Shape(names, len(rows), lambda name: [row[places[name]] for row in rows])
+
+
+def _sliced(names: list[str], rows: BulkArray) -> _Shape:
+    slices = {name: _Slice(rows, cell) for cell, name in enumerate(names)}
+    return _Shape(names, len(rows), slices.__getitem__)
+
+
+def _column(name: str, values: _Values, interpreter: Interpreter) -> Column:
+    if isinstance(values, BulkArray):
+        if isinstance(values.first, list) and not values.others:
+            return Column("matrix", values.numbers.T)
+        values = _unpack(values)
+    if isinstance(values, _Slice):
+        if not values.array.others:
+            return Column("number", values.array.numbers[values.cell])
+        return interpreter.column(name, _slice_cells(values))
+    kinds = set(map(type, values))
+    if kinds <= _NUMERIC:
+        return Column("number", _floats(values))
+    if list in kinds:
+        return _matrix(name, values, interpreter.field_name)
+    _refuse_nesting(name, values, kinds, interpreter.field_name)
+    numbers = _floats([cell if type(cell) in _NUMERIC else None for cell in values])
+    words = encode(None if type(cell) in _NUMERIC else spell(cell) for cell in values)
+    return interpreter.column(name, Cells(numbers, *words))
+
+
+def _labels(name: str, values: _Values, field: str) -> Column:
+    if isinstance(values, BulkArray):
+        values = _unpack(values)
+    if isinstance(values, _Slice):
+        cells = _slice_cells(values)
+        if not (np.abs(cells.numbers) >= _LARGEST_EXACT_INTEGER).any():
+            return cells.labels()
+        values = _exact(values)
+    _refuse_nesting(name, values, set(map(type, values)), field)
+    whole = (
+        int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 2**63 else cell
+        for cell in values
+    )
+    codes, levels = encode(None if cell is None else tidy(spell(cell)) or None for cell in whole)
+    return Column("text", codes, levels)
+
+
+def _unpack(column: BulkArray) -> list[Any] | _Slice:
+    return list(column.plain()) if isinstance(column.first, list | dict) else _Slice(column, 0)
+
+
+def _exact(values: _Slice) -> list[Any]:
+    """The cells parsed again, as long identifiers that differ can round to the same double."""
+    elements = values.array.plain()
+    if isinstance(values.array.first, dict):
+        elements = [list(element.values()) for element in elements]
+    return [element[values.cell] if isinstance(element, list) else element for element in elements]
+
+
+def _slice_cells(values: _Slice) -> Cells:
+    rows, others = values.array.others_at(values.cell)
+    codes = np.full(len(values.array), -1, np.int32)
+    codes[rows], words = encode(cell if type(cell) is str else spell(cell) for cell in others)
+    return Cells(values.array.numbers[values.cell], codes, words)
+
+
+def _floats(numbers: list[Any]) -> Vector:
+    try:
+        return np.array(numbers, float)
+    except OverflowError:  # By way of text, an integer past the largest double becomes infinite.
+        return np.array([number if number is None else float(str(number)) for number in numbers], float)
+
+
+def _refuse_nesting(name: str, values: list[Any], kinds: set[type], field: str) -> None:
+    if dict in kinds or list in kinds:
+        row = next(row for row, cell in enumerate(values, 1) if isinstance(cell, dict | list))
+        raise InvalidRequest(
+            f"Column {shorten(name)!r} has an object or a list in row {row}, where one value is needed.",
+            field=field,
+            column=name,
+            row=row,
+        )
+
+
+def _matrix(name: str, rows: list[Any], field: str) -> Column:
+    width = next(len(row) for row in rows if isinstance(row, list))
+    require_memory(len(rows) * width, f"the matrix {shorten(name)!r}")
+    absent = [None] * width
+    rows = [absent if row is None else row for row in rows]
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list) or len(row) != width or not width:
+            raise InvalidRequest(
+                f"Column {shorten(name)!r} is a matrix, but row {number} is not a list of {width or 'some'} "
+                "numbers. Give every row the same length, with null for a missing value.",
+                field=field,
+                column=name,
+                row=number,
+            )
+    cells = list(chain.from_iterable(rows))
+    for place, cell in enumerate(cells):
+        if type(cell) not in _NUMERIC and type(cell) is not bool:
+            raise NotANumber(
+                f"Column {shorten(name)!r} is a matrix of numbers, but row {place // width + 1} has "
+                f"{shorten(repr(cell))}. Give text a column of its own.",
+                field=field,
+                column=name,
+                row=place // width + 1,
+            )
+    return Column("matrix", np.asfortranarray(_floats(cells).reshape(-1, width)))

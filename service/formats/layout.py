@@ -1,0 +1,186 @@
+"""Where a table starts in a sheet of text cells, and what its columns are called."""
+
+import re
+import statistics
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeAlias
+
+from service.formats.cells import MISSING_MARKERS, is_value, tidy
+
+Row: TypeAlias = list[str]
+
+_PREAMBLE_ROWS = 50
+_ROWS_TO_JUDGE_BY = 12
+_SPREADSHEET_ERROR = re.compile(r"#(N/?A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)", re.IGNORECASE)
+_UNIT = re.compile(r"[(\[].*[)\]]|[^\s,]{1,12}")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The rows before `start` are the `header` and the `preamble` around it. Unnamed columns are ""."""
+
+    header: Row
+    has_header: bool
+    start: int
+    preamble: list[Row]
+    holds_values: list[bool]  # For each column, whether its first rows are numbers or dates.
+
+
+def filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def extent(row: Row) -> int:
+    return next((place for place in range(len(row), 0, -1) if row[place - 1]), 0)
+
+
+def starts_with_hash(row: Row) -> bool:
+    return bool(row) and row[0].startswith("#") and not _SPREADSHEET_ERROR.fullmatch(row[0])
+
+
+def is_text(cell: str) -> bool:
+    return cell.lower() not in MISSING_MARKERS and not is_value(cell)
+
+
+def find_layout(rows: list[Row]) -> Layout:
+    """The layout of a table, from its first rows, of which at least one is not empty."""
+    top = _skip_details(rows, _skip_titles(rows))
+    below = _next_rows(rows, top + 1)
+    start, header_at = top + 1, top
+    if _is_header(rows[top], below):
+        header = rows[top]
+        if start < len(rows) and _is_units(rows[start], _next_rows(rows, start + 1)):
+            start += 1
+    else:
+        start, header_at = top, top - 1
+        header = _commented_header(rows[header_at], rows[top]) if top else []
+    body = _next_rows(rows, start)
+    if header and _has_row_names(header, body):
+        header = ["", *header]
+    preamble = [row for at, row in enumerate(rows[:start]) if any(row) and not (header and at == header_at)]
+    width = len(header) or statistics.mode(map(len, body or [rows[top]]))
+    return Layout(header or [""] * width, bool(header), start, preamble, _value_columns(body, width))
+
+
+def name_columns(header: Row) -> list[str]:
+    """Unnamed columns are V1, V2 and so on. Every bearer of a shared name is numbered, so none is picked."""
+    names = [tidy(name) for name in header]
+    counts, taken, seen = Counter(names), set(names), Counter[str]()
+    for place, name in enumerate(names):
+        if name and counts[name] == 1:
+            continue
+        seen[name] += 1
+        new = f"{name}.{seen[name]}" if name else f"V{place + 1}"
+        while new in taken:
+            new += "_"
+        taken.add(new)
+        names[place] = new
+    return names
+
+
+def _next_rows(rows: list[Row], start: int) -> list[Row]:
+    following = [row for row in rows[start:] if any(row)]
+    return ([row for row in following if not starts_with_hash(row)] or following)[:_ROWS_TO_JUDGE_BY]
+
+
+def _value_columns(rows: list[Row], width: int) -> list[bool]:
+    columns = ([row[place] for row in rows if place < len(row)] for place in range(width))
+    return [sum(map(is_value, cells)) > sum(map(is_text, cells)) for cells in columns]
+
+
+def _typical_fill(rows: list[Row]) -> int:
+    return statistics.median_high(
+        [filled(row) for row in rows if any(row) and not starts_with_hash(row)] or [1]
+    )
+
+
+def _skip_titles(rows: list[Row]) -> int:
+    """The first row that is not empty, a comment or a lone title."""
+    written = [at for at, row in enumerate(rows) if any(row)]
+    wide = _typical_fill(rows) > 1
+    margin = min(next(place for place, cell in enumerate(rows[at]) if cell) for at in written)
+    for at in written:
+        row = rows[at]
+        if not starts_with_hash(row) and not (
+            wide and extent(row) == margin + 1 and _is_title(rows, at, margin)
+        ):
+            return at
+    return written[0]
+
+
+def _is_title(rows: list[Row], at: int, margin: int) -> bool:
+    """A lone number is a title only if names follow; otherwise it is a row with gaps."""
+    if is_text(rows[at][margin]):
+        return True
+    return any(filled(row) > 1 and not any(map(is_value, row)) for row in _next_rows(rows, at + 1)[:3])
+
+
+def _skip_details(rows: list[Row], top: int) -> int:
+    """Pass rows such as "Operator:, Ann" or a row of group names, if a better header follows them."""
+    typical = _typical_fill(rows)
+    for at in range(top, min(top + _PREAMBLE_ROWS, len(rows) - 1)):
+        row = rows[at]
+        if not any(row) or starts_with_hash(row):
+            continue
+        first = next(filter(None, row))
+        apart = not any(rows[at + 1])
+        below = _next_rows(rows, at + 1)
+        if filled(row) >= typical and not first.endswith(":") and not any(map(is_value, row)) and below:
+            if at == top and not apart or any(map(is_value, below[0])):
+                set_off = not any(rows[at - 1])
+                details = (above for above in rows[top:at] if any(above) and not starts_with_hash(above))
+                return at if all(_is_detail(above, row, set_off) for above in details) else top
+        elif not is_text(first):
+            break
+    return top
+
+
+def _is_detail(row: Row, header: Row, set_off: bool) -> bool:
+    if row[0].endswith(":") or (set_off and filled(row) <= 2):
+        return True
+    return filled(row) < filled(header) and (
+        set_off or filled(row) <= 2 or any(row[: extent(row)][1:]) and "" in row[1:]
+    )
+
+
+def _is_header(row: Row, below: list[Row]) -> bool:
+    values = [cell for cell in row if is_value(cell)]
+    if not values:
+        return True
+    if any(holds and is_text(cell) for cell, holds in zip(row, _value_columns(below, len(row)), strict=True)):
+        return True
+    # Years or positions beside a name, as in "country, 2019, 2020".
+    counting = all(cell.isdecimal() and len(cell) <= 4 for cell in values) and all(
+        int(later) == int(earlier) + 1 for earlier, later in pairwise(values)
+    )
+    return counting and 1 < len(values) < extent(row) and (len(values[0]) == 4 or not row[0])
+
+
+def _is_units(row: Row, below: list[Row]) -> bool:
+    holds = _value_columns(below, len(row))
+    units = [cell for cell, has_values in zip(row, holds, strict=True) if has_values and cell]
+    if len(units) != filled(row) or not all(is_text(cell) and _UNIT.fullmatch(cell) for cell in units):
+        return False
+    named = [cell for cell in units if cell not in "-?." and not cell.startswith("#")]
+    return bool(named) and (len(units) > 1 or named[0][0] in "([")
+
+
+def _commented_header(comment: Row, first: Row) -> Row:
+    """The names in a comment just above the numbers, where numpy and gnuplot put them."""
+    if not starts_with_hash(comment):
+        return []
+    names = [comment[0].lstrip("# "), *comment[1:]]
+    if len(names) == len(first) + 1 and not names[0]:
+        names.pop(0)
+    return names if len(names) == len(first) > 1 and not any(name.endswith(":") for name in names) else []
+
+
+def _has_row_names(header: Row, body: list[Row]) -> bool:
+    """R's write.table starts each row with a name, and has no heading for them."""
+    if len(body) < 2 or any(len(row) != len(header) + 1 or not row[-1] for row in body):
+        return False
+    names = [row[0] for row in body]
+    numbered = names == [str(number) for number in range(1, len(body) + 1)]
+    return numbered or (all(map(is_text, names)) and len(set(names)) == len(names))

@@ -1,0 +1,64 @@
+"""The program that `isolation.py` runs. It imports nothing of the project, so as to start quickly."""
+
+import csv
+import datetime
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+def columnar(source: str, target: str) -> None:
+    """Write Parquet, or either layout of Arrow IPC, as a plain Arrow file."""
+    import polars as pl
+
+    with open(source, "rb") as stream:
+        scan = {b"PAR1": pl.scan_parquet, b"ARRO": pl.scan_ipc}.get(stream.read(4))
+    frame = scan(source, glob=False, hive_partitioning=False) if scan else pl.read_ipc_stream(source).lazy()
+    frame.sink_ipc(target, compression="uncompressed")
+
+
+def workbook(source: str, target: str, wanted: str | None = None) -> dict[str, Any]:
+    """Write one sheet as CSV: the one wanted, or else the first visible one that looks like a table."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    with open(source, "rb") as stream:
+        book = CalamineWorkbook.from_filelike(stream)
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in sheets]
+    if wanted is None:
+        visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or names
+        loaded = map(book.get_sheet_by_name, visible)
+        sheet = next((sheet for sheet in loaded if sheet.width > 1 and sheet.height > 1), None)
+        sheet = sheet or book.get_sheet_by_name(visible[0])
+    else:
+        # Sheet names differ in more than letter case, and a name comes before a position.
+        by_key = {str(number): name for number, name in enumerate(names, 1)} | {
+            name.casefold(): name for name in names
+        }
+        if wanted.casefold() not in by_key:
+            return {"sheet": None, "sheets": names}
+        sheet = book.get_sheet_by_name(by_key[wanted.casefold()])
+    with open(target, "w", encoding="utf-8", newline="") as text:
+        rows = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
+        csv.writer(text, lineterminator="\n").writerows(map(_spell, row) for row in rows)
+    return {"sheet": sheet.name, "sheets": names}
+
+
+def _spell(cell: Any) -> str:
+    """A cell as text that reads back as the same value."""
+    if isinstance(cell, float):
+        digits = repr(cell).removesuffix(".0")
+        return digits + "0" if digits[-4:-3] == "." and "e" not in digits else digits  # 1.234 could be 1234.
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, datetime.timedelta):
+        return _spell(cell / datetime.timedelta(days=1))
+    return str(getattr(cell, "value", cell))  # An error cell has its text in `value`.
+
+
+CONVERTERS: dict[str, Callable[..., Any]] = {"columnar": columnar, "workbook": workbook}
+
+if __name__ == "__main__":
+    converter, *arguments = json.load(sys.stdin)
+    json.dump(CONVERTERS[converter](*arguments), sys.stdout)

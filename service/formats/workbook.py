@@ -1,0 +1,26 @@
+"""Spreadsheets. A sheet is turned into CSV, so titles, gaps and totals are handled in one place."""
+
+from service.formats.delimited import read_stream
+from service.formats.dialect import Dialect
+from service.formats.isolation import unpack
+from service.formats.scratch import Scratch
+from service.formats.upload import Upload
+from solver.errors import InvalidRequest, Notice, listing, shorten, suggestion
+from solver.table import Table
+
+
+def read(upload: Upload) -> Table:
+    scratch = Scratch()
+    wanted = [] if upload.sheet is None else [upload.sheet]
+    path, book = unpack(upload, scratch, "workbook", "an Excel workbook (or another zip archive)", *wanted)
+    if book["sheet"] is None:
+        hint = suggestion(wanted[0], book["sheets"], "sheets")
+        raise InvalidRequest(f"The workbook has no sheet {shorten(wanted[0])!r}. {hint}", field="sheet")
+    notices = []
+    if not wanted and (others := [name for name in book["sheets"] if name != book["sheet"]]):
+        detail = (
+            f"Read the sheet {shorten(book['sheet'])!r} and not {listing(others)}. Set 'sheet' to choose."
+        )
+        notices.append(Notice("sheets_skipped", detail))
+    with path.open(encoding="utf-8") as stream:
+        return read_stream(stream, upload, Dialect(","), notices)
