@@ -10,19 +10,23 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
 
 import solver
+from service.describe.routes import router as describe
 from service.fit.routes import router as fit
+from service.minimize.routes import router as minimize
 from service.probes.routes import router as probes
 from service.settings import Settings
 from service.storage.store import Store
+from service.surface.routes import router as surface
 from service.web.access import Access
 from service.web.bodies import BodyBudget
 from service.web.observer import Observer
 from service.web.openapi import document
 from service.web.problems import handle_errors
 from service.web.prometheus import Meters
+from service.web.shortcut import Shortcut
 from service.web.work import Workers
 
-ROUTERS = (fit, probes)
+ROUTERS = (fit, minimize, describe, surface, probes)
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -34,11 +38,13 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         static_url="/static/docs",
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         lifespan=_lifespan,
         middleware=[
             Middleware(Observer, meters, settings.log_requests),
             Middleware(Access, settings),
             Middleware(BodyBudget, settings.max_buffered_bytes),
+            Middleware(Shortcut, ROUTERS),
         ],
     )
     app.state.settings, app.state.meters = settings, meters

@@ -1,4 +1,4 @@
-"""A fit request. Types are checked here; what the values may be, and how they combine, is the solver's to say."""
+"""A fit request. Types are checked here; the solver checks values, and how they combine."""
 
 import dataclasses
 import inspect
@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, create_model
 
 from service.models.names import ModelName
 from service.web.specs import Interval, Rows, Seed, Spec, TableRequest
-from solver.errors import shorten, suggestion
+from solver.errors import InvalidRequest, shorten, suggestion
 from solver.losses import LOSSES
 
 
@@ -106,6 +106,12 @@ class FitRequest(TableRequest):
         if isinstance(self.include, str):
             given["include"] = [self.include]
         return given | {"formula": self.formula}
+
+    def refuse(self, *names: str, because: str) -> None:
+        """For a route that takes a fit request, but on which these fields would have no effect."""
+        for name in names:
+            if getattr(self, name) not in (None, False):
+                raise InvalidRequest(f"{name!r} has no effect here: {because}. Use /v1/fit.", field=name)
 
 
 _MODEL_FIELDS = set(FitRequest.model_fields) - {*TableRequest.model_fields, "predict", "save_as"}

@@ -69,6 +69,9 @@ def _form_fields(parts: dict[str, Part], spec: type[Spec], limits: formats.ReadL
     given = {name: part for name, part in parts.items() if part.filename or part.read()}
     files = {name: given.pop(name) for name in spec.table_fields() & given.keys() if _is_file(given[name])}
     fields = {name: _form_value(part, spec, limits) for name, part in given.items()}
+    if isinstance(fields.get("data"), str):
+        detail = "'data' should be a file. With curl, put @ before its name: -F data=@cars.csv."
+        raise InvalidRequest(detail, field="data")
     if "sheet" in fields and "data" not in files:
         raise _sheet_without_file()
     for name, part in sorted(files.items()):

@@ -17,6 +17,7 @@ from service.web.specs import explain
 from solver.errors import Canceled, InvalidRequest, RegressdError, TooLarge, shorten
 
 PROBLEM_JSON = "application/problem+json"
+EXPECTED_ERRORS = (RegressdError, RequestValidationError, HTTPException, ClientDisconnect, MemoryError)
 
 # Every other code is a request that was understood but cannot be served: 422.
 STATUSES = {
@@ -80,11 +81,11 @@ def problem_reply(scope: Scope, error: RegressdError) -> Response:
 
 
 def handle_errors(app: FastAPI) -> None:
-    for kind in (RegressdError, RequestValidationError, HTTPException, ClientDisconnect, MemoryError):
-        app.add_exception_handler(kind, _answer)
+    for kind in EXPECTED_ERRORS:
+        app.add_exception_handler(kind, answer_error)
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+async def answer_error(request: Request, error: Exception) -> Response:
     reply = problem_reply(request.scope, _translate(request, error))
     if isinstance(error, HTTPException):
         reply.headers.update(error.headers or {})

@@ -1,4 +1,4 @@
-"""Request metrics. Under several workers each writes to PROMETHEUS_MULTIPROC_DIR, and a scrape adds them up."""
+"""Request metrics. Several workers each write to a shared folder, and a scrape adds them up."""
 
 import os
 from functools import cache

@@ -1,0 +1,29 @@
+from fastapi import APIRouter, Request, Response
+
+import solver
+from service.describe.schemas import DescribeRequest, Description
+from service.fit.operations import open_source
+from service.fit.routes import LINE
+from service.web.bodies import read_body
+from service.web.openapi import request_body
+from service.web.replies import JSON, json_reply, negotiate
+from service.web.work import offload
+
+router = APIRouter(tags=["Explore"])
+
+
+@router.post(
+    "/v1/describe",
+    response_model=Description,
+    openapi_extra=request_body(DescribeRequest, {"Two columns": {"data": LINE}}),
+)
+async def describe(request: Request) -> Response:
+    """Summarise each column, how the numeric ones vary together, and which are almost dependent."""
+    negotiate(request, (JSON,))
+    body, store = await read_body(request), request.app.state.store
+
+    def answer() -> Response:
+        spec = body.parse(DescribeRequest)
+        return json_reply(solver.describe(open_source(spec, store), columns=spec.columns, ddof=spec.ddof))
+
+    return await offload(request, answer)

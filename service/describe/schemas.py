@@ -1,0 +1,38 @@
+from typing import Any
+
+from pydantic import Field
+
+from service.fit.results import Notice, Number, Result
+from service.web.specs import TableRequest
+
+
+class DescribeRequest(TableRequest):
+    columns: list[str] | None = Field(None, description="The columns to describe. By default, all.")
+    ddof: int = Field(1, description="Variances divide by the count less this.")
+
+
+class ColumnSummary(Result):
+    name: str
+    type: str
+    count: int | None = None
+    missing: int | None = None
+    mean: Number = None
+    std: Number = None
+    min: Number = None
+    q25: Number = None
+    median: Number = None
+    q75: Number = None
+    max: Number = None
+
+
+class ColumnMatrix(Result):
+    columns: list[str]
+    values: list[list[Number]]
+
+
+class Description(Result):
+    columns: list[ColumnSummary]
+    covariance: ColumnMatrix
+    correlation: ColumnMatrix
+    near_dependent: list[dict[str, Any]]
+    warnings: list[Notice] = []

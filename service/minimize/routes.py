@@ -1,0 +1,34 @@
+from fastapi import APIRouter, Request, Response
+
+import solver
+from service.minimize.schemas import MinimizeRequest, Minimum
+from service.web.bodies import read_body
+from service.web.openapi import also, request_body
+from service.web.replies import JSON, json_reply, negotiate
+from service.web.work import offload
+
+router = APIRouter(tags=["Fit"])
+
+_PICTURES = ("image/png", "image/svg+xml")
+_EXAMPLES = {
+    "Rosenbrock's valley": {"expression": "(1 - x)^2 + 100*(y - x^2)^2"},
+    "Within bounds": {"expression": "x*sin(x)", "bounds": {"x": [0, 10]}},
+}
+
+
+@router.post(
+    "/v1/minimize",
+    response_model=Minimum,
+    responses=also(*_PICTURES),
+    openapi_extra=request_body(MinimizeRequest, _EXAMPLES),
+)
+async def minimize(request: Request) -> Response:
+    """Find where an expression is least. In one or two variables, `Accept` may ask for a picture."""
+    media_type = negotiate(request, (JSON, *_PICTURES))
+    body = await read_body(request)
+
+    def answer() -> Response:
+        spec = body.parse(MinimizeRequest)
+        return json_reply(solver.minimize(**spec.model_dump(exclude_none=True)).to_dict())
+
+    return await offload(request, answer)

@@ -1,0 +1,20 @@
+from pydantic import Field
+
+from service.fit.results import Notice, Result, SolverReport
+from service.web.specs import Interval, Seed, Spec
+
+
+class MinimizeRequest(Spec):
+    expression: str = Field(description="Arithmetic, in which every free name is a variable.")
+    start: dict[str, float] | None = Field(None, description="Starting values, by name.")
+    bounds: dict[str, Interval] | None = Field(
+        None, description="`[low, high]` by name, with null for an open end."
+    )
+    seed: Seed = 0
+
+
+class Minimum(Result):
+    argmin: dict[str, float]
+    minimum: float
+    solver: SolverReport
+    warnings: list[Notice] = []

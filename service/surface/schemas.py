@@ -1,0 +1,16 @@
+from pydantic import Field
+
+from service.fit.results import Notice, Number, Result
+from service.fit.schemas import FitRequest
+
+
+class SurfaceRequest(FitRequest):
+    vary: dict[str, list[float] | None] = Field(
+        description="One or two terms, each with its values, or null for a range around the optimum."
+    )
+
+
+class Surface(Result):
+    axes: dict[str, list[float]]
+    cost: list[Number] | list[list[Number]] = Field(description="The first term is on the outer list.")
+    warnings: list[Notice] = []
