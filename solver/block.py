@@ -83,7 +83,10 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
         return None if arrays[0] is None else np.concatenate([array.T for array in arrays], axis=-1).T
 
     x = np.concatenate([block.x.T for block in blocks], axis=1).T
-    y, index = np.concatenate([block.y for block in blocks]), np.concatenate([block.index for block in blocks])
+    y, index = (
+        np.concatenate([block.y for block in blocks]),
+        np.concatenate([block.index for block in blocks]),
+    )
     columns = {name: join_columns([block.columns[name] for block in blocks]) for name in blocks[0].columns}
     return Block(x, y, index, joined("w"), joined("offset"), columns, joined("x_low"))
 
@@ -98,5 +101,7 @@ def join_columns(parts: Sequence[Column]) -> Column:
         id(levels): np.array([*(codes.setdefault(level, len(codes)) for level in levels), -1], np.int32)
         for levels in {id(part.levels): part.levels for part in parts}.values()
     }
-    values = [recodings[id(part.levels)][part.values] if part.kind == "text" else part.values for part in parts]
+    values = [
+        recodings[id(part.levels)][part.values] if part.kind == "text" else part.values for part in parts
+    ]
     return Column(first.kind, np.concatenate(values), list(codes))

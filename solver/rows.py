@@ -28,6 +28,11 @@ def block_height(width: int) -> int:
     return min(max(CACHED_NUMBERS // max(width, 1), 1_000), 16_000)
 
 
+def is_small(n_rows: int, width: int) -> bool:
+    """Whether double-double arithmetic costs too little to be worth avoiding."""
+    return n_rows * width <= CACHED_NUMBERS
+
+
 def add(first: Any, second: Any) -> Any:
     """Sum results: arrays, numbers, lists or anything else with `+`, and tuples of them item by item."""
     return tuple(map(add, first, second)) if type(first) is tuple else first + second
@@ -117,9 +122,14 @@ class Rows:
 
         `function` may be sent to other machines, so it must not refer to these rows or their source.
         """
-        return self._run(function, combine, reuse=True)
+        return self._present(self._run(function, combine, reuse=True))
 
-    def _run(self, function: Callable[[Block], T], combine: Callable[[T, T], T], reuse: bool) -> T:
+    def _present(self, result: T | None) -> T:
+        if result is None:
+            raise no_rows(self.census.gaps)
+        return result
+
+    def _run(self, function: Callable[[Block], T], combine: Callable[[T, T], T], reuse: bool) -> T | None:
         walk = _Pass(function, combine, self.steps)
         if self.held is not None and len(self.held) == 1:
             result, self._census = walk.over(self.held)
@@ -130,19 +140,20 @@ class Rows:
             options = {"open_reader": self.open_reader, "width": self.width, "exact": self.with_low_parts}
             visit: Any = functools.partial(walk.over_partition, reuse=reuse, **options)  # type: ignore[arg-type]
             result, self._census = walk.merge(self.source.map(visit, self.names))
-        if result is None:
-            raise no_rows(self._census.gaps)
         return result
 
     def collect(self, function: Callable[[Block], T]) -> list[T]:
-        """`function` of every block, in order."""
-        return self.reduce(lambda block: [function(block)])
+        """`function` of every block, in order. Unlike `reduce`, it allows there to be no rows."""
+        return self._run(lambda block: [function(block)], add, reuse=True) or []
+
+    def _blocks(self) -> list[Block]:
+        return self._present(self._run(lambda block: [block], add, reuse=False))
 
     @property
     def census(self) -> Census:
         """Free after any pass."""
         if self._census is None:
-            self.reduce(len)
+            self.collect(len)
         assert self._census is not None
         return self._census
 
@@ -199,18 +210,21 @@ class Rows:
         fits = 8 * self.most_rows * (self.width + 4) <= current_run().limits.max_memory_bytes / 4
         if (self.held is not None and not self.steps) or not (self.is_local and fits):
             return self
-        blocks = self._run(lambda block: [block], add, reuse=False)
-        rows = replace(self, held=blocks, steps=(), source=None if self.steps else self.source)
+        rows = replace(self, held=self._blocks(), steps=(), source=None if self.steps else self.source)
         rows._census = self._census
         return rows
 
     def whole(self, purpose: str = "this method, which holds all rows at once") -> Block:
         """Every row in one block, or a refusal that names the `purpose` if memory does not allow it."""
         require_memory(2 * self.most_rows * (self.width + 4), purpose)
-        return join_blocks(self._run(lambda block: [block], add, reuse=False))
+        return join_blocks(self._blocks())
 
 
 def no_rows(gaps: Iterable[str] = ()) -> TooFewRows:
     names = sorted(gaps)
-    cause = f"every row misses a value in {listing(names)}" if names else "the table has none, or none of any weight"
+    cause = (
+        f"every row misses a value in {listing(names)}"
+        if names
+        else "the table has none, or none of any weight"
+    )
     return TooFewRows(f"There are no rows to work with: {cause}.", field="data")

@@ -144,6 +144,10 @@ class Table(Source):
         except NotANumber:
             return self.text(name)
 
+    def forget(self) -> None:
+        """Let go of the columns read so far."""
+        self._columns, self._texts = {}, {}
+
     def take(self, rows: Indices) -> "Table":
         return Table(
             self.names,

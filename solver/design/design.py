@@ -3,15 +3,15 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from solver.arrays import Vector
 from solver.design.bases import BASES
-from solver.design.factors import Category, Expansion, Factor, MatrixColumns, Numeric, width_of
+from solver.design.factors import Category, Expansion, Factor, MatrixColumns, Numeric
+from solver.design.layout import Layout
 from solver.design.outline import LEARNED_SCALINGS, Outline
 from solver.design.sample import Sample
 from solver.design.terms import Term
@@ -23,8 +23,6 @@ from solver.table import Kind, Label, spell
 
 INTERCEPT = "(Intercept)"
 
-# How a column is read: as its kind, or as "label" when a category is made of whatever it holds.
-Reading: TypeAlias = Kind | Literal["label"]
 # Given a key, the expression that it is about, and how to learn it from that expression's values.
 Teacher: TypeAlias = Callable[[str, Node, Callable[[Sample], Any]], Any]
 
@@ -34,7 +32,7 @@ class Design:
     """`kinds`, `widths` (of matrix columns), `learned` and `shift` are plain data; the rest follows from them.
 
     `shift` is taken off each column so that an offset, such as a timestamp's, costs no digits.
-    `classes` is set where the response is two labels; the second one counts as 1.
+    `classes` is set where the response is two labels, and `positive` is then the one that counts as 1.
     """
 
     outline: Outline
@@ -43,21 +41,16 @@ class Design:
     learned: Mapping[str, Any]
     response: Node
     classes: Category | None
-    terms: Sequence[tuple[Factor, ...]]
+    layout: Layout
     offset: Node | None
     curve: Node | None
     names: Sequence[str]
-    shift: Vector = field(default_factory=lambda: np.zeros(0))
+    shift: Vector
+    positive: int = 1
 
     @property
     def intercept(self) -> bool:
         return self.outline.intercept
-
-    @cached_property
-    def places(self) -> list[int]:
-        """The first column of each term, and then the design's width."""
-        widths = (math.prod(map(width_of, term)) for term in self.terms)
-        return list(itertools.accumulate(widths, initial=int(self.intercept)))
 
     @property
     def inputs(self) -> dict[str, Kind]:
@@ -66,10 +59,10 @@ class Design:
 
     def columns_of(self, name: str) -> list[int]:
         """The columns that a coefficient's name, or a whole term as written, stands for."""
-        wanted = _squeezed(name)
+        wanted, places = _squeezed(name), self.layout.places
         exact = [j for j, other in enumerate(self.names) if other == name]
         alike = exact or [j for j, other in enumerate(self.names) if _squeezed(other) == wanted]
-        for term, start, stop in zip(self.outline.terms, self.places, self.places[1:], strict=False):
+        for term, start, stop in zip(self.outline.terms, places, places[1:], strict=False):
             if not alike and _squeezed(":".join(map(str, term))) == wanted:
                 alike = list(range(start, stop))
         return alike
@@ -93,13 +86,15 @@ def build_design(
     response = classes.node if classes else builder.arithmetic(outline.response)
     factors = {node: builder.factor(node) for node in dict.fromkeys(itertools.chain(*outline.terms))}
     terms = _code_categories(outline, factors)
-    width = outline.intercept + sum(math.prod(map(width_of, term)) for term in terms)
+    layout = Layout(terms, outline.intercept)
+    width = layout.places[-1]
     require_within("max_terms", width, "The number of terms after expansion")
     names = [INTERCEPT] * outline.intercept + [name for term in terms for name in _names(term)]
     offset = builder.arithmetic(outline.offset) if outline.offset else None
     curve = builder.arithmetic(outline.curve) if outline.curve else None
-    learned, shift = builder.learned, np.zeros(width)
-    return Design(outline, kinds, widths, learned, response, classes, terms, offset, curve, names, shift)
+    code = int(not (classes and positive is not None and _same_label(positive, classes.levels[0])))
+    parts = (response, classes, layout, offset, curve, names)
+    return Design(outline, kinds, widths, builder.learned, *parts, np.zeros(width), code)
 
 
 def _names(term: tuple[Factor, ...]) -> list[str]:
@@ -146,7 +141,11 @@ class _Builder:
         if isinstance(node, Name) and node.index is None and node.label is None:
             if self.kinds[node.name] == "matrix":
                 return MatrixColumns(node.name, self.widths[node.name])
-            return self.category(node.name, node) if self.kinds[node.name] == "text" else Numeric(node.name, node)
+            return (
+                self.category(node.name, node)
+                if self.kinds[node.name] == "text"
+                else Numeric(node.name, node)
+            )
         if isinstance(node, Call) and node.function == "C":
             return self.category(str(node), node.arguments[0])
         if isinstance(node, Call) and node.function in BASES:
@@ -207,12 +206,16 @@ class _Builder:
             return node
         (x,) = node.arguments
         if not names_in(x) or any(name not in self.kinds for name in names_in(x)):
-            raise FormulaSyntax(f"{node.function} applies to columns, not to {shorten(str(x))}.", field="formula")
+            raise FormulaSyntax(
+                f"{node.function} applies to columns, not to {shorten(str(x))}.", field="formula"
+            )
         mean = float(self.learn(f"mean of {x}", x, Sample.mean))
         centred = Call("-", (x, Number(mean)))
         if node.function == "center":
             return centred
-        return Call("/", (centred, Number(float(self.learn(f"deviation of {x}", x, lambda s: s.deviation(mean))))))
+        return Call(
+            "/", (centred, Number(float(self.learn(f"deviation of {x}", x, lambda s: s.deviation(mean)))))
+        )
 
 
 def check_use(name: Name, kind: Kind, width: int, within: Node, field: str = "formula") -> None:
@@ -221,7 +224,7 @@ def check_use(name: Name, kind: Kind, width: int, within: Node, field: str = "fo
         use = "is needed as a number" if within == name else f"{shorten(str(within))} needs numbers"
         raise NotANumber(
             f"Column {shorten(name.name)!r} holds text, but {use}. Text serves as a category, in a comparison "
-            f'such as {Name(name.name, label="label")}, or as the response of the logistic loss.',
+            f"such as {Name(name.name, label='label')}, or as the response of the logistic loss.",
             column=name.name,
             field=field,
         )
@@ -232,10 +235,6 @@ def check_use(name: Name, kind: Kind, width: int, within: Node, field: str = "fo
 
 def _same_label(first: Label, second: Label) -> bool:
     return first == second or spell(first) == spell(second)
-
-
-def positive_code(classes: Category, positive: Label | None) -> int:
-    return int(positive is None or not _same_label(positive, classes.levels[0]))
 
 
 def _no_value(name: Name) -> float:

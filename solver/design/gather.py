@@ -4,7 +4,7 @@ A Python loop over columns would hold the GIL for longer than the arithmetic on 
 numba compiles a list of arrays anew in each process. So the kernel takes the columns' addresses.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numba
@@ -36,7 +36,11 @@ def _copy(plan: Indices, start: int, shift: Vector, out: Matrix) -> Mask:
         for k in range(len(plan)):
             address, stride, place = plan[k, 0], plan[k, 1], plan[k, 2]
             if stride != 8:
-                values, target, amount = _pointer_at(address + (start + first) * stride), out[place, first:], shift[place]
+                values, target, amount = (
+                    _pointer_at(address + (start + first) * stride),
+                    out[place, first:],
+                    shift[place],
+                )
                 for i in range(min(TILE, height - first)):
                     target[i] = values[i * (stride // 8)] - amount
     for k in range(len(plan)):
@@ -55,14 +59,18 @@ def _copy(plan: Indices, start: int, shift: Vector, out: Matrix) -> Mask:
 class Gather:
     """`arrays` are vectors or matrices of `n_rows` rows, and `places` the first design column of each."""
 
-    def __init__(self, arrays: Sequence[Matrix], places: Sequence[int], n_rows: int) -> None:
-        self._arrays = [array if array.flags.aligned else array.copy() for array in arrays]  # Keeps them alive.
+    def __init__(self, arrays: Sequence[Matrix], places: Iterable[int], n_rows: int) -> None:
+        self._arrays = [
+            array if array.flags.aligned else array.copy() for array in arrays
+        ]  # Keeps them alive.
         self._n_rows = n_rows
         self.owners: list[int] = []
         plan: list[tuple[int, int, int]] = []
         for owner, (array, place) in enumerate(zip(self._arrays, places, strict=True)):
             if array.dtype != np.float64 or len(array) != n_rows:
-                raise TypeError(f"A column must hold {n_rows} float64 values, not {len(array)} of {array.dtype}.")
+                raise TypeError(
+                    f"A column must hold {n_rows} float64 values, not {len(array)} of {array.dtype}."
+                )
             address, strides = array.ctypes.data, array.strides
             for k in range(array.shape[1] if array.ndim == 2 else 1):
                 plan.append((address + k * strides[-1], strides[0], place + k))

@@ -28,6 +28,7 @@ class Outline:
     formula: str
     parameters: tuple[str, ...]
     columns: tuple[str, ...]
+    reserved: tuple[str, ...]
     response: Node
     terms: tuple[Term, ...] = ()
     intercept: bool = False
@@ -46,6 +47,10 @@ class Outline:
     @functools.cached_property
     def used(self) -> list[str]:
         return list(dict.fromkeys(names_in(self.response) + self.inputs))
+
+    @functools.cached_property
+    def outside_terms(self) -> frozenset[str]:
+        return frozenset(name for node in (self.response, self.offset) if node for name in names_in(node))
 
     @functools.cached_property
     def labels(self) -> frozenset[str]:
@@ -68,7 +73,11 @@ def outline_of(
 
 @functools.lru_cache(maxsize=64)
 def _outline(
-    formula: str, columns: tuple[str, ...], reserved: tuple[str, ...], parameters: tuple[str, ...], _limits: Limits
+    formula: str,
+    columns: tuple[str, ...],
+    reserved: tuple[str, ...],
+    parameters: tuple[str, ...],
+    _limits: Limits,
 ) -> Outline:
     parsed, resolver = parse_formula(formula), _Resolver(columns, parameters)
     response = rewrite(parsed.response, resolver)
@@ -79,7 +88,7 @@ def _outline(
         curve = rewrite(require_shallow(parsed.right), resolver)
         _check_parameters(curve, parameters, columns)
         check_functions(curve, "formula", LEARNED_SCALINGS)
-        return Outline(formula, parameters, tuple(resolver.seen), response, curve=curve)
+        return Outline(formula, parameters, tuple(resolver.seen), (), response, curve=curve)
 
     signed = [(sign, rewrite(node, resolver)) for sign, node in summands(parsed.right)]
     rest: list[str] = []
@@ -93,12 +102,15 @@ def _outline(
     if (response,) in found.terms.values():
         raise FormulaSyntax(f"{shorten(str(response))} stands on both sides of the formula.", field="formula")
     if not found.terms and not found.intercept:
-        raise FormulaSyntax("The formula has no terms and no intercept, so there is nothing to fit.", field="formula")
+        raise FormulaSyntax(
+            "The formula has no terms and no intercept, so there is nothing to fit.", field="formula"
+        )
     offset = functools.reduce(lambda a, b: Call("+", (a, b)), found.offsets) if found.offsets else None
+    offset = offset and require_shallow(offset)
     known = {*resolver.seen, *rest}
     mentioned = tuple(name for name in columns if name in known)
     terms = tuple(found.terms.values())
-    return Outline(formula, (), mentioned, response, terms, found.intercept, offset and require_shallow(offset))
+    return Outline(formula, (), mentioned, reserved, response, terms, found.intercept, offset)
 
 
 class _Resolver:
@@ -128,9 +140,13 @@ class _Resolver:
 def _check_parameters(curve: Node, parameters: Sequence[str], columns: Sequence[str]) -> None:
     for name in parameters:
         if name in columns:
-            raise InvalidRequest(f"{name!r} is both a parameter and a column. Rename one.", field="parameters")
+            raise InvalidRequest(
+                f"{name!r} is both a parameter and a column. Rename one.", field="parameters"
+            )
         if name not in names_in(curve):
-            raise InvalidRequest(f"The parameter {shorten(name)!r} is not in the formula.", field="parameters")
+            raise InvalidRequest(
+                f"The parameter {shorten(name)!r} is not in the formula.", field="parameters"
+            )
     for part in walk(curve):
         if isinstance(part, Name) and part.name in parameters and part != Name(part.name):
             raise FormulaSyntax(f"A parameter is one number, so {part} has no meaning.", field="formula")

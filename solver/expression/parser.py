@@ -115,7 +115,9 @@ def _explain(text: str, start: str, error: UnexpectedInput) -> FormulaSyntax:
         advice = "Put backticks around a name with spaces or signs in it, as in `Median Income`."
     found = "it ends too early" if ended else f"{shorten(rest, 20)!r} was not expected"
     where = f" after {text[max(0, at - 30) : at]!r}" if at else ""
-    return FormulaSyntax(f"Cannot read the {start} at position {at + 1}{where}: {found}. {advice}", position=at + 1)
+    return FormulaSyntax(
+        f"Cannot read the {start} at position {at + 1}{where}: {found}. {advice}", position=at + 1
+    )
 
 
 @lru_cache(maxsize=128)

@@ -1,0 +1,14 @@
+"""python -m benchmarks [MODULE ...] runs the named benchmarks, or all of them."""
+
+import importlib
+import sys
+
+from benchmarks.harness import HEADER
+
+MODULES = ["least_squares"]
+
+if __name__ == "__main__":
+    names, sys.argv[1:] = sys.argv[1:] or MODULES, []
+    print(HEADER)
+    for name in names:
+        importlib.import_module(f"benchmarks.{name}").main()

@@ -1,0 +1,73 @@
+"""Where each term's columns lie in the design, and how they are computed."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from solver.arrays import Indices, Matrix, Vector
+from solver.design.factors import Category, Factor, MatrixColumns, Numeric, Values, has_exact_powers, width_of
+from solver.expression.nodes import Name, names_in
+
+
+class Layout:
+    """`places` holds the first column of each term, and then the design's width.
+
+    A term is `plain` if it is a column of the table as it stands, and `derived` otherwise.
+    """
+
+    def __init__(self, terms: Sequence[tuple[Factor, ...]], intercept: bool) -> None:
+        widths = (math.prod(map(width_of, term)) for term in terms)
+        self.places = list(itertools.accumulate(widths, initial=int(intercept)))
+        self.plain: dict[str, int] = {}
+        self.derived: list[tuple[tuple[Factor, ...], slice]] = []
+        self.derived_from: dict[str, None] = {}
+        self.exact_columns = np.zeros(self.places[-1], bool)
+        for term, start, stop in zip(terms, self.places, self.places[1:], strict=False):
+            if len(term) == 1 and (name := _plain_name(term[0])) is not None:
+                self.plain[name] = start
+                continue
+            self.derived.append((term, slice(start, stop)))
+            self.derived_from |= dict.fromkeys(name for factor in term for name in _columns_of(factor))
+            self.exact_columns[start:stop] = len(term) == 1 and has_exact_powers(term[0])
+
+
+def _plain_name(factor: Factor) -> str | None:
+    if isinstance(factor, MatrixColumns):
+        return factor.name
+    is_column = isinstance(factor, Numeric) and factor.node == Name(factor.text)
+    return factor.text if is_column and isinstance(factor, Numeric) else None
+
+
+def _columns_of(factor: Factor) -> list[str]:
+    return [factor.name] if isinstance(factor, MatrixColumns) else names_in(factor.node)
+
+
+def fill_term(
+    term: Sequence[Factor], values: Values, codes: Callable[[Category], Indices], out: Matrix
+) -> None:
+    """Write a term's columns as the rows of `out`. The first factor varies fastest."""
+    products: list[tuple[int, Vector | None]] = [(0, None)]
+    cell: Indices | None = None
+    stride = 1
+    for factor in term:
+        if isinstance(factor, Category):
+            level = codes(factor) - factor.skipped
+            step = np.where(level < 0, -len(out), stride * level)  # Keeps the whole sum negative.
+            cell = step if cell is None else cell + step
+        else:
+            products = [
+                (place + stride * k, column if product is None else product * column)
+                for k, column in enumerate(factor.columns(values))
+                for place, product in products
+            ]
+        stride *= width_of(factor)
+    if cell is None:
+        for place, product in products:
+            out[place] = product
+        return
+    out[:] = 0.0
+    rows = np.flatnonzero(cell >= 0)
+    for place, product in products:
+        out[place + cell[rows], rows] = 1.0 if product is None else product[rows]

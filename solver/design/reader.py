@@ -1,0 +1,238 @@
+"""Builds blocks from one table: evaluates the terms, and leaves out or refuses the rows that cannot serve."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from solver.arrays import Indices, Mask, Matrix, Vector
+from solver.block import Block, numbers_of
+from solver.design.design import Design
+from solver.design.factors import UNKNOWN, Category, exact_powers
+from solver.design.gather import Gather
+from solver.design.layout import fill_term
+from solver.double_double import shift_columns
+from solver.errors import (
+    InvalidRequest,
+    MissingValues,
+    NotANumber,
+    NotFinite,
+    RegressdError,
+    UnknownLevel,
+    shorten,
+    suggestion,
+)
+from solver.expression.evaluate import evaluate
+from solver.expression.nodes import Name, Node, names_in
+from solver.table import Column, Kind, Table, spell
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What to take from a table besides the terms.
+
+    `carried` columns go into `Block.columns`; those mapped to True are read as labels. Rows with missing
+    values are dropped or an error, as `missing` says. `lenient` also drops those that would be errors.
+    """
+
+    response: bool = True
+    weights: str | None = None
+    mean_weight: float = 1.0
+    carried: Mapping[str, bool] = field(default_factory=dict)
+    missing: Literal["drop", "error"] = "drop"
+    lenient: bool = False
+
+
+def read_column(table: Table, name: str, kind: Kind, width: int = 0) -> Column:
+    """A column as the design knows it, which a table of new rows may have typed differently."""
+    column = table.text(name) if kind == "text" else table.column(name)
+    if kind != "text" and column.kind == "text" and table.n_rows:
+        row = int(np.argmax(~column.missing()))
+        raise NotANumber(
+            f"Column {shorten(name)!r} must hold numbers, but row {table.first_row + row + 1} holds "
+            f"{shorten(str(column.label(column.values[row])))!r}.",
+            column=name,
+        )
+    if (found := column.values.shape[1] if column.kind == "matrix" else 0) != width and table.n_rows:
+        wanted, given = (f"a list of {count}" if count else "one value" for count in (width, found))
+        raise InvalidRequest(
+            f"Column {shorten(name)!r} must hold {wanted} in each row, not {given}.", column=name
+        )
+    return column
+
+
+class BlockReader:
+    def __init__(self, design: Design, reading: Reading, table: Table) -> None:
+        self.design, self.reading, self.first_row = design, reading, table.first_row
+        outline, layout = design.outline, design.layout
+        self.columns = {
+            name: read_column(table, name, design.kinds[name], design.widths.get(name, 0))
+            for name in (outline.used if reading.response else outline.inputs)
+        }
+        self.carried = {name: self.columns[name] for name in outline.inputs} if design.curve else {}
+        for name, as_labels in reading.carried.items():
+            self.carried.setdefault(name, table.labels(name) if as_labels else table.column(name))
+        self.weights = None if reading.weights is None else table.column(reading.weights)
+        self.plain = list(layout.plain)
+        self.gather = Gather(
+            [self.columns[name].values for name in self.plain], layout.plain.values(), table.n_rows
+        )
+        # Copying a plain column shows whether it has gaps. An expression can hide them, so its inputs are searched.
+        self.searched = self.carried | {
+            name: column
+            for name, column in self.columns.items()
+            if name not in layout.plain or name in layout.derived_from or name in outline.outside_terms
+        }
+        if reading.weights is not None and self.weights is not None:
+            self.searched[reading.weights] = self.weights
+        self._recoded: dict[int, Indices] = {}
+
+    def read(self, start: int, stop: int, scratch: Vector | None, exact: bool) -> Block:
+        width, height = len(self.design.shift), stop - start
+        x = (np.empty(width * height) if scratch is None else scratch[: width * height]).reshape(
+            width, height
+        )
+        with np.errstate(all="ignore"):
+            return _Builder(self, slice(start, stop)).build(x, np.zeros_like(x) if exact else None)
+
+    def codes(self, category: Category, values: Column) -> Indices:
+        if values.kind != "text":
+            return category.codes(values)
+        # Matching a text column's levels once serves every block.
+        if id(category) not in self._recoded:
+            every_level = np.append(np.arange(len(values.levels)), -1)
+            self._recoded[id(category)] = category.codes(Column("text", every_level, values.levels))
+        return self._recoded[id(category)][values.values]
+
+
+class _Builder:
+    """One block in the making. `dropped` marks the rows that will be left out of it."""
+
+    def __init__(self, reader: BlockReader, rows: slice) -> None:
+        self.reader, self.design, self.rows = reader, reader.design, rows
+        self.index = np.arange(reader.first_row + rows.start, reader.first_row + rows.stop)
+        self.dropped: Mask | None = None
+        self.gaps: set[str] = set()
+
+    def build(self, x: Matrix, low: Matrix | None) -> Block:
+        reader, design, reading = self.reader, self.design, self.reader.reading
+        shift = design.shift if low is None else np.zeros(len(x))
+        weights = None
+        if reader.weights is not None:
+            weights = reader.weights.values[self.rows] / reading.mean_weight
+            self.drop(weights == 0)
+        irregular = [reader.plain[k] for k in sorted(reader.gather.copy(self.rows.start, shift, x))]
+        for name, column in (reader.searched | {name: reader.columns[name] for name in irregular}).items():
+            self.drop_missing(name, column)
+        for name in irregular:
+            place = design.layout.plain[name]
+            self.require_finite(x[place : place + max(1, design.widths.get(name, 1))], place, [name])
+        x[: design.intercept] = 1.0
+        self.fill_derived(x, low, shift)
+        if low is not None:
+            shift_columns(x, low, design.shift)
+        y = self.response() if reading.response else np.zeros(len(self.index))
+        offset = None if design.offset is None else self.finite_values(design.offset, design.outline.offset)
+        carried = {name: column.take(self.rows) for name, column in reader.carried.items()}
+        block = Block(
+            x.T, y, self.index, weights, offset, carried, None if low is None else low.T, frozenset(self.gaps)
+        )
+        return block if self.dropped is None else block.take(~self.dropped)
+
+    def fill_derived(self, x: Matrix, low: Matrix | None, shift: Vector) -> None:
+        layout = self.design.layout
+        for term, span in layout.derived:
+            rounded_off = None
+            if layout.exact_columns[span.start]:
+                x[span], rounded_off = exact_powers(term[0], self.value_of)
+            else:
+                fill_term(term, self.value_of, self.codes, x[span])
+            if not all(isinstance(factor, Category) for factor in term):
+                self.require_finite(x[span], span.start, list(layout.derived_from))
+            if shift[span].any():
+                x[span] -= shift[span, None]
+            if rounded_off is not None:
+                (x if low is None else low)[span] += rounded_off
+
+    def value_of(self, name: Name) -> Vector:
+        return numbers_of(self.reader.columns[name.name].take(self.rows), name)
+
+    def response(self) -> Vector:
+        design = self.design
+        if design.classes is not None:
+            return np.asarray(self.codes(design.classes) == design.positive, dtype=float)
+        return self.finite_values(design.response, design.outline.response)
+
+    def finite_values(self, node: Node, written: Node | None) -> Vector:
+        values = np.asarray(evaluate(node, self.value_of))
+        values = np.ascontiguousarray(values if values.ndim else np.full(len(self.index), values))
+        if not math.isfinite(values.sum()) and (row := self.first_kept(~np.isfinite(values))) is not None:
+            self.refuse(~np.isfinite(values), self.not_finite(str(written), values[row], row, names_in(node)))
+        return values
+
+    def codes(self, category: Category) -> Indices:
+        node = category.node
+        if isinstance(node, Name) and node == Name(node.name):
+            values = self.reader.columns[node.name].take(self.rows)
+        else:
+            values = Column("number", self.finite_values(node, node))
+        codes = self.reader.codes(category, values)
+        if (row := self.first_kept(codes == UNKNOWN)) is not None:
+            level = spell(values.label(values.values[row]))
+            hint = suggestion(level, map(spell, category.levels), "levels it saw")
+            detail = f"Row {self.index[row] + 1} has {shorten(level)!r} for {category.text}, which the fit never saw."
+            self.refuse(codes == UNKNOWN, UnknownLevel(f"{detail} {hint}", row=int(self.index[row]) + 1))
+        return codes
+
+    def require_finite(self, columns: Matrix, place: int, inputs: list[str]) -> None:
+        if math.isfinite(columns.sum()):
+            return
+        faulty = np.asarray(~np.isfinite(columns).all(axis=0))
+        if (row := self.first_kept(faulty)) is not None:
+            k = int(np.argmin(np.isfinite(columns[:, row])))
+            term = self.design.names[place + k]
+            self.refuse(faulty, self.not_finite(term, columns[k, row], row, [n for n in inputs if n in term]))
+
+    def not_finite(self, text: str, value: float, row: int, inputs: list[str]) -> NotFinite:
+        cells = {name: self.reader.columns[name].take(self.rows) for name in inputs[:3] if name != text}
+        causes = [
+            f"{name} = {cell.label(cell.values[row])}"
+            for name, cell in cells.items()
+            if cell.kind != "matrix"
+        ]
+        return NotFinite(
+            f"{shorten(text)} is {'undefined' if math.isnan(value) else 'infinite'} in row {self.index[row] + 1}"
+            + (f", where {shorten(' and '.join(causes), 200)}" if causes else "")
+            + ". Correct or remove that row, or change the term.",
+            row=int(self.index[row]) + 1,
+            field="formula",
+        )
+
+    def drop_missing(self, name: str, column: Column) -> None:
+        missing = column.take(self.rows).missing()
+        if self.reader.reading.missing == "error" and (row := self.first_kept(missing)) is not None:
+            raise MissingValues(
+                f"Column {shorten(name)!r} has no value in row {self.index[row] + 1}. "
+                'Fill it in, or set missing to "drop" to leave such rows out.',
+                column=name,
+                row=int(self.index[row]) + 1,
+                field="missing",
+            )
+        if self.drop(missing):
+            self.gaps.add(name)
+
+    def refuse(self, rows: Mask, error: RegressdError) -> None:
+        if not self.reader.reading.lenient:
+            raise error
+        self.drop(rows)
+
+    def drop(self, rows: Mask) -> bool:
+        if found := bool(np.count_nonzero(rows)):
+            self.dropped = rows if self.dropped is None else self.dropped | rows
+        return found
+
+    def first_kept(self, rows: Mask) -> int | None:
+        kept = rows if self.dropped is None else rows & ~self.dropped
+        return int(np.argmax(kept)) if kept.any() else None

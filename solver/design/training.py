@@ -1,0 +1,243 @@
+"""Learns a design from the training rows, and presents any source as `Rows` under a design."""
+
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from solver.arrays import Indices, Mask, Matrix, Vector
+from solver.block import Block, numbers_of
+from solver.compiled import kernel
+from solver.design.design import Design, build_design
+from solver.design.outline import Outline
+from solver.design.reader import BlockReader, Reading
+from solver.design.sample import Sample
+from solver.double_double import shift_columns
+from solver.errors import InvalidRequest, NotANumber, NotFinite, listing, shorten
+from solver.expression.evaluate import evaluate
+from solver.expression.nodes import Name, Node
+from solver.rows import Rows, block_height, is_small, no_rows
+from solver.run import require_memory
+from solver.table import Column, Kind, Label, Source, Table
+from solver.threads import map_in_threads
+
+# Beyond these, squares and their sums leave the range of a double.
+SMALLEST, LARGEST = 1e-140, 1e140
+SAMPLED_ROWS = 1_000
+
+_usable_rows: weakref.WeakKeyDictionary[Table, tuple[Any, Mask]] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class _Completeness:
+    """Finds the rows that will be fitted, so that nothing is learned from any other."""
+
+    as_labels: tuple[tuple[str, bool], ...]
+    weights: str | None
+
+    def usable(self, table: Table) -> Mask:
+        owner, mask = _usable_rows.get(table, (None, np.zeros(0, bool)))
+        if owner != self:
+            columns = [
+                table.labels(name) if labels else table.column(name) for name, labels in self.as_labels
+            ]
+            mask = np.ones(table.n_rows, bool) if self.weights is None else _weights(table, self.weights) > 0
+            for missing in (
+                map_in_threads(Column.missing, columns)
+                if table.n_rows > 1e5
+                else map(Column.missing, columns)
+            ):
+                mask &= ~missing
+            _usable_rows[table] = self, mask
+        return mask
+
+    def values(self, node: Node, table: Table) -> Column:
+        usable = self.usable(table)
+        if isinstance(node, Name) and node == Name(node.name):
+            column = table.labels(node.name)
+        else:
+            column = Column("number", evaluate(node, lambda name: numbers_of(table.labels(name.name), name)))
+        if column.kind != "text" and (faulty := usable & ~np.isfinite(column.values)).any():
+            row = table.first_row + int(np.argmax(faulty)) + 1
+            detail = f"{shorten(str(node))} is not finite in row {row}. Correct or remove that row, or change the term."
+            raise NotFinite(detail, row=row, field="formula")
+        return column if usable.all() else column.take(usable)
+
+
+def _weights(table: Table, name: str) -> Vector:
+    column = table.column(name)
+    if column.kind in ("text", "matrix"):
+        raise NotANumber(f"The weights {shorten(name)!r} must be one number in each row.", field="weights")
+    if (faulty := (column.values < 0) | (column.values > LARGEST**2)).any():
+        row = int(np.argmax(faulty))
+        raise InvalidRequest(
+            f"Weights must be finite and not negative, but {shorten(name)!r} is {column.values[row]:g} "
+            f"in row {table.first_row + row + 1}.",
+            field="weights",
+        )
+    return column.values
+
+
+@dataclass(frozen=True)
+class Training:
+    """`weightless` counts the rows of weight 0, which are left out but not reported as dropped."""
+
+    design: Design
+    rows: Rows
+    weightless: int = 0
+
+
+def train(
+    source: Source,
+    outline: Outline,
+    reading: Reading,
+    *,
+    two_classes: bool = False,
+    positive: Label | None = None,
+    shifted: bool = True,
+) -> Training:
+    head = source.head()
+    columns = {
+        name: head.labels(name) if name in outline.labels else head.column(name) for name in outline.used
+    }
+    if not source.n_rows:
+        raise no_rows()
+    kinds = {name: column.kind for name, column in columns.items()}
+    widths = {name: column.values.shape[1] for name, column in columns.items() if column.kind == "matrix"}
+    completeness, names = _completeness(outline, reading), _names(source, outline, reading)
+
+    def teach(_key: str, node: Node, lesson: Callable[[Sample], Any]) -> Any:
+        return lesson(Sample(source, names, shorten(str(node)), partial(completeness.values, node)))
+
+    design = (
+        None if two_classes else _design_without_lessons(outline, tuple(kinds.items()), tuple(widths.items()))
+    )
+    design = design or build_design(outline, kinds, widths, teach, two_classes, positive)
+    reading, weightless = _weigh(source, names, completeness, reading)
+    width = len(design.shift)
+    require_memory(4 * width * min(source.n_rows, block_height(width)), "a block of the design")
+
+    whole = head is source and source.n_rows <= block_height(width)
+    exact = whole and is_small(source.n_rows, width)
+    first = _first_block(BlockReader(design, reading, head), head.n_rows, width, exact)
+    anchor, shift, rounding = _working_coordinates(design, first, shifted and design.intercept)
+    design = replace(design, shift=shift)
+    rows = _rows(source, names, design, reading, anchor=anchor, rounding=rounding)
+    if whole:
+        if first.x_low is None:
+            return Training(design, rows.kept(), weightless)
+        shift_columns(first.x.T, first.x_low.T, shift)
+        rows.held, rows.with_low_parts = [first], True
+    return Training(design, rows, weightless)
+
+
+def rows_under(design: Design, source: Source, reading: Reading) -> Rows:
+    """Any source's rows under a design that is already learned."""
+    return _rows(source, _names(source, design.outline, reading), design, reading)
+
+
+def _rows(source: Source, names: Sequence[str], design: Design, reading: Reading, **known: Any) -> Rows:
+    return Rows(
+        len(design.shift), design.intercept, source, names, partial(BlockReader, design, reading), **known
+    )
+
+
+def _names(source: Source, outline: Outline, reading: Reading) -> list[str]:
+    weights = [] if reading.weights is None else [reading.weights]
+    wanted = [*(outline.used if reading.response else outline.inputs), *reading.carried, *weights]
+    return list(dict.fromkeys(source.resolve(name, "data") for name in wanted))
+
+
+def _completeness(outline: Outline, reading: Reading) -> _Completeness:
+    as_labels = {**reading.carried, **{name: name in outline.labels for name in outline.used}}
+    return _Completeness(tuple(as_labels.items()), reading.weights)
+
+
+class _NeedsData(Exception):
+    pass
+
+
+@lru_cache(maxsize=64)
+def _design_without_lessons(
+    outline: Outline, kinds: tuple[tuple[str, Kind], ...], widths: tuple[tuple[str, int], ...]
+) -> Design | None:
+    """Most formulas learn nothing, and building their design would take as long as a small fit."""
+
+    def teach(*_lesson: Any) -> None:
+        raise _NeedsData
+
+    try:
+        return build_design(outline, dict(kinds), dict(widths), teach)
+    except _NeedsData:
+        return None
+
+
+def _weigh(
+    source: Source, names: Sequence[str], completeness: _Completeness, reading: Reading
+) -> tuple[Reading, int]:
+    if (name := reading.weights) is None:
+        return reading, 0
+
+    def sums(table: Table) -> tuple[float, int, int]:
+        usable, weights = completeness.usable(table), table.column(name).values
+        return float(weights.sum(where=usable)), int(usable.sum()), int((weights == 0).sum())
+
+    total, count, weightless = map(sum, zip(*source.map(sums, names), strict=True))
+    if not count:
+        raise no_rows()
+    return replace(reading, mean_weight=total / count), int(weightless)
+
+
+def _first_block(reader: BlockReader, n_rows: int, width: int, exact: bool) -> Block:
+    height = block_height(width)
+    for start in range(0, max(n_rows, 1), height):
+        if len(block := reader.read(start, min(start + height, n_rows), None, exact)):
+            break
+    return block
+
+
+@kernel("Tuple((f8[::1], f8[::1], b1[::1]))(M, i8)", reorder=True)
+def _profile(columns: Matrix, count: int) -> tuple[Vector, Vector, Indices]:
+    """Each column's mean if that outweighs its spread, its largest size, and whether it is whole numbers."""
+    means, sizes, whole = np.zeros(len(columns)), np.zeros(len(columns)), np.ones(len(columns), np.bool_)
+    for j in range(len(columns)):
+        column, total, squares, size, fractions = columns[j], 0.0, 0.0, 0.0, 0.0
+        for i in range(count):
+            excess = column[i] - column[0]
+            total, squares = total + excess, squares + excess * excess
+            size, fractions = max(size, abs(column[i])), fractions + (column[i] - np.floor(column[i]))
+        mean = column[0] + total / count
+        means[j] = mean if mean * mean > squares / count - (total / count) ** 2 else 0.0
+        sizes[j], whole[j] = size, fractions == 0 and size < 2.0**53
+    return means, sizes, whole  # type: ignore[return-value]
+
+
+def _working_coordinates(design: Design, first: Block, shifted: bool) -> tuple[float, Vector, Vector]:
+    """The anchor, shift and rounding of `Rows`. They need only be roughly right, so a sample gives them."""
+    if not len(first):
+        return 0.0, design.shift, design.shift
+    count = min(len(first), SAMPLED_ROWS)
+    means, sizes, whole = _profile(np.ascontiguousarray(first.x.T), count)
+    anchor, size, _ = _profile(first.target[None, :], count)
+    sizes = np.concatenate([sizes, size])
+    if sizes.max() > LARGEST or sizes.min(where=sizes > 0, initial=math.inf) < SMALLEST:
+        names = [*design.names, str(design.outline.response)]
+        extreme = [
+            name for name, size in zip(names, sizes, strict=True) if size and not SMALLEST <= size <= LARGEST
+        ]
+        raise out_of_range(extreme)
+    shift = means if shifted else np.zeros(len(means))
+    shift[:1] = 0.0
+    return float(anchor[0]), shift, np.where(whole | design.layout.exact_columns, 0.0, np.abs(shift))
+
+
+def out_of_range(names: Sequence[str]) -> NotFinite:
+    return NotFinite(
+        f"The values of {listing(names)} lie outside {SMALLEST:g} to {LARGEST:g} in size, so their squares "
+        "cannot be held. Express them in other units.",
+        field="data",
+    )

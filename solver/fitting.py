@@ -1,0 +1,128 @@
+"""A fit from end to end: table, design, method, model, then inference and metrics."""
+
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+from solver.errors import InvalidRequest, Notice, listing
+from solver.frames import Data, as_source
+from solver.inference.choose import uncertainty_of
+from solver.methods.choose import solve
+from solver.metrics import Metrics, fit_metrics, is_perfect, tally
+from solver.model import Model, Prediction
+from solver.problem import Problem, Solution, pose
+from solver.result import FitResult, coefficient_table
+from solver.run import report_progress
+from solver.spec import FitSpec
+from solver.table import Source
+from solver.threads import serial_blas
+from solver.totals import Totals
+
+if TYPE_CHECKING:
+    from solver.groups.fit import GroupedResult
+
+
+@serial_blas
+def fit(
+    data: Data, formula: str = "y ~ .", *, predict: Data | bool = False, **options: Any
+) -> "FitResult | GroupedResult":
+    """Fit `formula` to a mapping of columns or a data frame. The options are a fit request's fields.
+
+    `predict` is a table of new rows, or True for those of `data`.
+    """
+    source, spec = as_source(data), FitSpec.of(formula=formula, **options)
+    new_rows = source if predict is True else None if predict is False else as_source(predict)
+    if spec.interval is not None and new_rows is None:
+        raise InvalidRequest(
+            "interval needs predictions: set predict to true or to a table.", field="interval"
+        )
+    if spec.by:
+        from solver.groups.fit import fit_groups
+
+        return fit_groups(source, spec, new_rows)
+    return fit_source(source, spec, new_rows)
+
+
+def fit_source(source: Source, spec: FitSpec, new_rows: Source | None = None) -> FitResult:
+    """One model for all of `source`. `new_rows` is `source` itself to predict the training rows."""
+    report_progress("reading", 0.0)
+    problem = pose(source, spec)
+    solution = solve(problem)
+    report_progress("inference", 0.0)
+    model = model_of(problem, solution)
+    totals = solution.totals or tally(problem.rows, solution.loss, model.eta)
+    metrics = {"n": 0, "n_dropped": problem.dropped_rows()} | fit_metrics(
+        problem, solution, model.eta, totals
+    )
+    model = replace(model, uncertainty=uncertainty_of(problem, solution, totals))
+    coefficients = coefficient_table(problem, solution, model.uncertainty, testable=not is_perfect(totals))
+    sections = _sections(source, problem, solution, model)
+    warnings = [*source.notices, *_notices(problem, metrics, totals), *solution.warnings]
+    prediction = None if new_rows is None else _predict(model, spec, new_rows, posted=new_rows is source)
+    if prediction is not None:
+        # That a dropped row has no prediction goes without saying.
+        repeated = "missing_inputs" if new_rows is source and metrics["n_dropped"] else None
+        warnings += [
+            notice for notice in prediction.warnings if notice not in warnings and notice.code != repeated
+        ]
+    return FitResult(
+        spec.formula, model, coefficients, metrics, _solver_facts(solution), warnings, prediction, sections
+    )
+
+
+def model_of(problem: Problem, solution: Solution) -> Model:
+    low = solution.low if solution.needs_low else None
+    return Model(problem.design, solution.loss, solution.coefficients, low, None, solution.redundancy)
+
+
+def _predict(model: Model, spec: FitSpec, rows: Source, posted: bool) -> Prediction:
+    report_progress("predicting", 0.0)
+    return model.predict(rows, spec.interval, spec.level, lenient=posted)
+
+
+def _solver_facts(solution: Solution) -> dict[str, Any]:
+    return {
+        "method": solution.method,
+        "iterations": solution.iterations,
+        "objective": solution.objective,
+        "optimality": solution.optimality,
+        **solution.facts,
+    }
+
+
+def _sections(source: Source, problem: Problem, solution: Solution, model: Model) -> dict[str, Any]:
+    spec = problem.spec
+    sections = {"loss": asdict(solution.loss), **solution.sections}
+    if spec.validate is not None:
+        from solver.validation import validate
+
+        sections["validation"] = validate(problem)
+    if set(spec.include) - {"path"}:
+        from solver.analysis.extras import extras
+
+        sections |= extras(source, problem, solution, model)
+    return sections
+
+
+def _notices(problem: Problem, metrics: Metrics, totals: Totals) -> list[Notice]:
+    notices = []
+    if dropped := int(metrics["n_dropped"]):
+        gaps = listing(sorted(problem.rows.census.gaps))
+        detail = (
+            f"Left out {dropped:,} of {dropped + problem.rows.count:,} rows for missing values in {gaps}."
+        )
+        notices.append(Notice("rows_dropped", detail))
+    if not totals.y.about_mean(totals.weight):
+        detail = (
+            f"{problem.design.outline.response} is the same in every row, so R² and the tests are undefined."
+        )
+        notices.append(Notice("constant_response", detail))
+    if metrics["df_residual"] <= 0:
+        detail = (
+            "There are as many coefficients as rows, so nothing is left to estimate the standard errors from."
+        )
+        notices.append(Notice("no_residual_df", detail))
+    elif is_perfect(totals) and totals.y.about_mean(totals.weight):
+        notices.append(
+            Notice("perfect_fit", "The residuals are within rounding of zero, so the tests are undefined.")
+        )
+    return notices

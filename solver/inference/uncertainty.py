@@ -1,0 +1,36 @@
+"""The coefficients' covariance, and the tests and intervals that follow from it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from solver.arrays import Matrix, Vector
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """The covariance is root·rootᵀ, in working coordinates; as a root it keeps digits that it would lose.
+
+    `df` is that of the t distribution to use, or infinite for the normal. `sigma` is the standard
+    deviation of a new row of mean weight about its prediction, where the model has one.
+    """
+
+    root: Matrix
+    df: float
+    sigma: float | None = None
+
+    def multiplier(self, level: float) -> float:
+        tail = (1 - level) / 2
+        return -float(special.ndtri(tail) if math.isinf(self.df) else special.stdtrit(self.df, tail))
+
+    def p_values(self, statistics: Vector) -> Vector:
+        lower_tail = -np.abs(statistics)
+        return np.asarray(
+            2 * (special.ndtr(lower_tail) if math.isinf(self.df) else special.stdtr(self.df, lower_tail))
+        )
+
+
+def row_lengths(matrix: Matrix) -> Vector:
+    return np.sqrt(np.einsum("ij,ij->i", matrix, matrix))  # type: ignore[no-any-return]

@@ -1,0 +1,14 @@
+"""The losses. A new one is one file and one entry here; the request's schema is built from this table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from solver.losses.loss import Loss
+from solver.losses.squared import Squared
+from solver.options import build_option
+
+LOSSES: dict[str, type[Loss]] = {loss.kind: loss for loss in (Squared,)}
+
+
+def loss_of(option: Loss | str | Mapping[str, Any]) -> Loss:
+    return option if isinstance(option, Loss) else build_option("loss", option, LOSSES)

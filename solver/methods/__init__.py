@@ -1,0 +1,1 @@
+"""The algorithms that find an optimum, one to a file."""
