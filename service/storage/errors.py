@@ -9,27 +9,15 @@ from sqlalchemy import exc
 from solver.errors import RegressdError
 
 
-class NotFound(RegressdError):
-    code = "not_found"
-
-
-class Conflict(RegressdError):
-    code = "conflict"
-
-
 class StorageFull(RegressdError):
     code = "storage_full"
-
-    def __init__(self, detail: str = "") -> None:
-        super().__init__(
-            detail or "The server's disk is full, so nothing was stored. Delete datasets or add space."
-        )
 
 
 class StorageUnavailable(RegressdError):
     code = "storage_unavailable"
 
 
+FULL = "The server's disk is full, so nothing was stored. Delete datasets or add space."
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 DATABASE_FULL = ("SQLITE_FULL", "53100")
 
@@ -41,10 +29,10 @@ def storage_failures() -> Iterator[None]:
         yield
     except OSError as error:
         if error.errno in NO_SPACE:
-            raise StorageFull from error
+            raise StorageFull(FULL) from error
         raise
     except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
         cause = getattr(error, "orig", None)
         if getattr(cause, "sqlite_errorname", getattr(cause, "sqlstate", None)) in DATABASE_FULL:
-            raise StorageFull from error
+            raise StorageFull(FULL) from error
         raise StorageUnavailable("The database cannot be reached or written. Try again shortly.") from error

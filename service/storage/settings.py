@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveInt, SecretStr
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -16,6 +16,10 @@ class StorageSettings(BaseSettings):
     )
     database_url: SecretStr | None = Field(
         default=None, description="A PostgreSQL database, as postgresql://user:password@host/name."
+    )
+    max_dataset_bytes: PositiveInt = Field(default=64 * 2**30, description="The size of an uploaded dataset.")
+    dataset_time_limit_seconds: PositiveFloat = Field(
+        default=3600, description="The time for reading a dataset once it has arrived."
     )
     max_mapped_bytes: PositiveInt = Field(
         default=512 * 2**20, description="A stored dataset larger than this is read one partition at a time."

@@ -1,5 +1,6 @@
 """One handle on the database and the data folder."""
 
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -85,6 +86,16 @@ class Store:
                     if not self._has_dataset(dataset_id):
                         path.unlink(missing_ok=True)
                     marker.unlink(missing_ok=True)
+
+    @contextmanager
+    def scratch_file(self) -> Iterator[Path]:
+        """A file on the data folder's disk that is removed afterwards or, after a crash, at the next start."""
+        path = self._pending / f"scratch-{secrets.token_hex(8)}"
+        with storage_failures(), locked(path):
+            try:
+                yield path
+            finally:
+                path.unlink(missing_ok=True)
 
     def _has_dataset(self, dataset_id: str) -> bool:
         with self.reading() as connection:

@@ -1,0 +1,94 @@
+"""The column file: raw little-endian arrays, then a JSON footer that says where each is, then its length.
+
+Parquet would have to be decoded for every fit, and Arrow cuts a column into batches when it is written
+piecemeal. Here each column is one run of bytes that numpy uses where it lies.
+"""
+
+import os
+import struct
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+
+from service.formats import UnreadableFile
+from service.storage.errors import StorageUnavailable
+from solver.errors import InvalidRequest, NotANumber, NotFinite, Notice, RegressdError
+from solver.table import Kind
+
+FORMAT_VERSION = 1
+TRAILER = struct.Struct("<QI8s")
+MAGIC = b"regressd"
+NUMBERS = np.dtype("<f8")
+CODES = np.dtype("<i4")
+
+# The errors that belong to one column, and so wait in the file until a request uses it.
+COLUMN_ERRORS = (NotANumber, NotFinite, UnreadableFile, InvalidRequest)
+
+
+class Dictionary(msgspec.Struct):
+    """A JSON list of labels, which the codes from `first_row` up to the next dictionary's point into."""
+
+    first_row: int
+    offset: int
+    size: int
+
+
+class Array(msgspec.Struct, omit_defaults=True):
+    """A matrix is `width` columns, one after another."""
+
+    kind: Kind
+    offset: int
+    width: int = 1
+    dictionaries: list[Dictionary] = []
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return CODES if self.kind == "text" else NUMBERS
+
+    def position(self, cell: int) -> int:
+        return self.offset + cell * self.dtype.itemsize
+
+
+class Failure(msgspec.Struct):
+    code: str
+    detail: str
+    facts: dict[str, Any]
+
+    def error(self) -> RegressdError:
+        kind = next((kind for kind in COLUMN_ERRORS if kind.code == self.code), InvalidRequest)
+        return kind(self.detail, **{**self.facts, "field": "dataset"})
+
+
+class Reading(msgspec.Struct, omit_defaults=True):
+    """What the reader gave for a column: an array or a failure, and what it had to say about it."""
+
+    array: Array | None = None
+    failure: Failure | None = None
+    notices: list[Notice] = []
+
+
+class Footer(msgspec.Struct):
+    """`values` has every column, in order. `texts` has the cells as written of those that may be labels."""
+
+    rows: int
+    values: dict[str, Reading]
+    texts: dict[str, Reading]
+    notices: list[Notice]
+
+
+def encode_footer(footer: Footer) -> bytes:
+    content = msgspec.json.encode(footer)
+    return content + TRAILER.pack(len(content), FORMAT_VERSION, MAGIC)
+
+
+def read_footer(file: BinaryIO) -> Footer:
+    end = file.seek(0, os.SEEK_END) - TRAILER.size
+    file.seek(max(end, 0))
+    size, version, magic = TRAILER.unpack(file.read().ljust(TRAILER.size))
+    if magic != MAGIC:
+        raise StorageUnavailable("The dataset's file is damaged. Delete the dataset and upload it again.")
+    if version > FORMAT_VERSION:
+        raise StorageUnavailable(f"The dataset has format version {version}, which needs a newer regressd.")
+    file.seek(end - size)
+    return msgspec.json.decode(file.read(size), type=Footer)

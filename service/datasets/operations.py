@@ -1,0 +1,125 @@
+"""Storing, finding, opening and deleting datasets. These functions block."""
+
+import re
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+import orjson
+from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy.exc import IntegrityError
+
+from service.datasets.layout import Footer, Reading
+from service.datasets.reader import ColumnFile
+from service.datasets.schemas import Dataset
+from service.datasets.writer import write_columns
+from service.errors import Conflict, NotFound
+from service.storage.errors import StorageUnavailable
+from service.storage.paging import Page, Paging
+from service.storage.store import Store
+from service.storage.tables import datasets, timestamp
+from solver.errors import TooFewRows, shorten
+from solver.run import checkpoint
+from solver.table import Source
+
+_ID = re.compile("ds_[0-9a-f]{32}")
+
+
+@dataclass(frozen=True)
+class DatasetRecord:
+    """`kind` names what can open `location`. `description` is a `schemas.Description` as JSON."""
+
+    id: str
+    created_at: str
+    kind: str
+    location: str
+    rows: int
+    description: bytes
+
+    def public(self) -> Dataset:
+        return Dataset(id=self.id, rows=self.rows, created_at=self.created_at, **orjson.loads(self.description))
+
+
+def _open_column_file(store: Store, record: DatasetRecord) -> Source:
+    try:
+        file = ColumnFile(store.dataset_path(record.location), store.settings.max_mapped_bytes)
+    except FileNotFoundError:
+        find_dataset(store, record.id)  # It may just have been deleted.
+        raise StorageUnavailable(
+            f"The file of dataset {record.id!r} is not in this server's data folder. "
+            "Servers that share a database must share REGRESSD_DATA_DIR too."
+        ) from None
+    return file.head() if file.partition_rows >= file.n_rows else file
+
+
+OPENERS: dict[str, Callable[[Store, DatasetRecord], Source]] = {"columns": _open_column_file}
+
+
+def open_dataset(store: Store, dataset_id: str) -> Source:
+    record = find_dataset(store, dataset_id)
+    return OPENERS[record.kind](store, record)
+
+
+def new_dataset_id() -> str:
+    """Ids sort by age, so a list can go on after one that has been deleted."""
+    return f"ds_{time.time_ns():016x}{secrets.token_hex(8)}"
+
+
+def save_dataset(store: Store, source: Source) -> Dataset:
+    if not (source.names and source.n_rows):
+        raise TooFewRows("The table has no rows, so there is nothing to store.", field="data")
+    dataset_id = new_dataset_id()
+    with store.changing_dataset(dataset_id) as path:
+        footer = write_columns(source, path)
+        record = DatasetRecord(dataset_id, timestamp(), "columns", path.name, footer.rows, _describe(footer))
+        checkpoint()  # A caller who has gone would never learn the id.
+        with store.transaction() as connection:
+            add_dataset(connection, record)
+    return record.public()
+
+
+def add_dataset(connection: Connection, record: DatasetRecord) -> None:
+    connection.execute(insert(datasets).values(asdict(record)))
+
+
+def _describe(footer: Footer) -> bytes:
+    columns = [{"name": name, **_describe_column(reading)} for name, reading in footer.values.items()]
+    notices = [*footer.notices, *(notice for reading in footer.values.values() for notice in reading.notices)]
+    return orjson.dumps({"columns": columns, "warnings": list(dict.fromkeys(notices))})
+
+
+def _describe_column(reading: Reading) -> dict[str, object]:
+    if reading.failure:
+        return {"type": None, "error": reading.failure.error().to_dict()}
+    assert reading.array is not None
+    return {"type": reading.array.kind}
+
+
+def find_dataset(store: Store, dataset_id: str) -> DatasetRecord:
+    if _ID.fullmatch(dataset_id):
+        with store.reading() as connection:
+            if row := connection.execute(select(datasets).where(datasets.c.id == dataset_id)).first():
+                return DatasetRecord(**row._asdict())
+    raise NotFound(
+        f"There is no dataset {shorten(dataset_id)!r}. GET /v1/datasets lists the ids.", field="dataset"
+    )
+
+
+def list_datasets(store: Store, paging: Paging) -> Page[Dataset]:
+    """Newest first."""
+    query = select(datasets).order_by(datasets.c.id.desc()).limit(paging.limit + 1)
+    if paging.starting_after is not None:
+        query = query.where(datasets.c.id < paging.starting_after)
+    with store.reading() as connection:
+        rows = connection.execute(query).all()
+    return Page[Dataset].of([DatasetRecord(**row._asdict()).public() for row in rows], paging)
+
+
+def delete_dataset(store: Store, dataset_id: str) -> None:
+    record = find_dataset(store, dataset_id)
+    try:
+        with store.changing_dataset(record.id), store.transaction() as connection:
+            connection.execute(delete(datasets).where(datasets.c.id == record.id))
+    except IntegrityError:
+        raise Conflict(f"A job still needs dataset {record.id!r}. Wait for it, or cancel it.") from None

@@ -1,0 +1,106 @@
+"""A column file as a source of rows. Columns are mapped into memory, not copied or parsed."""
+
+import mmap
+import os
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from service.datasets.layout import CODES, Array, Reading, read_footer
+from solver.errors import Notice
+from solver.run import checkpoint
+from solver.table import Column, Source, Table
+
+T = TypeVar("T")
+
+# Every mapping holds a file descriptor, which the many short columns of a wide partition would use up.
+SHORTEST_MAPPING = 2**20
+
+
+class ColumnFile(Source):
+    """One partition if the file is within `max_mapped_bytes`, else several of a quarter of that size.
+
+    The file stays open, so a fit under way outlives the dataset's deletion.
+    """
+
+    def __init__(self, path: Path, max_mapped_bytes: int) -> None:
+        self._file = path.open("rb")
+        weakref.finalize(self, self._file.close)
+        self._footer = read_footer(self._file)
+        self.names, self.n_rows = list(self._footer.values), self._footer.rows
+        self.notices: list[Notice] = list(self._footer.notices)
+        size = os.fstat(self._file.fileno()).st_size
+        self._whole = self._map(0, size) if size <= max_mapped_bytes else None
+        rows = self.n_rows if self._whole else self.n_rows * max_mapped_bytes // (4 * size)
+        self.partition_rows = max(rows, 1)
+
+    def partition(self, start: int, stop: int) -> Table:
+        footer = self._footer
+
+        def read(name: str) -> Column:
+            return self._column(footer.values[name], start, stop)
+
+        def read_text(name: str) -> Column:
+            return self._column(footer.texts[name], start, stop) if name in footer.texts else read(name).as_text()
+
+        return Table(self.names, stop - start, read, read_text, notices=self.notices, first_row=start)
+
+    def head(self) -> Table:
+        return self.partition(0, min(self.partition_rows, self.n_rows))
+
+    def map(self, function: Callable[[Table], T], names: Sequence[str]) -> Iterator[T]:
+        for start in range(0, max(self.n_rows, 1), self.partition_rows):
+            checkpoint()
+            yield function(self.partition(start, min(start + self.partition_rows, self.n_rows)))
+
+    def _column(self, reading: Reading, start: int, stop: int) -> Column:
+        if reading.failure:
+            raise reading.failure.error()
+        self.notices += [notice for notice in reading.notices if notice not in self.notices]
+        array = reading.array
+        assert array is not None
+        if array.kind == "matrix":
+            return Column("matrix", self._matrix(array, start, stop))
+        values = self._cells(array, start, stop)
+        return self._labelled(array, values, start) if array.kind == "text" else Column(array.kind, values)
+
+    def _cells(self, array: Array, start: int, stop: int) -> NDArray[Any]:
+        content = self._bytes(array.position(start), (stop - start) * array.dtype.itemsize)
+        return np.frombuffer(content, array.dtype)
+
+    def _matrix(self, array: Array, start: int, stop: int) -> NDArray[Any]:
+        rows = self.n_rows
+        if stop - start == rows:
+            return self._cells(array, 0, array.width * rows).reshape(array.width, rows).T
+        return np.stack([self._cells(array, k * rows + start, k * rows + stop) for k in range(array.width)]).T
+
+    def _labelled(self, array: Array, codes: NDArray[Any], start: int) -> Column:
+        edges = [max(dictionary.first_row - start, 0) for dictionary in array.dictionaries] + [len(codes)]
+        pieces = [
+            (codes[low:high], msgspec.json.decode(self._bytes(found.offset, found.size), type=list[str]))
+            for found, low, high in zip(array.dictionaries, edges, edges[1:], strict=False)
+            if low < min(high, len(codes))
+        ]
+        if len(pieces) == 1:
+            return Column("text", *pieces[0])
+        merged: dict[str, int] = {}
+        recoded = [
+            np.array([*(merged.setdefault(level, len(merged)) for level in levels), -1], CODES)[piece]
+            for piece, levels in pieces
+        ]
+        return Column("text", np.concatenate([codes[:0], *recoded]), list(merged))
+
+    def _bytes(self, offset: int, size: int) -> bytes | memoryview:
+        if self._whole:
+            return self._whole[offset : offset + size]
+        return self._map(offset, size) if size >= SHORTEST_MAPPING else os.pread(self._file.fileno(), size, offset)
+
+    def _map(self, offset: int, size: int) -> memoryview:
+        slack = offset % mmap.ALLOCATIONGRANULARITY
+        mapping = mmap.mmap(self._file.fileno(), slack + size, access=mmap.ACCESS_READ, offset=offset - slack)
+        return memoryview(mapping)[slack:]

@@ -1,0 +1,30 @@
+"""What a caller sends and learns about a stored dataset."""
+
+from pydantic import BaseModel, Field
+
+from service.fit.results import Notice
+from service.web.problems import Failure
+from service.web.specs import Rows, Spec
+from solver.table import Kind
+
+
+class DatasetUpload(Spec):
+    data: Rows = Field(description="A table: columns, rows or the split form. In a form, a file.")
+    sheet: str | None = Field(default=None, description="The sheet to read, where `data` is an xlsx file.")
+
+
+class DatasetColumn(BaseModel):
+    name: str
+    type: Kind | None = Field(description="Null where the column could not be read.")
+    error: Failure | None = Field(default=None, description="What a request that uses the column is told.")
+
+
+class Description(BaseModel):
+    columns: list[DatasetColumn]
+    warnings: list[Notice]
+
+
+class Dataset(Description):
+    id: str
+    rows: int
+    created_at: str

@@ -1,0 +1,74 @@
+"""Receiving a dataset onto the disk, so that its size does not depend on memory."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import IO
+
+from starlette.requests import Request
+
+from service import formats
+from service.errors import MalformedBody
+from service.web.bodies import is_gzipped, stream_body
+from service.web.forms import FORM, FormReader
+from solver.errors import InvalidRequest, shorten
+from solver.table import Source
+
+LONGEST_SHEET_NAME = 1024
+
+
+@dataclass(frozen=True)
+class ReceivedFile:
+    path: Path
+    filename: str
+    content_type: str
+    sheet: str | None
+
+    def read(self, limits: formats.ReadLimits) -> Source:
+        return formats.read_file(
+            self.path, filename=self.filename, content_type=self.content_type, sheet=self.sheet, limits=limits
+        )
+
+
+async def receive_file(request: Request, path: Path, sheet: str | None) -> ReceivedFile:
+    """Write the body, or the `data` field of a form, to `path`."""
+    content_type, gzipped = request.headers.get("content-type", ""), is_gzipped(request)
+    with path.open("wb") as file:
+        if not content_type.lower().startswith(FORM):
+            await _drain(request, file.write)
+            return ReceivedFile(path, "", content_type, sheet)
+        if gzipped:
+            raise MalformedBody("Compress the file inside the form, not the form itself.")
+        form = FormReader(content_type, lambda name: _destination(name, file))
+        await _drain(request, form.write)
+    parts = form.finish()
+    if "data" not in parts:
+        raise InvalidRequest("Send the file as the field 'data', as in curl -F data=@cars.csv.", field="data")
+    if "sheet" in parts:
+        sheet = parts["sheet"].text() or sheet
+    return ReceivedFile(path, parts["data"].filename or "", parts["data"].content_type or "", sheet)
+
+
+async def _drain(request: Request, write: Callable[[bytes], object]) -> None:
+    limit = request.app.state.settings.max_dataset_bytes
+    async for chunk in stream_body(request, limit, "REGRESSD_MAX_DATASET_BYTES"):
+        await asyncio.to_thread(write, chunk)
+
+
+def _destination(name: str, file: IO[bytes]) -> IO[bytes]:
+    if name not in ("data", "sheet"):
+        field = shorten(name)
+        raise InvalidRequest(f"There is no field {field!r}. The fields are 'data' and 'sheet'.", field=field)
+    return file if name == "data" else _SheetName()
+
+
+class _SheetName(BytesIO):
+    """Held in memory, so it cannot share the file's limit."""
+
+    def write(self, content: object, /) -> int:
+        written = super().write(content)  # type: ignore[arg-type]
+        if self.tell() > LONGEST_SHEET_NAME:
+            raise InvalidRequest("'sheet' is too long for a sheet's name.", field="sheet")
+        return written

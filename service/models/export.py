@@ -1,0 +1,65 @@
+"""A model with its fit result: what a version holds, and the document that moves it between servers."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import orjson
+from pydantic import Field, ValidationError
+
+import solver
+from service.fit.results import FitResult
+from service.web.replies import encode_json
+from service.web.specs import Spec, explain
+from solver.errors import InvalidRequest
+
+FORMAT_VERSION = 1
+_PER_ROW = ("predictions", "lower", "upper", "classes", "residuals")
+
+
+class ExportDocument(Spec):
+    format_version: Literal[1] = Field(description="The version of this layout.")
+    model: dict[str, Any] = Field(description="All that a prediction needs. It holds no training rows.")
+    result: dict[str, Any] = Field(description="The fit result, without per-row values.")
+
+
+@dataclass(frozen=True)
+class Export:
+    """Three JSON texts. `summary` is the little that lists show, so that they need not read the rest."""
+
+    summary: bytes
+    model: bytes
+    result: bytes
+
+    @classmethod
+    def of(cls, fit: Any) -> "Export":
+        """From what `solver.fit` returns."""
+        return cls._encode(fit.model, fit.to_dict(per_row=False))
+
+    @classmethod
+    def from_document(cls, document: ExportDocument) -> "Export":
+        model = solver.load_model(document.model)
+        _check_result(document.result)
+        try:
+            return cls._encode(model, document.result)
+        except orjson.JSONEncodeError as error:
+            raise InvalidRequest(f"'result' cannot be stored: {error}.", field="result") from None
+
+    @classmethod
+    def _encode(cls, model: Any, result: dict[str, Any]) -> "Export":
+        summary = {"formula": result["formula"], "inputs": model.inputs}
+        return cls(encode_json(summary), encode_json(model.to_dict()), encode_json(result))
+
+    def to_bytes(self) -> bytes:
+        parts = {"model": orjson.Fragment(self.model), "result": orjson.Fragment(self.result)}
+        return orjson.dumps({"format_version": FORMAT_VERSION, **parts})
+
+
+def _check_result(result: dict[str, Any]) -> None:
+    try:
+        FitResult.model_validate(result, strict=True)
+    except ValidationError as error:
+        faults: list[Any] = [fault | {"loc": ("result", *fault["loc"])} for fault in error.errors()]
+        raise explain(faults, {"result": result}) from None
+    for part in (result, *(result.get("groups") or ())):
+        for name in _PER_ROW & part.keys():
+            raise InvalidRequest(f"A stored result holds no per-row values. Remove {name!r}.", field="result")

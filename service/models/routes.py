@@ -1,0 +1,155 @@
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated
+
+from fastapi import APIRouter, FastAPI, Path, Request, Response
+
+from service.errors import Forbidden
+from service.fit.results import SavedModel
+from service.models import operations, predictions
+from service.models.cache import ModelCache
+from service.models.export import Export, ExportDocument
+from service.models.names import Reference, check_name
+from service.models.predictions import CSV
+from service.models.scheduling import SMALL_BODY_BYTES, run_prediction
+from service.models.schemas import (
+    Alias,
+    AliasTarget,
+    Evaluation,
+    ModelEntry,
+    Predictions,
+    PredictRequest,
+    StoredResult,
+    Version,
+)
+from service.storage.paging import Page, PageQuery
+from service.web.bodies import read_body
+from service.web.openapi import also, request_body
+from service.web.replies import JSON, json_reply, negotiate
+from service.web.specs import TableRequest
+from service.web.work import new_run, offload
+from solver.run import running
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    app.state.models = ModelCache(app.state.store, app.state.settings.limits)
+    yield
+
+
+router = APIRouter(tags=["Models"], lifespan=_lifespan)
+
+Ref = Annotated[str, Path(description="`name` (the newest), `name@3` or `name@alias`.", examples=["cars"])]
+Name = Annotated[str, Path(examples=["cars"])]
+AliasName = Annotated[str, Path(examples=["production"])]
+
+_NEW_ROWS = {
+    "One row": {"data": [{"x": 7}]},
+    "With an interval": {"data": {"x": [7, 8]}, "interval": "prediction", "level": 0.9},
+}
+
+
+@router.post(
+    "/v1/models/{ref}/predict",
+    response_model=Predictions,
+    responses=also(CSV),
+    openapi_extra=request_body(PredictRequest, _NEW_ROWS),
+)
+async def predict(request: Request, ref: Ref) -> Response:
+    """Predict new rows, whose columns are matched by name. `Accept` picks JSON or CSV."""
+    state, media_type = request.app.state, negotiate(request, (JSON, CSV))
+    body = await read_body(request)
+    loaded = await state.models.get(ref)
+
+    def answer(spec: PredictRequest) -> Response:
+        if spec.dataset is not None and request.state.may_only_predict:
+            raise Forbidden("This key cannot read stored datasets. Send the rows as 'data'.", field="dataset")
+        reply = predictions.predict(loaded, spec, state.store)
+        return predictions.as_csv(reply) if media_type == CSV else json_reply(reply)
+
+    # A file may be packed, and a dataset is not in the body at all, so only plain JSON is known to be small.
+    if len(body.content) <= SMALL_BODY_BYTES and body.content.startswith(b"{"):
+        with running(new_run(request)):
+            spec = body.parse(PredictRequest)
+        if spec.dataset is None:
+            return await run_prediction(request, loaded, len(body.content), lambda: answer(spec))
+    return await offload(request, lambda: answer(body.parse(PredictRequest)))
+
+
+@router.post(
+    "/v1/models/{ref}/evaluate",
+    response_model=Evaluation,
+    openapi_extra=request_body(TableRequest, {"New rows": {"data": {"x": [7, 8, 9], "y": [14, 16.3, 17.9]}}}),
+)
+async def evaluate(request: Request, ref: Ref) -> Response:
+    """Score a stored model on rows that hold the response too."""
+    state, body = request.app.state, await read_body(request)
+    loaded = await state.models.get(ref)
+    return await offload(
+        request, lambda: json_reply(predictions.evaluate(loaded, body.parse(TableRequest), state.store))
+    )
+
+
+@router.get("/v1/models")
+def list_models(request: Request, paging: PageQuery) -> Page[ModelEntry]:
+    """Every name in alphabetical order, with its newest version."""
+    return operations.list_models(request.app.state.store, paging)
+
+
+@router.get("/v1/models/{ref}", response_model=StoredResult)
+def get_model(request: Request, ref: Ref) -> Response:
+    """A version's fit result, without per-row values."""
+    return json_reply(operations.read_result(request.app.state.store, Reference.parse(ref)))
+
+
+@router.get("/v1/models/{name}/versions")
+def list_versions(request: Request, name: Name, paging: PageQuery) -> Page[Version]:
+    """A model's versions, oldest first."""
+    return operations.list_versions(request.app.state.store, name, paging)
+
+
+@router.get("/v1/models/{ref}/export", response_model=ExportDocument)
+def export_model(request: Request, ref: Ref) -> Response:
+    """A version as one JSON document, which another server can import."""
+    export = operations.read_export(request.app.state.store, Reference.parse(ref))
+    return Response(export.to_bytes(), media_type=JSON)
+
+
+@router.post(
+    "/v1/models/{name}/versions",
+    status_code=201,
+    response_model=SavedModel,
+    openapi_extra=request_body(ExportDocument, {}),
+)
+async def import_model(request: Request, name: Name) -> Response:
+    """Check an export, and store it as the next version of `name`."""
+    check_name(name, "name")
+    body, store = await read_body(request), request.app.state.store
+    export = await offload(request, lambda: Export.from_document(body.parse(ExportDocument)))
+    saved = await asyncio.to_thread(operations.add_version, store, name, export)
+    return json_reply(saved, 201, {"Location": f"/v1/models/{name}@{saved['version']}"})
+
+
+@router.put(
+    "/v1/models/{name}/aliases/{alias}",
+    openapi_extra=request_body(AliasTarget, {"The first version": {"version": 1}}),
+)
+async def set_alias(request: Request, name: Name, alias: AliasName) -> Alias:
+    """Point an alias at a version, whether it is new or is being moved."""
+    body = await read_body(request)
+    version = (await asyncio.to_thread(body.parse, AliasTarget)).version
+    await asyncio.to_thread(operations.set_alias, request.app.state.store, name, alias, version)
+    return Alias(name=name, version=version, alias=alias)
+
+
+@router.delete("/v1/models/{name}/aliases/{alias}", status_code=204)
+def delete_alias(request: Request, name: Name, alias: AliasName) -> None:
+    """Remove an alias. Its version stays."""
+    operations.delete_alias(request.app.state.store, name, alias)
+
+
+@router.delete("/v1/models/{ref}", status_code=204)
+def delete_model(request: Request, ref: Ref) -> None:
+    """Remove one version or, given a bare name, the whole model. A version's number is never used again."""
+    operations.delete_model(request.app.state.store, Reference.parse(ref))

@@ -1,0 +1,62 @@
+"""What a caller sends and learns about stored models."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from service.fit.results import FitResult, Label, Metrics, Notice, Number, SavedModel
+from service.models.names import LAST_VERSION
+from service.web.specs import Spec, TableRequest
+from solver.table import Kind
+
+IntervalKind = Literal["confidence", "prediction"]
+
+
+class Version(SavedModel):
+    created_at: str
+    formula: str
+    inputs: dict[str, Kind] = Field(description="The columns that a prediction needs, and their types.")
+    aliases: list[str] = Field(description="The aliases that point to this version.")
+
+
+class ModelEntry(SavedModel):
+    """A name, and its newest version."""
+
+    created_at: str
+    formula: str
+    inputs: dict[str, Kind]
+    aliases: dict[str, int] = Field(description="Each alias of the name, and the version it points to.")
+
+
+class StoredResult(FitResult):
+    created_at: str
+    inputs: dict[str, Kind]
+    aliases: list[str]
+
+
+class AliasTarget(Spec):
+    version: int = Field(ge=1, le=LAST_VERSION)
+
+
+class Alias(SavedModel):
+    alias: str
+
+
+class PredictRequest(TableRequest):
+    interval: IntervalKind | None = Field(None, description="Adds `lower` and `upper`.")
+    level: float = Field(0.95, gt=0, lt=1, description="The coverage of the interval.")
+
+
+class Predictions(BaseModel):
+    predictions: list[Number] = Field(description="One for each row; null where an input is missing.")
+    lower: list[Number] | None = None
+    upper: list[Number] | None = None
+    classes: list[Label] | None = None
+    model: SavedModel
+    warnings: list[Notice]
+
+
+class Evaluation(BaseModel):
+    metrics: Metrics
+    model: SavedModel
+    warnings: list[Notice]
