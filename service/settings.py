@@ -17,9 +17,7 @@ Keys = Annotated[tuple[str, ...], NoDecode]
 
 def _from_environment(limits: type[T]) -> T:
     """Each field of a dataclass of limits is a setting, whose default is the dataclass's own."""
-    fields: dict[str, Any] = {
-        field.name: (PositiveInt, field.default) for field in dataclasses.fields(limits)
-    }
+    fields: dict[str, Any] = {field.name: (PositiveInt, field.default) for field in dataclasses.fields(limits)}
     model = create_model("Settings", __base__=BaseSettings, __config__=StorageSettings.model_config, **fields)
     return limits(**model().model_dump())
 

@@ -35,4 +35,4 @@ class Description(Result):
     covariance: ColumnMatrix
     correlation: ColumnMatrix
     near_dependent: list[dict[str, Any]]
-    warnings: list[Notice] = []
+    warnings: list[Notice] | None = None

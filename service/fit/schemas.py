@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_
 from pydantic import BeforeValidator, Field, create_model
 
 from service.models.names import ModelName
-from service.web.specs import Interval, Rows, Seed, Spec, TableRequest
+from service.web.specs import Bounds, Rows, Seed, Spec, TableRequest
 from solver.errors import InvalidRequest, shorten, suggestion
 from solver.losses import LOSSES
+from solver.spec import Extra, Interval, Method, Missing, StdErrors
 
 
 def _kind_or_object(kinds: Iterable[str], model: Any) -> BeforeValidator:
@@ -47,7 +48,6 @@ else:
     Loss = Annotated[_losses, Field(discriminator="kind"), _kind_or_object(LOSSES, _losses)]
 
 PenaltyKind = Literal["ridge", "lasso", "elastic_net"]
-Extra = Literal["residuals", "covariance", "diagnostics", "path"]
 
 
 class Penalty(Spec):
@@ -70,28 +70,22 @@ class FitRequest(TableRequest):
     penalty: Annotated[Penalty, _kind_or_object(get_args(PenaltyKind), Penalty)] | None = Field(
         None, description="A kind or `{kind, ...}`. There is none by default."
     )
-    method: Literal["auto", "normal", "qr", "svd", "coordinate_descent", "minimize"] = Field(
-        "auto", description="`auto` takes the fastest route that keeps the digits."
-    )
+    method: Method = Field("auto", description="`auto` takes the fastest route that keeps the digits.")
     parameters: list[str] | None = Field(None, description="A curve's parameter names, in output order.")
     start: dict[str, float] | None = Field(None, description="Starting values, by name.")
-    bounds: dict[str, Interval] | None = Field(
+    bounds: dict[str, Bounds] | None = Field(
         None, description="`[low, high]` by parameter or term, with null for an open end."
     )
     weights: str | None = Field(None, description="A column of row weights.")
-    missing: Literal["drop", "error"] = Field("drop", description="What becomes of rows that lack a value.")
-    std_errors: Literal["classical", "hc0", "hc1", "hc2", "hc3", "bootstrap"] = Field(
-        "classical", description="How standard errors are estimated."
-    )
+    missing: Missing = Field("drop", description="What becomes of rows that lack a value.")
+    std_errors: StdErrors = Field("classical", description="How standard errors are estimated.")
     cluster: str | None = Field(None, description="A column to cluster the standard errors on.")
     resamples: int | None = Field(None, description="How many resamples the bootstrap draws.")
     level: float = Field(0.95, description="The coverage of every interval.")
     predict: bool | Rows | None = Field(
         None, description="New rows, true or false. By default the posted rows, and none for a dataset."
     )
-    interval: Literal["confidence", "prediction"] | None = Field(
-        None, description="Adds `lower` and `upper` to the predictions."
-    )
+    interval: Interval | None = Field(None, description="Adds `lower` and `upper` to the predictions.")
     validation: int | str | None = Field(
         None, alias="validate", description="A count of folds, or a column. Adds out-of-fold metrics."
     )
@@ -103,8 +97,6 @@ class FitRequest(TableRequest):
     def options(self) -> dict[str, Any]:
         """The fields that were given and that describe the model, as keywords for the solver."""
         given = self.model_dump(include=_MODEL_FIELDS, exclude_unset=True, exclude_none=True, by_alias=True)
-        if isinstance(self.include, str):
-            given["include"] = [self.include]
         return given | {"formula": self.formula}
 
     def refuse(self, *names: str, because: str) -> None:

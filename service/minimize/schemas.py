@@ -1,15 +1,13 @@
 from pydantic import Field
 
 from service.fit.results import Notice, Result, SolverReport
-from service.web.specs import Interval, Seed, Spec
+from service.web.specs import Bounds, Seed, Spec
 
 
 class MinimizeRequest(Spec):
     expression: str = Field(description="Arithmetic, in which every free name is a variable.")
     start: dict[str, float] | None = Field(None, description="Starting values, by name.")
-    bounds: dict[str, Interval] | None = Field(
-        None, description="`[low, high]` by name, with null for an open end."
-    )
+    bounds: dict[str, Bounds] | None = Field(None, description="`[low, high]` by name, with null for an open end.")
     seed: Seed = 0
 
 
@@ -17,4 +15,4 @@ class Minimum(Result):
     argmin: dict[str, float]
     minimum: float
     solver: SolverReport
-    warnings: list[Notice] = []
+    warnings: list[Notice] | None = None

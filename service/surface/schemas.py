@@ -13,4 +13,4 @@ class SurfaceRequest(FitRequest):
 class Surface(Result):
     axes: dict[str, list[float]]
     cost: list[Number] | list[list[Number]] = Field(description="The first term is on the outer list.")
-    warnings: list[Notice] = []
+    warnings: list[Notice] | None = None

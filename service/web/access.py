@@ -77,9 +77,7 @@ def _require_local(scope: Scope, headers: dict[bytes, bytes], is_page: bool) -> 
     # `serve` always has keys beyond loopback, but another ASGI server may have been given this app.
     address, port = scope.get("server") or ("", None)
     if port is not None and not is_loopback(address):
-        raise Unauthorized(
-            "Beyond loopback a key is needed, and this server has none. Set REGRESSD_API_KEYS."
-        )
+        raise Unauthorized("Beyond loopback a key is needed, and this server has none. Set REGRESSD_API_KEYS.")
     # A page can point its own name at 127.0.0.1 (DNS rebinding), but cannot change the Host that it sends.
     host = headers.get(b"host", b"localhost")
     if not _names_loopback(host):

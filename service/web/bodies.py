@@ -46,9 +46,7 @@ class Body:
         elif self.media_type == FORM:
             fields = _form_fields(self._parts(), spec, self.limits)
         else:
-            fields = {
-                "data": formats.read_file(self.content, content_type=self.media_type, limits=self.limits)
-            }
+            fields = {"data": formats.read_file(self.content, content_type=self.media_type, limits=self.limits)}
         return spec.of(fields)
 
     def digest(self) -> str:
@@ -119,9 +117,7 @@ def _types_in(schema: dict[str, Any]) -> frozenset[str]:
 
 
 def _sheet_without_file() -> RegressdError:
-    return InvalidRequest(
-        "'sheet' picks a sheet of an xlsx file sent as 'data'. Leave it out.", field="sheet"
-    )
+    return InvalidRequest("'sheet' picks a sheet of an xlsx file sent as 'data'. Leave it out.", field="sheet")
 
 
 async def read_body(request: Request) -> Body:
@@ -192,8 +188,7 @@ class BodyBudget:
         if len(self._held) > 1 and sum(self._held.values()) > self._limit:
             del self._held[id(scope)]
             raise Overloaded(
-                "The server holds as many large requests as it can (REGRESSD_MAX_BUFFERED_BYTES). "
-                "Try again shortly."
+                "The server holds as many large requests as it can (REGRESSD_MAX_BUFFERED_BYTES). Try again shortly."
             )
 
 

@@ -42,9 +42,7 @@ class Part:
 class FormReader:
     """Give it the body with `write`, then `finish`. `open_part(name)` says where each part's bytes go."""
 
-    def __init__(
-        self, content_type: str, open_part: Callable[[str], IO[bytes]] = lambda _: BytesIO()
-    ) -> None:
+    def __init__(self, content_type: str, open_part: Callable[[str], IO[bytes]] = lambda _: BytesIO()) -> None:
         self._open_part = open_part
         self._parts: dict[str, Part] = {}
         self._headers: dict[bytes, bytes] = {}
@@ -112,6 +110,4 @@ def _decode(value: bytes | None) -> str | None:
 
 
 def _malformed(reason: str) -> MalformedBody:
-    return MalformedBody(
-        f"The form cannot be read: {reason}. Let your HTTP client build it, as curl -F does."
-    )
+    return MalformedBody(f"The form cannot be read: {reason}. Let your HTTP client build it, as curl -F does.")

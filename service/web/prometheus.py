@@ -16,9 +16,7 @@ class Meters:
         shared = SHARED_FOLDER in os.environ
         (MultiProcessCollector if shared else ProcessCollector)(registry=self._registry)
         own = None if shared else self._registry
-        self._requests = Counter(
-            "regressd_requests", "Requests answered.", ["method", "route", "status"], registry=own
-        )
+        self._requests = Counter("regressd_requests", "Requests answered.", ["method", "route", "status"], registry=own)
         self._seconds = Histogram(
             "regressd_request_duration_seconds",
             "Time from a request's first byte to its reply's last.",

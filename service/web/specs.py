@@ -49,7 +49,7 @@ class _AlreadyRead:
 
 Rows = Annotated[Table, _AlreadyRead()]
 Seed = Annotated[int, Field(ge=0, le=2**53, description="Fixes every random choice.")]
-Interval = Annotated[list[float | None], Field(min_length=2, max_length=2)]
+Bounds = Annotated[list[float | None], Field(min_length=2, max_length=2)]
 
 
 class Spec(BaseModel):
@@ -92,18 +92,14 @@ def _mentions(annotation: Any, kind: type) -> bool:
 
 
 class TableRequest(Spec):
-    data: Rows | None = Field(
-        None, description="A table: columns, rows or the split form. In a form, a file."
-    )
+    data: Rows | None = Field(None, description="A table: columns, rows or the split form. In a form, a file.")
     dataset: str | None = Field(None, description="The id of a stored dataset, in place of `data`.")
     sheet: str | None = Field(None, description="The sheet to read, where `data` is an xlsx file.")
 
     @model_validator(mode="after")
     def _has_one_table(self) -> Self:
         if self.data is None and self.dataset is None:
-            raise InvalidRequest(
-                "Give a table as 'data', or a stored dataset's id as 'dataset'.", field="data"
-            )
+            raise InvalidRequest("Give a table as 'data', or a stored dataset's id as 'dataset'.", field="data")
         if self.data is not None and self.dataset is not None:
             raise InvalidRequest("Give either 'data' or 'dataset', not both.", field="dataset")
         return self
@@ -123,9 +119,7 @@ def explain(errors: Sequence[Mapping[str, Any]], given: Any) -> InvalidRequest:
     if deepest["type"] == "unknown_field":
         unknown, hint = deepest["ctx"]["name"], deepest["ctx"]["hint"]
         place = f" in {name!r}" if path else ""
-        return InvalidRequest(
-            f"There is no field {unknown!r}{place}. {hint}", **(facts or {"field": unknown})
-        )
+        return InvalidRequest(f"There is no field {unknown!r}{place}. {hint}", **(facts or {"field": unknown}))
     # A union fails once for each of its members.
     wishes = dict.fromkeys(error["msg"] for error in errors if _path(error, given) == path)
     wanted = " or ".join(wishes).replace(" or Input should be", " or").removeprefix("Value error, ")

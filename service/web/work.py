@@ -1,9 +1,11 @@
 """Heavy work runs on a few threads, behind a bounded queue, so that the event loop keeps answering."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from starlette.requests import Request
@@ -24,6 +26,7 @@ class Workers:
         self._threads = ThreadPoolExecutor(settings.max_running, thread_name_prefix="work")
         self._capacity = settings.max_running + settings.max_queued
         self._runs: dict[Future[Any], Run] = {}
+        self._memory = MemoryBudget(settings.limits.max_memory_bytes)
 
     def __len__(self) -> int:
         """The work that is running or waiting."""
@@ -32,7 +35,7 @@ class Workers:
     def submit(self, function: Callable[[], T], run: Run) -> Future[T]:
         if len(self) >= self._capacity:
             raise _busy()
-        future = self._threads.submit(_perform, function, run)
+        future = self._threads.submit(self._perform, function, run)
         self._runs[future] = run
         future.add_done_callback(self._runs.pop)
         return future
@@ -42,11 +45,39 @@ class Workers:
             run.canceled = True
         self._threads.shutdown(cancel_futures=True)
 
+    def _perform(self, function: Callable[[], T], run: Run) -> T:
+        run.on_memory = partial(self._memory.claim, id(run))
+        try:
+            with running(run):
+                checkpoint()
+                return function()
+        finally:
+            self._memory.release(id(run))
 
-def _perform(function: Callable[[], T], run: Run) -> T:
-    with running(run):
-        checkpoint()
-        return function()
+
+class MemoryBudget:
+    """Keeps the sum of each run's largest estimate within the limit that each must keep by itself."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._claims: dict[int, float] = {}
+        self._lock = threading.Lock()
+
+    def claim(self, owner: int, size: float) -> None:
+        # Small fits go on beside one that takes the whole budget.
+        if size <= max(self._limit / 100, self._claims.get(owner, 0)):
+            return
+        with self._lock:
+            self._claims[owner] = size
+            if sum(self._claims.values()) > self._limit:
+                del self._claims[owner]
+                raise Overloaded(
+                    "Other fits hold the memory that this one needs (REGRESSD_MAX_MEMORY_BYTES). Try again shortly."
+                )
+
+    def release(self, owner: int) -> None:
+        with self._lock:
+            self._claims.pop(owner, None)
 
 
 def new_run(request: Request, time_limit: float | None = None) -> Run:

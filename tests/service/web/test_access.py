@@ -14,9 +14,7 @@ def bearer(key):
 
 def test_without_keys_only_local_callers_and_our_own_pages_are_served(client):
     def status(**headers):
-        return client.get(
-            "/v1/models", headers={k.replace("_", "-"): v for k, v in headers.items()}
-        ).status_code
+        return client.get("/v1/models", headers={k.replace("_", "-"): v for k, v in headers.items()}).status_code
 
     for host in ("localhost:8000", "127.0.0.1:8000", "[::1]:8000", "LOCALHOST"):
         assert status(host=host) == status(host=host, origin=f"http://{host}") == 200
@@ -53,9 +51,7 @@ def test_every_route_but_the_probes_needs_a_key_and_few_take_a_predict_key(make_
             is_open = path in ("/", "/healthz", "/readyz") or path.startswith("/v2/health/")
             assert (client.request(method, path).status_code != 401) == is_open, path
             predicts = is_open or path.startswith("/v2") or path.endswith("/predict")
-            assert (client.request(method, path, headers=bearer("reader")).status_code != 403) == predicts, (
-                path
-            )
+            assert (client.request(method, path, headers=bearer("reader")).status_code != 403) == predicts, path
 
 
 def test_a_key_is_made_once_printed_once_and_kept_private(tmp_path, capsys):

@@ -50,7 +50,7 @@ def test_every_way_of_sending_a_table_gives_the_same_line(client):
         ("by", "2020", "2020"),
         ("by", '["a", "b"]', ["a", "b"]),
         ("level", "0.9", 0.9),
-        ("include", "residuals", ["residuals"]),
+        ("include", "residuals", "residuals"),
         ("loss", "huber", {"kind": "huber"}),
         ("penalty", '{"kind": "ridge", "lambda": 2}', {"kind": "ridge", "lambda": 2}),
         ("bounds", '{"a": [0, null]}', {"a": [0, None]}),
@@ -103,9 +103,7 @@ def test_nothing_repeated_or_stray_is_ignored(client):
 def test_a_form_cut_anywhere_is_refused(client):
     whole = form(data=CSV.decode(), formula="y ~ x")
     for length in range(0, len(whole.content) - 3, 7):
-        response = client.post(
-            "/v1/fit", content=whole.content[:length], headers={"content-type": whole.content_type}
-        )
+        response = client.post("/v1/fit", content=whole.content[:length], headers={"content-type": whole.content_type})
         assert (response.status_code, response.json()["code"]) == (400, "malformed_body"), length
 
 

@@ -1,0 +1,68 @@
+import re
+
+import pytest
+from jsonschema_rs import Draft202012Validator
+
+from openapi import generate
+
+CARS = {"data": {"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]}, "formula": "y ~ x", "save_as": "cars"}
+
+
+def test_the_stored_schema_is_current():
+    stored = generate.PATH.read_text(encoding="utf-8")
+    assert (stored == generate.current()) is True, "Run python -m openapi.generate"
+
+
+def operations(schema):
+    found = [(method, path, it) for path, methods in schema["paths"].items() for method, it in methods.items()]
+    return sorted(found, key=lambda entry: entry[0] == "delete")
+
+
+def check(schema, part, value):
+    Draft202012Validator(part | {"components": schema["components"]}).validate(value)
+
+
+def test_every_example_works_and_its_reply_follows_the_schema(client):
+    schema = client.get("/openapi.json").json()
+    assert client.post("/v1/fit", json=CARS).status_code == 200
+    client.app.state.warming.result()
+    for method, path, operation in operations(schema):
+        values = {
+            p["name"]: p["schema"]["examples"][0]
+            for p in operation.get("parameters", [])
+            if p["in"] == "path" and p["name"] != "id"
+        }
+        if "{id}" in path:  # Ids are the server's own, so take the one that an earlier example made.
+            values["id"] = client.get(path.partition("/{")[0]).json()["data"][-1]["id"]
+        bodies = [None]
+        if "requestBody" in operation:
+            content = operation["requestBody"]["content"]["application/json"]
+            bodies = [example["value"] for example in content["examples"].values()]
+            assert bodies, path
+        for body in bodies:
+            if body is not None:
+                check(schema, content["schema"], body)
+            response = client.request(method, path.format(**values), json=body)
+            assert response.is_success, (method, path, response.text)
+            documented = operation["responses"][str(response.status_code)]
+            if response.content:
+                media_type = response.headers["content-type"].partition(";")[0]
+                assert documented["content"][media_type]["schema"], (method, path)
+                if media_type == "application/json":
+                    check(schema, documented["content"][media_type]["schema"], response.json())
+
+
+def test_the_api_pages_load_nothing_from_other_hosts(make_client):
+    client = make_client(api_keys="unused")
+    assets = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
+    assert len(assets) >= 2
+    for asset in assets:
+        assert asset.startswith("/static/")
+        assert client.get(asset).status_code == 200
+
+
+@pytest.mark.parametrize(("method", "path", "status"), [("GET", "/v1/fit", 405), ("POST", "/v1/fits", 404)])
+def test_the_routers_own_errors_are_problems_too(client, method, path, status):
+    response = client.request(method, path)
+    assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json")
+    assert path in response.json()["detail"]
