@@ -5,40 +5,21 @@ kept only when nothing in it looks unusual, and any other block is read row by r
 """
 
 import csv
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import re
 
+import numpy as np
 import polars as pl
 
 from service.formats.dialect import Dialect
 from service.formats.layout import Layout, Row, extent, filled, is_text, starts_with_hash
+from service.formats.leftovers import LeftOut
 from service.formats.upload import Upload
-from solver.errors import Notice, listing, shorten
+from solver.errors import shorten
 from solver.run import checkpoint
 
 _ROWS_PER_CHECKPOINT = 1024
-_EXAMPLES = 3
-
-
-@dataclass
-class LeftOut:
-    """Counts the lines that are not data, by kind, with the first few of each."""
-
-    counts: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, list[str]] = field(default_factory=dict)
-
-    def add(self, kind: str, row: Row) -> None:
-        self.counts[kind] += 1
-        if any(row) and self.counts[kind] <= _EXAMPLES:
-            self.examples.setdefault(kind, []).append(" ".join(filter(None, row)))
-
-    def notices(self) -> Iterator[Notice]:
-        for kind, count in self.counts.items():
-            shown = f": {listing(self.examples[kind])}" if kind in self.examples else ""
-            more = " and more" if shown and count > _EXAMPLES else ""
-            what = kind.format("" if count == 1 else "s")
-            yield Notice("lines_skipped", f"Left out {count:,} {what}{shown}{more}.")
+_BYTES_PER_CELL = 16
+_FOOTNOTE = re.compile(r"(sources?|notes?|quelle)\s?:|[*©] ?\w", re.IGNORECASE)
 
 
 class BodyReader:
@@ -49,7 +30,7 @@ class BodyReader:
         # A row may omit closing cells of text. If it omits a number, nothing shows which one.
         last_value = max((place + 1 for place, holds in enumerate(layout.holds_values) if holds), default=1)
         self._shortest = self._width if dialect.is_aligned else last_value
-        self._n_rows = 0
+        self._n_rows = self._n_padded = 0
 
     def read(self, block: str) -> pl.DataFrame:
         """Whole lines as a frame whose columns are named by position, with null for an empty cell."""
@@ -64,6 +45,9 @@ class BodyReader:
         separator = self._dialect.separator
         # A header of our own also keeps polars from taking the first bytes for compressed data.
         content = f"{separator.join(self._schema)}\n{block}".encode()
+        n_lines = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+        if n_lines * self._width > len(content):
+            return None  # Rows this short would be padded to many times the block's size.
         try:
             frame = pl.read_csv(content, separator=separator, infer_schema=False)
         except pl.exceptions.PolarsError:
@@ -72,20 +56,12 @@ class BodyReader:
         start = first.str.strip_chars()
         if start.str.starts_with("#").any() or (start == self._layout.header[0]).any():
             return None
-        if (
-            '"' in block
-            and frame.select(pl.any_horizontal(pl.all().str.contains('"', literal=True)).any()).item()
-        ):
+        if '"' in block and frame.select(pl.any_horizontal(pl.all().str.contains('"', literal=True)).any()).item():
             return None
         if last.str.strip_chars().fill_null("").eq("").any():
-            if (
-                self._width == 1
-                or frame.select(pl.all_horizontal(_blank_cells(pl.exclude("0"))).any()).item()
-            ):
+            if self._width == 1 or frame.select(pl.all_horizontal(_blank_cells(pl.exclude("0"))).any()).item():
                 return None
-            quoted = frame.select(
-                pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum())
-            )
+            quoted = frame.select(pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum()))
             if block.count(separator) != frame.height * (self._width - 1) + quoted.item():
                 return None
         return frame
@@ -102,8 +78,8 @@ class BodyReader:
                     rows.append(row if len(row) == self._width else self._fitted(row, len(rows)))
         except csv.Error:
             raise self._upload.unreadable(
-                f"Row {self._n_rows + len(rows) + 1} has a quotation mark that is not closed at the end of its "
-                'cell. Put the whole cell in quotes, and write a quote inside it as "".'
+                f"Row {self._n_rows + len(rows) + 1} has a quotation mark that does not close at the end "
+                'of its cell. Put the whole cell in quotes, and write a quote inside it as "".'
             ) from None
         columns = zip(*rows, strict=True) if rows else [()] * self._width
         return pl.DataFrame(dict(zip(self._schema, columns, strict=True)), self._schema).select(
@@ -113,28 +89,30 @@ class BodyReader:
     def _aside(self, row: Row) -> str | None:
         """The kind of line that this is, unless it is data."""
         if not any(row):
-            return "empty row{}"
+            return "empty row{}" if self._width > 1 else None  # In one column, it is a missing value.
         starts_with_value = self._layout.holds_values[0]
-        if starts_with_hash(row) and (
-            starts_with_value or len(row) < self._width or row[0][:2] in ("#", "# ", "##")
-        ):
+        if starts_with_hash(row) and (starts_with_value or len(row) < self._width or row[0][:2] in ("#", "# ", "##")):
             return "comment{}"
         if self._layout.has_header and self._width > 1 and row == self._layout.header:
             return "repeated header{}"
-        lone_text = self._width > 1 and row[0] and filled(row) == 1 and is_text(row[0])
-        return "note{}" if lone_text and (starts_with_value or len(row) < self._shortest) else None
+        too_short = len(row) < self._shortest
+        if self._width > 1 and filled(row) == 1 and is_text(row[0]):
+            return "note{}" if starts_with_value or too_short or _FOOTNOTE.match(row[0]) else None
+        return "note{}" if (too_short or starts_with_value) and _FOOTNOTE.match(row[0]) else None
 
     def _fitted(self, row: Row, before: int) -> Row:
-        if extent(row) > self._width or len(row) < self._shortest:
+        if extent(row) > self._width or 0 < len(row) < self._shortest:
             fix = (
                 "Leave a missing value as an empty cell between separators, or write NA."
                 if len(row) < self._shortest
                 else "Remove the extra value, or put quotes around a cell that holds the separator."
             )
             raise self._upload.unreadable(
-                f"Row {self._n_rows + before + 1} has {len(row)} cells but the table has {self._width} columns: "
+                f"Row {self._n_rows + before + 1} has {len(row)} cells, not {self._width}: "
                 f"{shorten(self._dialect.separator.join(row))!r}. {fix}"
             )
+        self._n_padded += max(self._width - len(row), 0)
+        self._upload.limits.check_unpacked(self._n_padded * _BYTES_PER_CELL)
         return row[: self._width] + [""] * (self._width - len(row))
 
 

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from service.formats.cells import Interpreter
 from service.formats.frames import table_of
 from service.formats.isolation import unpack
+from service.formats.kinds import Interpreter
 from service.formats.scratch import Scratch
 from service.formats.upload import Upload
 from solver.errors import Notice
@@ -20,9 +20,7 @@ def read(upload: Upload) -> Table:
     upload.limits.check_columns(len(frame.collect_schema()))
     if _PANDAS_INDEX in frame.collect_schema():
         frame = frame.drop(_PANDAS_INDEX)
-        interpreter.notices.append(
-            Notice("column_skipped", f"Left out {_PANDAS_INDEX!r}, the row labels of pandas.")
-        )
+        interpreter.notices.append(Notice("column_skipped", f"Left out {_PANDAS_INDEX!r}, the row labels of pandas."))
     table = table_of(frame, interpreter=interpreter)
     upload.limits.check_unpacked(table.n_rows * len(table.names))  # A column of nulls takes no room on disk.
     return scratch.keep_for(table)

@@ -10,14 +10,13 @@ ORDERS: tuple[Order, ...] = ("day", "month", "year")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
-    spelling: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for spelling in (name, name[:3], name[:4])
+    spelling: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3], name[:4])
 }
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]|$)")
 _TIME = r"""(?:(?:T|,?\s+) (?P<hour>\d\d?) : (?P<minute>\d\d) (?: : (?P<second>[0-5]\d(?:\.\d+)?))?
     (?:\s?(?P<half>[ap])m)? (?:\s?(?:Z|UTC|GMT))? (?:\s?(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)? )?"""
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},?\s)?"
+_OPEN_ORDER = re.compile(rf"{_WEEKDAY}\d\d?[-/]\d\d?[-/]", re.IGNORECASE)
 _SPELLINGS = [
     re.compile(_WEEKDAY + date + _TIME, re.VERBOSE | re.IGNORECASE | re.ASCII)
     for date in (
@@ -25,7 +24,7 @@ _SPELLINGS = [
         r"(?P<first>\d\d?) (?P<gap>[-/]) (?P<middle>\d\d?) (?P=gap) (?P<last>\d{4}|\d\d)",
         # Dots always put the day first. A short year needs two digits throughout, as 1.2.10 is a version.
         r"(?=\d\d\.\d\d\.|.*\.\d{4}) (?P<day>\d\d?) \. (?P<month>\d\d?) \. (?P<year>\d{4}|\d\d)",
-        r"(?P<day>\d\d?) (?:st|nd|rd|th|\.)? [-/\s]? (?P<month>[a-z]{3,9}) \.?,? [-/\s]? (?P<year>\d{4}|\d\d)",
+        r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)? [-/\s]? (?P<month>[a-z]{3,9})\.?,? [-/\s]? (?P<year>\d{4}|\d\d)",
         r"(?P<month>[a-z]{3,9}) \.? [-\s] (?P<day>\d\d?) (?:st|nd|rd|th)? ,? [-\s] (?P<year>\d{4})",
     )
 ]
@@ -42,8 +41,12 @@ def read_date(word: str, order: Order) -> float | None:
         return None
 
 
+def depends_on_order(word: str) -> bool:
+    return _OPEN_ORDER.match(word) is not None
+
+
 def is_date(word: str) -> bool:
-    return any(read_date(word, order) is not None for order in ORDERS)
+    return any(read_date(word, order) is not None for order in ORDERS[: 3 if depends_on_order(word) else 1])
 
 
 def _standard(word: str) -> datetime | None:

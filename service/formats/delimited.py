@@ -1,25 +1,25 @@
 """CSV, TSV and aligned text, as people save them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import chain, islice
 from typing import IO
 
 import polars as pl
 
-from service.formats.body import BodyReader, LeftOut
-from service.formats.cells import Interpreter
+from service.formats.body import BodyReader
 from service.formats.dialect import Dialect, find_dialect
-from service.formats.frames import Frame, column_of, height, series_reader, table_of
+from service.formats.frames import Frame, series_reader, table_of
+from service.formats.kinds import Interpreter
 from service.formats.layout import Layout, find_layout, name_columns
+from service.formats.leftovers import LeftOut
 from service.formats.scratch import Scratch
-from service.formats.totals import CLOSING_ROWS, find_totals, has_label
+from service.formats.totals import without_totals
 from service.formats.upload import Upload
-from solver.arrays import Vector
-from solver.errors import Notice, RegressdError, listing, shorten
+from solver.errors import Notice, listing
 from solver.table import Table
 
 _SAMPLE_LINES = 100
+_LONGEST_PREAMBLE = 10_000
 _SAMPLE_CHARACTERS = 2**15
 _BLOCK_CHARACTERS = 2**22
 _BLOCKS_IN_MEMORY = 32
@@ -43,9 +43,7 @@ def read_stream(
         raise upload.unreadable("It has no rows. Check that it was saved in full.")
     upload.limits.check_columns(max(map(len, rows)))
     layout = find_layout(rows)
-    interpreter = Interpreter(
-        dialect.decimal_mark(rows[layout.start :]), typed=False, field_name=upload.field
-    )
+    interpreter = Interpreter(dialect.decimal_mark(rows[layout.start :]), typed=False, field_name=upload.field)
     left_out, scratch = LeftOut(), Scratch()
     for row in layout.preamble:
         left_out.add("line{} above the data", row)
@@ -53,7 +51,7 @@ def read_stream(
     body = BodyReader(upload, dialect, layout, left_out)
     blocks = _blocks(_after_rows(sample, dialect, layout.start), stream)
     frame = _gather(map(body.read, blocks), scratch)
-    frame = _without_totals(frame, interpreter, left_out)
+    frame = without_totals(frame, layout.holds_values, interpreter, left_out)
     interpreter.notices += [*notices, *left_out.notices()]
     return scratch.keep_for(table_of(_named(frame, layout, interpreter.notices), interpreter=interpreter))
 
@@ -61,7 +59,7 @@ def read_stream(
 def _sample(stream: IO[str], upload: Upload) -> str:
     """The first lines: enough to pass the titles and comments, and fewer where lines are long."""
     lines, written, size = [], 0, 0
-    for line in iter(stream.readline, ""):
+    for line in islice(iter(stream.readline, ""), _LONGEST_PREAMBLE):
         lines.append(line)
         if line.strip() and not line.startswith("#"):
             written, size = written + 1, size + len(line)
@@ -71,7 +69,7 @@ def _sample(stream: IO[str], upload: Upload) -> str:
             break
     sample = _with_closing_quote("".join(lines), stream)
     if "\0" in sample and sample.count("\0") > len(sample) / 20:
-        raise upload.unreadable("It is not text. Send CSV, JSON, JSON Lines, Parquet, Arrow or xlsx.")
+        raise upload.unreadable("It is not plain text. Send CSV in UTF-8, JSON, Parquet, Arrow or xlsx.")
     return sample
 
 
@@ -114,36 +112,6 @@ def _gather(frames: Iterable[pl.DataFrame], scratch: Scratch) -> Frame:
     return pl.scan_ipc(paths, glob=False)
 
 
-def _without_totals(frame: Frame, interpreter: Interpreter, left_out: LeftOut) -> Frame:
-    tail = frame.tail(CLOSING_ROWS)
-    closing = [[(cell or "").strip() for cell in row] for row in _collected(tail).rows()]
-    first = height(frame) - len(closing)
-
-    def numbers_above(row: int, place: int) -> Vector | None:
-        try:
-            column = column_of(
-                series_reader(frame.head(first + row))(str(place)), replace(interpreter, notices=[])
-            )
-        except RegressdError:
-            return None
-        return column.values if column.kind == "number" else None
-
-    found = find_totals(closing, numbers_above)
-    if found is not None:
-        for row in closing[found:]:
-            left_out.add("closing row{} of totals", row)
-        return frame.head(first + found)
-    if closing and has_label(closing[-1]) and not any(map(has_label, closing[:-1])):
-        label = shorten(next(filter(None, closing[-1])))
-        detail = f"The last row is labelled {label!r} but does not sum up the rows above it, so it was kept."
-        interpreter.notices.append(Notice("totals_kept", detail))
-    return frame
-
-
-def _collected(frame: Frame) -> pl.DataFrame:
-    return frame if isinstance(frame, pl.DataFrame) else frame.collect()
-
-
 def _named(frame: Frame, layout: Layout, notices: list[Notice]) -> Frame:
     """With names for positions, and without unnamed columns that are empty or only count the rows."""
     series, header = series_reader(frame), dict(enumerate(layout.header))
@@ -158,13 +126,9 @@ def _named(frame: Frame, layout: Layout, notices: list[Notice]) -> Frame:
             )
     names = name_columns(list(header.values()))
     if renamed := [
-        new
-        for old, new in zip(header.values(), names, strict=True)
-        if not old or new[: len(old) + 1] == f"{old}."
+        new for old, new in zip(header.values(), names, strict=True) if not old or new[: len(old) + 1] == f"{old}."
     ]:
-        reason = (
-            "Some column names are missing or repeated" if layout.has_header else "The file has no header"
-        )
+        reason = "Some column names are missing or repeated" if layout.has_header else "The file has no header"
         notices.append(Notice("columns_named", f"{reason}, so columns were named {listing(renamed)}."))
     unused = [str(place) for place in range(len(layout.header)) if place not in header]
     return (frame.drop(unused) if unused else frame).rename(dict(zip(map(str, header), names, strict=True)))
@@ -173,9 +137,4 @@ def _named(frame: Frame, layout: Layout, notices: list[Notice]) -> Frame:
 def _counts_rows(cells: pl.Series) -> bool:
     """Whole numbers that rise, as the row labels of pandas and R do even after filtering."""
     numbers = cells.cast(pl.Int32, strict=False)
-    return (
-        not numbers.null_count()
-        and numbers.is_sorted()
-        and numbers.is_unique().all()
-        and numbers.first() in (0, 1)
-    )
+    return not numbers.null_count() and numbers.is_sorted() and numbers.is_unique().all() and numbers.first() in (0, 1)

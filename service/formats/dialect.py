@@ -29,9 +29,7 @@ class Dialect:
 
     def reader(self, text: str, *, strict: bool = True) -> "csv.Reader":
         if '"' in text:
-            text = _REMARK.sub(
-                lambda line: line[0] if line[0].count('"') % 2 == 0 else line[0].replace('"', "'"), text
-            )
+            text = _REMARK.sub(lambda line: line[0] if line[0].count('"') % 2 == 0 else line[0].replace('"', "'"), text)
         lines, separator = text.removesuffix("\n").split("\n"), self.separator
         if separator == " ":
             lines = [line.strip().replace("\t", " ") for line in lines]
@@ -40,9 +38,7 @@ class Dialect:
         elif '" ' in text:
             padded_quote = re.compile(rf'(?<!")" +(?={re.escape(separator)}|$)')
             lines = [padded_quote.sub('"', line) for line in lines]
-        return csv.reader(
-            (line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict
-        )
+        return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict)
 
     def rows(self, text: str, *, strict: bool = True) -> Iterator[Row]:
         return ([cell.strip() for cell in row] for row in self.reader(text, strict=strict))
@@ -50,7 +46,8 @@ class Dialect:
     def decimal_mark(self, rows: list[Row]) -> Mark | None:
         """What the first rows show or, if they show nothing, what the separator implies."""
         if mark := evident_mark(cell for row in rows for cell in row):
-            return mark
+            # Between commas, a cell such as "1,2" is as likely a list.
+            return None if mark == self.separator else mark
         # Spreadsheets use semicolons where decimals take commas, so there 1.234 is in doubt too.
         in_doubt = self.separator == ";" or (
             self.separator != "," and any("," in cell and is_value(cell) for row in rows for cell in row)
@@ -74,17 +71,18 @@ def find_dialect(text: str) -> Dialect:
 def _merit(dialect: Dialect, text: str) -> tuple[float, float]:
     """The share of rows that have the usual width, and the share of numbers and dates in the last one."""
     lines = list(dialect.rows(text, strict=False))
-    rows = [row for row in lines if any(row) and not starts_with_hash(row)] or [
-        row for row in lines if any(row)
-    ]
+    rows = [row for row in lines if any(row) and not starts_with_hash(row)] or [row for row in lines if any(row)]
     width = max(statistics.multimode(map(len, rows)), default=0)
     usual = [row for row in rows if len(row) == width]
     if width < 2:
         return 0, 0
-    # One name directly above 1,5 or 31 Jan 2024 heads a single column.
-    if dialect.separator in (",", " ") and len(rows[0]) == 1 and all(lines[: len(rows)]):
-        if all(is_value(dialect.separator.join(row)) for row in rows[1:]):
-            return 0, 0
-    if dialect.is_aligned and len(rows[0]) == 1 and any(map(is_value, usual[0])) and all(lines[:2]):
+    if len(rows[0]) == 1 and all(lines[:2]) and _is_one_column(dialect, rows[1:], usual[0]):
         return 0, 0
     return len(usual) / len(rows), sum(map(is_value, usual[-1])) / width
+
+
+def _is_one_column(dialect: Dialect, rows: list[Row], first_usual: Row) -> bool:
+    """Whether the one word directly above `rows` is their header, as over 1,5 or 31 Jan 2024, or a title."""
+    if dialect.is_aligned:
+        return any(map(is_value, first_usual)) or not any(map(is_value, rows[-1]))
+    return dialect.separator == "," and all(is_value(",".join(row)) for row in rows)

@@ -66,9 +66,7 @@ def _read(upload: Upload, labelled_json: bool) -> Table:
     if name == "delimited" and labelled_json and start.lstrip().startswith((b"{", b"[", b"/")):
         name = "json_file"  # Broken from its first bytes on, and best explained as JSON.
     if upload.sheet is not None and name != "workbook" and upload.field == "data":
-        raise InvalidRequest(
-            "The file is not a workbook, so it has no sheets. Leave out 'sheet'.", field="sheet"
-        )
+        raise InvalidRequest("The file is not a workbook, so it has no sheets. Leave out 'sheet'.", field="sheet")
     try:
         table: Table = importlib.import_module(f"service.formats.{name}").read(upload)
     except UnicodeError:
@@ -84,6 +82,4 @@ def _gunzip(packed: IO[bytes], unpacked: IO[bytes], limits: ReadLimits) -> None:
                 limits.check_unpacked(stream.tell())
                 unpacked.write(chunk)
         except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise UnreadableFile(
-                "The gzip data is damaged or cut short. Compress and send it again."
-            ) from None
+            raise UnreadableFile("The gzip data is damaged or cut short. Compress and send it again.") from None

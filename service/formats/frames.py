@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from service.formats.cells import MISSING_MARKERS, Cells, Interpreter
+from service.formats.cells import MISSING_MARKERS, Cells
+from service.formats.kinds import Interpreter
 from solver.arrays import Vector
 from solver.errors import InvalidRequest, shorten
 from solver.run import require_memory
@@ -30,6 +31,10 @@ def table_of(frame: Frame, first_row: int = 0, interpreter: Interpreter | None =
 
 def height(frame: Frame) -> int:
     return frame.height if isinstance(frame, pl.DataFrame) else int(frame.select(pl.len()).collect().item())
+
+
+def collected(frame: Frame) -> pl.DataFrame:
+    return frame if isinstance(frame, pl.DataFrame) else frame.collect()
 
 
 def series_reader(frame: Frame) -> Callable[[str], pl.Series]:
@@ -81,16 +86,12 @@ def _plain_numbers(text: pl.Series, interpreter: Interpreter) -> Vector | None:
     if interpreter.typed:
         return None
     digits = text
-    if interpreter.mark != "." and text.str.contains(".", literal=True).any():
-        if text.drop_nulls().str.contains(r"^[^.]*$|^\D*[1-9]\d{0,2}\.\d{3}\s*$").all():
+    if interpreter.mark != ".":
+        pointed = text.filter(text.str.contains(".", literal=True))
+        if len(pointed) and pointed.str.contains(r"^\D*[1-9]\d{0,2}\.\d{3}\s*$").all():
             return None  # Every point may separate thousands.
-    elif interpreter.mark == ",":
-        if (
-            text.str.contains(r"\d,\d{3}\s*$|,\D|,$").any()
-            and not text.str.contains(r",(\d\d?|\d{4,})\s*$").any()
-        ):
-            return None
-        digits = text.str.replace(",", ".", literal=True)
+        if not len(pointed) and interpreter.mark == ",":
+            digits = text.str.replace(",", ".", literal=True)
     numbers = digits.cast(pl.Float64, strict=False)
     if numbers.null_count() > text.null_count():
         numbers = digits.str.strip_chars().cast(pl.Float64, strict=False)
@@ -112,9 +113,7 @@ def _matrix(series: pl.Series, interpreter: Interpreter) -> Column:
     width = int(lengths.drop_nulls().first() or 0)  # type: ignore[arg-type]
     if not width or (lengths != width).any():
         row = int((lengths != width).arg_max() or 0) + interpreter.first_row + 1
-        raise _unusable(
-            series, f"holds lists that are empty or of unequal length, as in row {row}", interpreter
-        )
+        raise _unusable(series, f"holds lists that are empty or of unequal length, as in row {row}", interpreter)
     require_memory(len(series) * width, f"the matrix {shorten(series.name)!r}")
     matrix = np.full((len(series), width), np.nan, order="F")
     matrix[lists.is_not_null().to_numpy()] = lists.drop_nulls().explode().to_numpy().reshape(-1, width)

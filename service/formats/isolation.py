@@ -22,9 +22,7 @@ _WORKING_MEMORY = 2**28  # For the interpreter and the reader themselves.
 _POLL_SECONDS = 0.01
 
 
-def unpack(
-    upload: Upload, scratch: Scratch, converter: str, description: str, *options: str
-) -> tuple[Path, Any]:
+def unpack(upload: Upload, scratch: Scratch, converter: str, description: str, *options: str) -> tuple[Path, Any]:
     """Run one of the converters of `unpack.py`, and give the file that it wrote and what it returned."""
     source, target = upload.content, scratch.new_path()
     if not isinstance(source, Path):

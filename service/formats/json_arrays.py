@@ -10,6 +10,7 @@ the first element. An array that strays from its template is left to the general
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,7 @@ _MOST_BYTES_AT_ONCE = 2**22  # About 5 ms with the GIL held.
 _SPACE = r"[ \t\r\n]*+"
 _SCALAR = rf'{STRING}|[^\s",:\[\]{{}}]++'
 _FLAT = rf'(?:[^"\[\]{{}}]++|{STRING})*+'
-_FIRST_ELEMENT = re.compile(
-    rf"\[{_SPACE}(\{{{_FLAT}\}}|\[{_FLAT}\]|{_SCALAR})({_SPACE},{_SPACE})?".encode(), re.DOTALL
-)
+_FIRST_ELEMENT = re.compile(rf"\[{_SPACE}(\{{{_FLAT}\}}|\[{_FLAT}\]|{_SCALAR})({_SPACE},{_SPACE})?".encode(), re.DOTALL)
 _KEY_OR_CELL = re.compile(rf"{STRING}{_SPACE}:|({_SCALAR})".encode(), re.DOTALL)
 _STARTS_WITH_NUMBER = re.compile(rf"\[{_SPACE}[-\d]".encode())
 _END = re.compile(rf"{_SPACE}\]".encode())
@@ -112,7 +111,7 @@ class ArrayReader:
         if not spans:
             return None
         head, tail = element[: spans[0][0]], element[spans[-1][1] :]
-        gaps = [element[end:following] for (_, end), (following, _) in zip(spans, spans[1:], strict=False)]
+        gaps = [element[end:following] for (_, end), (following, _) in pairwise(spans)]
         gaps.append(tail + separator + head)
         end, numbers, places, others = self._read_cells(opening.start(1) + len(head), gaps)
         closing = _END.match(self._text, end + len(tail))

@@ -46,13 +46,7 @@ def _is_json_lines(text: bytes) -> bool:
 
 
 def _is_table(value: Any) -> bool:
-    first = (
-        value.first
-        if isinstance(value, BulkArray)
-        else value[0]
-        if value and isinstance(value, list)
-        else value
-    )
+    first = value.first if isinstance(value, BulkArray) else value[0] if value and isinstance(value, list) else value
     return isinstance(first, dict)
 
 
@@ -65,7 +59,7 @@ def _load(text: Text, limits: ReadLimits, table_depth: int) -> Any:
             try:
                 return load_json(rest, limits, on_constant=lambda _: waiting.pop())
             except (MalformedJson, IndexError):
-                pass  # Only the whole text gives the fault's position. A NaN of its own leaves one array short.
+                pass  # A NaN in the text leaves one array short. Only the whole text can place a fault.
     return load_json(text, limits)
 
 

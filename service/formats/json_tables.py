@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from service.formats.cells import Cells, Interpreter, encode, tidy
+from service.formats.cells import Cells, encode, tidy
 from service.formats.errors import DEFAULT_LIMITS, ReadLimits
 from service.formats.json_arrays import BulkArray
+from service.formats.kinds import Interpreter
 from solver.arrays import Vector
 from solver.errors import InvalidRequest, NotANumber, shorten
 from solver.run import require_memory
@@ -66,9 +67,7 @@ def _shape(value: Any, field: str) -> _Shape:
                 f"Column {shorten(name)!r} is not a list of values. Write {field} as {_FORMS}.", field=field
             )
     try:
-        return _Shape(
-            list(value), common_length({name: len(value[name]) for name in value}), value.__getitem__
-        )
+        return _Shape(list(value), common_length({name: len(value[name]) for name in value}), value.__getitem__)
     except InvalidRequest as error:
         raise InvalidRequest(error.detail, field=field) from None
 
@@ -86,16 +85,12 @@ def _plain(value: Any) -> Any:
 
 def _rows(rows: Any, field: str) -> _Shape:
     if not _holds(rows, dict):
-        raise InvalidRequest(
-            f"The values in {field} have no column names. Write it as {_FORMS}.", field=field
-        )
+        raise InvalidRequest(f"The values in {field} have no column names. Write it as {_FORMS}.", field=field)
     if isinstance(rows, BulkArray):
         return _sliced(list(rows.first), rows)
     for number, row in enumerate(rows, 1):
         if type(row) is not dict:
-            raise InvalidRequest(
-                f"Row {number} of {field} is not an object, as the first row is.", field=field
-            )
+            raise InvalidRequest(f"Row {number} of {field} is not an object, as the first row is.", field=field)
     if len(rows) == 1:
         return _Shape(list(rows[0]), 1, lambda name: [rows[0][name]])
     names: dict[str, Any] = {}
@@ -159,10 +154,7 @@ def _labels(name: str, values: _Values, field: str) -> Column:
             return cells.labels()
         values = _exact(values)
     _refuse_nesting(name, values, set(map(type, values)), field)
-    whole = (
-        int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 2**63 else cell
-        for cell in values
-    )
+    whole = (int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 2**63 else cell for cell in values)
     codes, levels = encode(None if cell is None else tidy(spell(cell)) or None for cell in whole)
     return Column("text", codes, levels)
 

@@ -91,9 +91,7 @@ def _value_columns(rows: list[Row], width: int) -> list[bool]:
 
 
 def _typical_fill(rows: list[Row]) -> int:
-    return statistics.median_high(
-        [filled(row) for row in rows if any(row) and not starts_with_hash(row)] or [1]
-    )
+    return statistics.median_high([filled(row) for row in rows if any(row) and not starts_with_hash(row)] or [1])
 
 
 def _skip_titles(rows: list[Row]) -> int:
@@ -103,9 +101,7 @@ def _skip_titles(rows: list[Row]) -> int:
     margin = min(next(place for place, cell in enumerate(rows[at]) if cell) for at in written)
     for at in written:
         row = rows[at]
-        if not starts_with_hash(row) and not (
-            wide and extent(row) == margin + 1 and _is_title(rows, at, margin)
-        ):
+        if not starts_with_hash(row) and not (wide and extent(row) == margin + 1 and _is_title(rows, at, margin)):
             return at
     return written[0]
 
@@ -120,29 +116,34 @@ def _is_title(rows: list[Row], at: int, margin: int) -> bool:
 def _skip_details(rows: list[Row], top: int) -> int:
     """Pass rows such as "Operator:, Ann" or a row of group names, if a better header follows them."""
     typical = _typical_fill(rows)
+    passed: list[Row] = []
     for at in range(top, min(top + _PREAMBLE_ROWS, len(rows) - 1)):
         row = rows[at]
         if not any(row) or starts_with_hash(row):
             continue
-        first = next(filter(None, row))
-        apart = not any(rows[at + 1])
-        below = _next_rows(rows, at + 1)
-        if filled(row) >= typical and not first.endswith(":") and not any(map(is_value, row)) and below:
-            if at == top and not apart or any(map(is_value, below[0])):
-                set_off = not any(rows[at - 1])
-                details = (above for above in rows[top:at] if any(above) and not starts_with_hash(above))
-                return at if all(_is_detail(above, row, set_off) for above in details) else top
-        elif not is_text(first):
+        if filled(row) >= typical and _heads(row, _next_rows(rows, at + 1)):
+            set_off = not any(rows[at - 1])
+            return at if all(_is_detail(above, row, set_off) for above in passed) else top
+        if not is_text(next(filter(None, row))):
             break
+        passed.append(row)
     return top
 
 
+def _heads(row: Row, below: list[Row]) -> bool:
+    """Whether `row` is all names, directly above rows that look like the rest of the table."""
+    if not below or row[0].endswith(":") or any(map(is_value, row)):
+        return False
+    holds = _value_columns(below, len(row))
+    under = [cell for cell, has_values in zip(below[0], holds, strict=False) if has_values]
+    return any(map(is_value, under)) and not any(map(is_text, under[:1]))
+
+
 def _is_detail(row: Row, header: Row, set_off: bool) -> bool:
+    """A key with its value, or the names of groups of columns. `set_off` by an empty row, it can be more."""
     if row[0].endswith(":") or (set_off and filled(row) <= 2):
         return True
-    return filled(row) < filled(header) and (
-        set_off or filled(row) <= 2 or any(row[: extent(row)][1:]) and "" in row[1:]
-    )
+    return filled(row) < filled(header) and (set_off or filled(row) <= 2 or "" in row[1:])
 
 
 def _is_header(row: Row, below: list[Row]) -> bool:
@@ -171,7 +172,7 @@ def _commented_header(comment: Row, first: Row) -> Row:
     """The names in a comment just above the numbers, where numpy and gnuplot put them."""
     if not starts_with_hash(comment):
         return []
-    names = [comment[0].lstrip("# "), *comment[1:]]
+    names = list(comment) if comment[0].startswith("# of ") else [comment[0].lstrip("# "), *comment[1:]]
     if len(names) == len(first) + 1 and not names[0]:
         names.pop(0)
     return names if len(names) == len(first) > 1 and not any(name.endswith(":") for name in names) else []

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
 Mark: TypeAlias = Literal[".", ","]
-MARK_NAMES = {".": "decimal point", ",": "decimal comma"}
 
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[£¥₠-₿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|kr\.?|zł|Kč)(?![A-Za-z]))"
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE | re.ASCII)

@@ -1,82 +1,120 @@
-"""Closing rows that sum up the table, and so are not observations."""
+"""Rows that sum up other rows, and so are not observations.
 
-import math
+A label is not enough to tell, as Total is also a company. Neither is a sum, as 1, 2, 3 is also data.
+"""
+
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
+import polars as pl
 
+from service.formats.frames import Frame, collected, column_of, height, series_reader
+from service.formats.kinds import Interpreter
 from service.formats.layout import Row, filled, is_text
-from service.formats.numerals import read_numeral
-from solver.arrays import Vector
+from service.formats.leftovers import LeftOut
+from solver.arrays import Indices, Mask, Vector
+from solver.errors import Notice, RegressdError, shorten
 
-CLOSING_ROWS = 8
-
-_LABEL = re.compile(
-    r"\b(totals?|totale|totaal|totalt|sums?|summe|somme|suma|gesamt\w*|insgesamt|all|overall|mean|average|avg)\b"
-    r"|合計|合计|总计|итого|σ",
-    re.IGNORECASE,
-)
+_CLOSING_ROWS = 8
 _COLUMNS_TO_CHECK = 8
+_TOTAL = r"(?:(?:sub-?)?totals?|total[et]|totaal|sum|summe|somme|suma|gesamt\w*|insgesamt|итого|合計|合计|总计)"
+_SUBTOTAL = rf"(?i)^\s*{_TOTAL}\b|\b{_TOTAL}\W*$"
+_PLAIN_TOTAL = re.compile(rf"(grand )?{_TOTAL}\W*", re.IGNORECASE)
+_SUMMARY = re.compile(rf"\b({_TOTAL}|all|overall|mean|average|avg)\b", re.IGNORECASE)
 
 
-def find_totals(closing: list[Row], numbers_above: Callable[[int, int], Vector | None]) -> int | None:
-    """Which of the `closing` rows starts the totals. Only labelled rows and notes may follow it.
+def without_totals(frame: Frame, holds_values: Sequence[bool], interpreter: Interpreter, left_out: LeftOut) -> Frame:
+    """`frame` has text columns named by position."""
+    closing = _rows(frame.tail(_CLOSING_ROWS))
+    first = height(frame) - len(closing)
+    candidates = _closing_candidates(closing)
+    end = first + min(candidates, default=len(closing))
+    labelled = frame.head(end).select(pl.col("0").str.contains(_SUBTOTAL).arg_true())
+    inner = collected(labelled).to_series().to_numpy().astype(np.intp)
+    if not candidates and not len(inner):
+        return frame
 
-    `numbers_above(row, column)` gives the numbers above that cell, or None in a column of text. A label
-    is not enough, as Total is also a company, and neither is a sum, as 1, 2, 3 is also data.
-    """
-    found = None
-    for at in reversed(range(len(closing))):
-        row = closing[at]
-        if has_label(row) or (row[0] == "" and at == len(closing) - 1):
-            matches = _matches(row, lambda column, at=at: numbers_above(at, column), labelled=has_label(row))  # type: ignore[misc]
-            if any(matches) if has_label(row) else len(matches) > 1 and all(matches):
-                found = at
-        elif filled(row) > 1 or not any(map(is_text, row)):
+    columns = _number_columns(frame, holds_values, Interpreter(interpreter.mark, typed=False))
+    is_data = np.ones(first + len(closing), bool)
+    # The last subtotal may be among the closing rows.
+    for subtotals in (np.append(inner, end), inner) if len(inner) and candidates else (inner,):
+        if _are_subtotals(subtotals, columns):
+            is_data[subtotals] = False
+            break
+    for at in candidates:
+        if _sums_up(closing[at], first + at, is_data[: first + at], columns):
+            is_data[first + at :] = False
+            break
+    if is_data[-1] and _PLAIN_TOTAL.fullmatch(_label(closing[-1])) and not len(inner):
+        detail = f"The last row, {shorten(_label(closing[-1]))!r}, is not the sum of the others, so it was kept."
+        interpreter.notices.append(Notice("totals_kept", detail))
+    if is_data.all():
+        return frame
+    numbered = pl.int_range(pl.len()).is_in(np.flatnonzero(~is_data).tolist())
+    for row in _rows(frame.filter(numbered)):
+        left_out.add("row{} of totals", row)
+    return frame.filter(~numbered)
+
+
+def _rows(frame: Frame) -> list[Row]:
+    return [[(cell or "").strip() for cell in row] for row in collected(frame).rows()]
+
+
+def _label(row: Row) -> str:
+    return next(filter(None, row), "")
+
+
+def _closing_candidates(closing: list[Row]) -> list[int]:
+    """The last rows that are labelled as summaries or lack their label. Only notes may follow them."""
+    found: list[int] = []
+    for at, row in reversed(list(enumerate(closing))):
+        if filled(row) > 1 and (_SUMMARY.search(_label(row)) or (not row[0] and at == len(closing) - 1)):
+            found.insert(0, at)
+        elif filled(row) > 1 or not is_text(_label(row)):
             break
     return found
 
 
-def has_label(row: Row) -> bool:
-    label = next(filter(None, row), "")
-    return len(label) < 40 and _LABEL.search(label) is not None
+def _number_columns(frame: Frame, holds_values: Sequence[bool], interpreter: Interpreter) -> list[Vector]:
+    series, columns = series_reader(frame), []
+    for place in islice(np.flatnonzero(holds_values), _COLUMNS_TO_CHECK):
+        try:
+            column = column_of(series(str(place)), interpreter)
+        except RegressdError:
+            continue  # It may hold the label itself.
+        if column.kind == "number":
+            columns.append(np.where(np.abs(column.values) < 1e290, column.values, np.nan))
+    return columns
 
 
-def _matches(row: Row, above: Callable[[int], Vector | None], *, labelled: bool) -> Sequence[bool]:
-    """For the first few numbers in the row, whether each is its column's sum (or, if labelled, mean)."""
-    matches: list[bool] = []
-    for column, cell in enumerate(row):
-        readings = [numeral.value for mark in (".", ",") if (numeral := read_numeral(cell, mark))]
-        if not readings or (numbers := above(column)) is None:
-            continue
-        numbers = numbers[np.isfinite(numbers)]
-        if len(numbers) >= (2 if labelled else 3) and numbers.any():
-            matches.append(_sums_up(readings, _last_place(cell), numbers, labelled))
-        if len(matches) == _COLUMNS_TO_CHECK:
-            break
-    return matches
+def _agree(written: Vector | float, exact: Vector | float) -> Mask:
+    """Allows for cells that were rounded for display after the sum was taken."""
+    return np.asarray(np.isclose(written, exact, rtol=2e-3, atol=0))
 
 
-def _last_place(cell: str) -> float:
-    fraction = re.search(r"[.,](\d{1,15})\D*$", cell)
-    return 10.0 ** -len(fraction[1]) if fraction else 0.0
+def _are_subtotals(rows: Indices, columns: list[Vector]) -> bool:
+    """Whether all their numbers are sums of the rows since the one before."""
+    checks = []
+    for column in columns if len(rows) else []:
+        running = np.nancumsum(column)
+        sums = np.diff(running[rows], prepend=0) - column[rows]
+        checks.append(_agree(column[rows], sums)[~np.isnan(column[rows])])
+    return any(map(len, checks)) and all(check.all() for check in checks)
 
 
-def _sums_up(readings: list[float], last_place: float, numbers: Vector, labelled: bool) -> bool:
-    with np.errstate(over="ignore", invalid="ignore"):
-        total = float(numbers.sum())
-    if not labelled:
-        return any(math.isclose(value, total, rel_tol=1e-9) for value in readings)
-    # Each cell may have been rounded after the sum was taken. Subtotals above it count everything twice.
-    rounding = last_place * math.sqrt(len(numbers))
-    targets = [
-        (total, rounding, 1e-3),
-        (total / 2, rounding, 1e-9),
-        (total / len(numbers), last_place / 2, 1e-9),
-    ]
-    return any(
-        math.isclose(value, target, rel_tol=relative, abs_tol=absolute)
-        for value in readings
-        for target, absolute, relative in targets
-    )
+def _sums_up(row: Row, at: int, is_data: Mask, columns: list[Vector]) -> bool:
+    pairs = [(column[at], column[:at][is_data]) for column in columns if not np.isnan(column[at])]
+    pairs = [(cell, above[~np.isnan(above)]) for cell, above in pairs]
+    pairs = [(cell, above) for cell, above in pairs if np.count_nonzero(above) > 1]
+    sums = [bool(_agree(cell, above.sum())) for cell, above in pairs]
+    label = _label(row)
+    if not pairs:
+        return False
+    if _PLAIN_TOTAL.fullmatch(label):  # Other columns may hold ratios, or count rows that are not shown.
+        return any(sums) or all(cell > above.sum() > 0 for cell, above in pairs)
+    if not _SUMMARY.search(label):
+        return all(sums) and (len(pairs) > 1 or at > 4) and at > 2
+    means = [bool(_agree(cell, above.mean())) for cell, above in pairs]
+    return 2 * sum(sums) >= len(pairs) or all(np.logical_or(sums, means))

@@ -33,9 +33,7 @@ def workbook(source: str, target: str, wanted: str | None = None) -> dict[str, A
         sheet = sheet or book.get_sheet_by_name(visible[0])
     else:
         # Sheet names differ in more than letter case, and a name comes before a position.
-        by_key = {str(number): name for number, name in enumerate(names, 1)} | {
-            name.casefold(): name for name in names
-        }
+        by_key = {str(number): name for number, name in enumerate(names, 1)} | {name.casefold(): name for name in names}
         if wanted.casefold() not in by_key:
             return {"sheet": None, "sheets": names}
         sheet = book.get_sheet_by_name(by_key[wanted.casefold()])

@@ -1,6 +1,7 @@
 """A file to be read, and its bytes as text."""
 
 import io
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -8,6 +9,7 @@ from typing import IO
 from service.formats.errors import ReadLimits, UnreadableFile
 
 _EXCERPT_BYTES = 2**20
+_CODECS = {"utf_8": "utf_8_sig", "utf_16": "utf_16", "cp1252": "cp1252"}
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,15 @@ class Upload:
         """The text, with every kind of line end as a newline."""
         import charset_normalizer
 
-        match = charset_normalizer.from_bytes(
-            self._excerpt(),
-            cp_isolation=["utf_8", "utf_16", "cp1252"],
-            threshold=1,
-            preemptive_behaviour=False,
-        ).best()
-        if match is None:
-            raise self.unreadable("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
-        return io.TextIOWrapper(self.open(), "utf_8_sig" if match.encoding == "utf_8" else match.encoding)
+        # Its scores would take one valid UTF-8 file in ten for Windows-1252, so the order decides.
+        matches = charset_normalizer.from_bytes(
+            self._excerpt(), cp_isolation=list(_CODECS), threshold=math.inf, preemptive_behaviour=False
+        )
+        possible = {name for match in matches for name in match.could_be_from_charset}
+        for name, codec in _CODECS.items():
+            if name in possible:
+                return io.TextIOWrapper(self.open(), codec)
+        raise self.unreadable("It is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
 
     def _excerpt(self) -> bytes:
         """The first lines that can tell encodings apart, which ASCII cannot."""

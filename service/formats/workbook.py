@@ -18,9 +18,7 @@ def read(upload: Upload) -> Table:
         raise InvalidRequest(f"The workbook has no sheet {shorten(wanted[0])!r}. {hint}", field="sheet")
     notices = []
     if not wanted and (others := [name for name in book["sheets"] if name != book["sheet"]]):
-        detail = (
-            f"Read the sheet {shorten(book['sheet'])!r} and not {listing(others)}. Set 'sheet' to choose."
-        )
+        detail = f"Read the sheet {shorten(book['sheet'])!r} and not {listing(others)}. Set 'sheet' to choose."
         notices.append(Notice("sheets_skipped", detail))
     with path.open(encoding="utf-8") as stream:
         return read_stream(stream, upload, Dialect(","), notices)

@@ -1,0 +1,191 @@
+"""From the cells of a column to its kind and values.
+
+The whole column decides, so a late fraction or a late word counts as much as an early one.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from service.formats.cells import MAY_BE_A_VALUE, MISSING_MARKERS, Cells
+from service.formats.dates import ORDERS, depends_on_order, read_date
+from service.formats.numerals import Mark, Numeral, read_numeral
+from solver.arrays import Mask, Vector
+from solver.errors import NotANumber, Notice, shorten
+from solver.run import checkpoint
+from solver.table import Column
+
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_POINT, _COMMA = "decimal point", "decimal comma"
+_PADDED_CODE = re.compile(r"0\d+")
+_QUANTITY = re.compile(r"[-+]?\d[\d.,]*+\s?([^\d\s]\D{0,11})")
+_WORDS_PER_CHECKPOINT = 20_000
+_CLEAR_SPELLING = {
+    "number": "Save the numbers with a decimal point, no thousands separators, and commas between columns.",
+    "date": "Write the dates with the year first, as in 2024-01-31.",
+}
+
+
+@dataclass
+class Interpreter:
+    """Types the columns of one table, and collects its notices.
+
+    `mark` is the decimal mark for numbers that read both ways, or None to refuse them. `typed` says
+    that the format tells numbers from text, so that text which holds digits was perhaps meant as text.
+    """
+
+    mark: Mark | None = "."
+    typed: bool = True
+    field_name: str = "data"
+    first_row: int = 0
+    notices: list[Notice] = field(default_factory=list)
+
+    def column(self, name: str, cells: Cells) -> Column:
+        folded = [word.strip().lower() for word in cells.words]
+        written = set(folded) - MISSING_MARKERS
+        if not written:
+            return Column("number", cells.numbers)
+        numbers = cells.numbers[~np.isnan(cells.numbers)]
+        if written <= _TRUTHS.keys() and np.isin(numbers, (0, 1)).all():
+            return Column("boolean", cells.spread(np.array([_TRUTHS.get(word, np.nan) for word in folded])))
+        reading = _Reading(self, name, cells, np.array([word in written for word in folded]))
+        plain_text = not any(map(MAY_BE_A_VALUE.search, written)) or (self.typed and _are_padded_codes(written))
+        if plain_text and not len(numbers):
+            return reading.as_labels()
+        return reading.as_numbers(required=len(numbers) > 0) or reading.as_dates() or reading.as_labels()
+
+
+class _Reading:
+    """The ways to read one column. Masks and values here have one entry per distinct word."""
+
+    def __init__(self, table: Interpreter, name: str, cells: Cells, present: Mask) -> None:
+        self._table, self._name, self._cells, self._present = table, name, cells, present
+        self._words = [word.strip() for word in cells.words]
+        self._title = f"Column {shorten(name)!r}"
+        self._as_categories = f"C({shorten(name if name.isidentifier() else f'`{name}`')})"
+
+    def as_numbers(self, *, required: bool) -> Column | None:
+        numerals = {_POINT: [read_numeral(word, ".") for word in self._each_word()]}
+        if any("." in word or "," in word for word in self._words):
+            numerals[_COMMA] = [read_numeral(word, ",") for word in self._each_word()]
+        ways = {way: np.array([n.value if n else np.nan for n in read]) for way, read in numerals.items()}
+        if not required and not self._prevail(ways.values()):
+            return None
+        way = self._choose(ways, {".": _POINT, ",": _COMMA, None: None}[self._table.mark], "number")
+        self._check_units(numerals[way])
+        self._report_numbers(ways, way)
+        return Column("number", self._cells.spread(ways[way]))
+
+    def as_dates(self) -> Column | None:
+        orders = ORDERS if any(map(depends_on_order, self._words)) else ORDERS[:1]
+        ways = {
+            f"leading {order}": np.array([read_date(word, order) for word in self._each_word()], float)
+            for order in orders
+        }
+        if not self._prevail(ways.values()):
+            return None
+        return Column("date", self._cells.spread(ways[self._choose(ways, None, "date")]))
+
+    def as_labels(self) -> Column:
+        column = self._cells.labels()
+        if len(column.levels) > max(3, len(column.values) / 2):
+            self._refuse_quantities()
+        spellings: dict[str, str] = {}
+        for level in column.levels:
+            if (other := spellings.setdefault(level.casefold(), level)) != level:
+                pair = f"{shorten(other)!r} and {shorten(level)!r}"
+                self._note("similar_labels", f"has both {pair}, which count as different categories.")
+                break
+        return column
+
+    def _each_word(self) -> Iterator[str]:
+        for start in range(0, len(self._words), _WORDS_PER_CHECKPOINT):
+            checkpoint()
+            yield from self._words[start : start + _WORDS_PER_CHECKPOINT]
+
+    def _prevail(self, ways: Iterable[Vector]) -> bool:
+        """Whether values are the rule and other text the exception, by rows or by distinct words."""
+        values = np.any([~np.isnan(way) for way in ways], axis=0)
+        text, count = self._present & ~values, self._cells.count
+        return bool(values.any() and (count(values) >= count(text) or values.sum() > text.sum()))
+
+    def _choose(self, ways: dict[str, Vector], preferred: str | None, noun: str) -> str:
+        """The one way of reading that fits every cell."""
+        strays = {way: self._present & np.isnan(values) for way, values in ways.items()}
+        fitting = [way for way in ways if not strays[way].any()]
+        if not fitting:
+            raise self._refusal(
+                f"holds {noun}s, but",
+                min(strays.values(), key=self._cells.count),
+                ". Correct that cell, leave it empty if the value is missing, or write "
+                f"{self._as_categories} to use the column as categories.",
+            )
+        if preferred in fitting:
+            return preferred
+        for other in fitting[1:]:
+            if (differing := self._present & (ways[fitting[0]] != ways[other])).any():
+                both = f"with a {fitting[0]} and with a {other}"
+                advice = f", which reads differently {both}. {_CLEAR_SPELLING[noun]}"
+                raise self._refusal("is ambiguous:", differing, advice)
+        return fitting[0]
+
+    def _check_units(self, numerals: list[Numeral | None]) -> None:
+        """Refuse two currencies, or percentages beside plain numbers, which may be fractions."""
+        signed = np.array([bool(numeral and numeral.unit) for numeral in numerals])
+        if not signed.any():
+            return
+        example = numerals[self._first(signed)]
+        unit = example.unit if example else ""
+        unlike = np.array([bool(n and n.unit != unit and (n.unit or (unit == "%" and n.value))) for n in numerals])
+        if unlike.any() or (unit == "%" and np.nan_to_num(self._cells.numbers).any()):
+            advice = ", unlike other rows. Write every value in one unit."
+            raise self._refusal("mixes units:", unlike if unlike.any() else signed, advice)
+        self._note("units_removed", f"was read without its {unit} sign, as in {self._quote(signed)}.")
+
+    def _report_numbers(self, ways: dict[str, Vector], way: str) -> None:
+        values = ways[way]
+        read = ~np.isnan(values)
+        in_doubt = read & np.any([~np.isnan(other) & (other != values) for other in ways.values()], axis=0)
+        grouped = in_doubt & np.array([("," if way == _POINT else ".") in word for word in self._words])
+        if grouped.any():
+            value = values[self._first(grouped)]
+            self._note("thousands_separator", f"was read with a {way}, so {self._quote(grouped)} is {value:.15g}.")
+        elif self._table.typed and read.any():
+            self._note(
+                "text_read_as_numbers",
+                f"holds text such as {self._quote(read)}, which was read as numbers. "
+                f"Write {self._as_categories} to use it as categories.",
+            )
+
+    def _refuse_quantities(self) -> None:
+        """Measurements such as "12.5 kg" would otherwise become one category each."""
+        units = set()
+        for word, present in zip(self._words, self._present, strict=True):
+            if present:
+                quantity = _QUANTITY.fullmatch(word)
+                units.add(quantity and quantity[1])
+                if not quantity or len(units) > 1:
+                    return
+        advice = f". Remove the unit from the cells, or write {self._as_categories} to use them as categories."
+        raise self._refusal("holds numbers with a unit:", self._present, advice)
+
+    def _first(self, chosen: Mask) -> int:
+        return int(self._cells.codes[self._cells.first_row(chosen)])
+
+    def _quote(self, chosen: Mask) -> str:
+        return repr(shorten(self._words[self._first(chosen)]))
+
+    def _refusal(self, problem: str, chosen: Mask, advice: str) -> NotANumber:
+        row = self._table.first_row + self._cells.first_row(chosen) + 1
+        detail = f"{self._title} {problem} row {row} has {self._quote(chosen)}{advice}"
+        return NotANumber(detail, field=self._table.field_name, column=self._name, row=row)
+
+    def _note(self, code: str, predicate: str) -> None:
+        if (notice := Notice(code, f"{self._title} {predicate}")) not in self._table.notices:
+            self._table.notices.append(notice)
+
+
+def _are_padded_codes(words: set[str]) -> bool:
+    return any(map(_PADDED_CODE.fullmatch, words)) and all(map(str.isalnum, words))
