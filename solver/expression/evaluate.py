@@ -1,25 +1,20 @@
 """The value of an expression."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
-from solver.expression.functions import FUNCTIONS
-from solver.expression.nodes import Name, Node, Number
+from solver.expression.graph import Graph
+from solver.expression.nodes import Name, Node
+from solver.expression.program import Program
 
 
 def evaluate(node: Node, value_of: Callable[[Name], Any]) -> Any:
     """A number, or an array where the names stand for arrays. Undefined results are NaN or infinite."""
-    if isinstance(node, Name):
-        return value_of(node)
-    with np.errstate(all="ignore"):
-        return _value(node, value_of)
+    return value_of(node) if isinstance(node, Name) else _program(node)(value_of)[0]
 
 
-def _value(node: Node, value_of: Callable[[Name], Any]) -> Any:
-    if isinstance(node, Number):
-        return float(node.value)
-    if isinstance(node, Name):
-        return value_of(node)
-    return FUNCTIONS[node.function].apply(*(_value(argument, value_of) for argument in node.arguments))
+@lru_cache(maxsize=1024)
+def _program(node: Node) -> Program:
+    graph = Graph()
+    return graph.program([graph.add(node)])

@@ -1,5 +1,6 @@
-"""The one table of functions and operators."""
+"""The one table of functions and operators, with their derivatives."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import reduce
@@ -14,55 +15,98 @@ from solver.expression.nodes import Call, Node, walk
 
 @dataclass(frozen=True)
 class Function:
-    """`arity` None means two or more arguments."""
+    """`slopes` are the derivatives by each argument, written in the arguments a, b, c and the value f.
+
+    `kink` is zero wherever the function bends or jumps. One that `folds` takes two or more arguments.
+    """
 
     apply: Callable[..., Any]
-    arity: int | None = 1
+    slopes: tuple[str, ...]
+    kink: str | None = None
+    folds: bool = False
+
+    @property
+    def arity(self) -> int | None:
+        return None if self.folds else len(self.slopes)
 
 
 def _comparison(compare: Callable[..., Any]) -> Function:
     # An undefined operand stays undefined, where numpy would answer false.
-    return Function(lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b)), 2)
+    return Function(lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b)), ("0", "0"), "a - b")
 
 
-FUNCTIONS: dict[str, Function] = {
-    "+": Function(np.add, 2),
-    "-": Function(np.subtract, 2),
-    "*": Function(np.multiply, 2),
-    "/": Function(np.divide, 2),
-    "^": Function(np.power, 2),
-    "negate": Function(np.negative),
+def _power(base: Any, exponent: Any) -> Any:
+    if type(exponent) is float and exponent in (2.0, 3.0, 4.0):  # numpy's power is slow on negative bases.
+        square = base * base
+        return square if exponent == 2 else square * (base if exponent == 3 else square)
+    return np.power(base, exponent)
+
+
+def _chain(first: Any, second: Any) -> Any:
+    """The chain rule's product, in which zero wins: a branch not taken or an overflow divided away adds nothing."""
+    product = np.multiply(first, second)
+    if math.isnan(np.vdot(product, product)):
+        return np.where((first == 0) | (second == 0), 0.0, product)
+    return product
+
+
+def _log_cosh(a: Any) -> Any:
+    size = np.abs(a)
+    capped = np.minimum(size, 20.0)  # From there on the slope is 1 to the last digit.
+    return np.log1p(2 * np.square(np.sinh(capped / 2))) + (size - capped)
+
+
+def _log_add_exp(a: Any, b: Any) -> Any:
+    return np.maximum(a, b) + np.log1p(np.exp(np.fmin(-np.abs(a - b), 0.0)))
+
+
+_OPERATORS = {
+    "+": Function(np.add, ("1", "1")),
+    "-": Function(np.subtract, ("1", "-1")),
+    "*": Function(np.multiply, ("b", "a")),
+    "/": Function(np.divide, ("1/b", "-f/b")),
+    "^": Function(_power, ("chain(b, a^(b - 1))", "chain(f, log(a))")),
+    "negate": Function(np.negative, ("-1",)),
     "<": _comparison(np.less),
     "<=": _comparison(np.less_equal),
     ">": _comparison(np.greater),
     ">=": _comparison(np.greater_equal),
     "==": _comparison(np.equal),
     "!=": _comparison(np.not_equal),
-    "I": Function(lambda x: x),
-    "exp": Function(np.exp),
-    "log": Function(np.log),
-    "log2": Function(np.log2),
-    "log10": Function(np.log10),
-    "log1p": Function(np.log1p),
-    "expm1": Function(np.expm1),
-    "sqrt": Function(np.sqrt),
-    "abs": Function(np.abs),
-    "sign": Function(np.sign),
-    "sin": Function(np.sin),
-    "cos": Function(np.cos),
-    "tan": Function(np.tan),
-    "asin": Function(np.arcsin),
-    "acos": Function(np.arccos),
-    "atan": Function(np.arctan),
-    "sinh": Function(np.sinh),
-    "cosh": Function(np.cosh),
-    "tanh": Function(np.tanh),
-    "erf": Function(special.erf),
-    "sigmoid": Function(special.expit),
-    "min": Function(lambda *values: reduce(np.minimum, values), None),
-    "max": Function(lambda *values: reduce(np.maximum, values), None),
-    "where": Function(lambda test, a, b: np.where(np.isnan(test), np.nan, np.where(test != 0, a, b)), 3),
 }
+_NAMED = {
+    "I": Function(lambda a: a, ("1",)),
+    "exp": Function(np.exp, ("f",)),
+    "log": Function(np.log, ("1/a",)),
+    "log2": Function(np.log2, ("1/log(2)/a",)),
+    "log10": Function(np.log10, ("1/log(10)/a",)),
+    "log1p": Function(np.log1p, ("1/(1 + a)",)),
+    "expm1": Function(np.expm1, ("exp(a)",)),
+    "sqrt": Function(np.sqrt, ("0.5/f",)),
+    "abs": Function(np.abs, ("sign(a)",), "a"),
+    "sign": Function(np.sign, ("0",), "a"),
+    "sin": Function(np.sin, ("cos(a)",)),
+    "cos": Function(np.cos, ("-sin(a)",)),
+    "tan": Function(np.tan, ("1 + f^2",)),
+    "asin": Function(np.arcsin, ("1/sqrt((1 - a)*(1 + a))",)),
+    "acos": Function(np.arccos, ("-1/sqrt((1 - a)*(1 + a))",)),
+    "atan": Function(np.arctan, ("1/(1 + a^2)",)),
+    "sinh": Function(np.sinh, ("cosh(a)",)),
+    "cosh": Function(np.cosh, ("sinh(a)",)),
+    "tanh": Function(np.tanh, ("1/cosh(a)^2",)),
+    "erf": Function(special.erf, ("2/sqrt(pi)*exp(-a^2)",)),
+    "sigmoid": Function(lambda a: 1 / (1 + np.exp(-a)), ("f*sigmoid(-a)",)),
+    "min": Function(lambda *values: reduce(np.minimum, values), ("a <= b", "a > b"), "a - b", folds=True),
+    "max": Function(lambda *values: reduce(np.maximum, values), ("a >= b", "a < b"), "a - b", folds=True),
+    "where": Function(lambda a, b, c: np.where(np.isnan(a), np.nan, np.where(a != 0, b, c)), ("0", "a != 0", "a == 0")),
+}
+# Derivatives and overflow-safe forms are built from these. Callers cannot write them.
+_INTERNAL = {
+    "chain": Function(_chain, ("b", "a")),
+    "log_cosh": Function(_log_cosh, ("tanh(a)",)),
+    "log_add_exp": Function(_log_add_exp, ("sigmoid(a - b)", "sigmoid(b - a)")),
+}
+FUNCTIONS: dict[str, Function] = _OPERATORS | _NAMED | _INTERNAL
 
 
 def check_functions(node: Node, field: str, also: Collection[str] = ()) -> None:
@@ -79,8 +123,8 @@ def check_functions(node: Node, field: str, also: Collection[str] = ()) -> None:
                 "Use * to multiply, or parentheses to show where the term ends.",
                 field=field,
             )
-        if name not in FUNCTIONS and name not in also:
-            hint = suggestion(name, [*filter(str.isidentifier, FUNCTIONS), *also], "functions")
+        if (name not in FUNCTIONS or name in _INTERNAL) and name not in also:
+            hint = suggestion(name, [*_NAMED, *also], "functions")
             raise UnknownFunction(f"There is no function {shorten(name)!r} here. {hint}", field=field)
         arity = FUNCTIONS[name].arity if name in FUNCTIONS else 1
         if count < 2 if arity is None else count != arity:
