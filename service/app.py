@@ -10,9 +10,12 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
 
 import solver
+from service.datasets.routes import router as datasets
 from service.describe.routes import router as describe
 from service.fit.routes import router as fit
+from service.inference_protocol.routes import router as inference_protocol
 from service.minimize.routes import router as minimize
+from service.models.routes import router as models
 from service.probes.routes import router as probes
 from service.settings import Settings
 from service.storage.store import Store
@@ -26,7 +29,7 @@ from service.web.prometheus import Meters
 from service.web.shortcut import Shortcut
 from service.web.work import Workers
 
-ROUTERS = (fit, minimize, describe, surface, probes)
+ROUTERS = (fit, minimize, describe, surface, datasets, models, inference_protocol, probes)
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:

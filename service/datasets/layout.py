@@ -1,7 +1,7 @@
 """The column file: raw little-endian arrays, then a JSON footer that says where each is, then its length.
 
-Parquet would have to be decoded for every fit, and Arrow cuts a column into batches when it is written
-piecemeal. Here each column is one run of bytes that numpy uses where it lies.
+Parquet would have to be decoded for every fit, and Arrow cannot be written one whole column at a time.
+Here each column is one run of bytes that numpy uses where it lies.
 """
 
 import os
@@ -19,35 +19,25 @@ from solver.table import Kind
 FORMAT_VERSION = 1
 TRAILER = struct.Struct("<QI8s")
 MAGIC = b"regressd"
-NUMBERS = np.dtype("<f8")
-CODES = np.dtype("<i4")
 
 # The errors that belong to one column, and so wait in the file until a request uses it.
 COLUMN_ERRORS = (NotANumber, NotFinite, UnreadableFile, InvalidRequest)
 
 
-class Dictionary(msgspec.Struct):
-    """A JSON list of labels, which the codes from `first_row` up to the next dictionary's point into."""
-
-    first_row: int
-    offset: int
-    size: int
+def dtype_of(kind: Kind) -> np.dtype[Any]:
+    return np.dtype("<i4" if kind == "text" else "<f8")
 
 
 class Array(msgspec.Struct, omit_defaults=True):
-    """A matrix is `width` columns, one after another."""
+    """A matrix is `width` columns, one after another. Text is codes, then its levels as a JSON list."""
 
     kind: Kind
     offset: int
     width: int = 1
-    dictionaries: list[Dictionary] = []
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return CODES if self.kind == "text" else NUMBERS
+    levels_size: int = 0
 
     def position(self, cell: int) -> int:
-        return self.offset + cell * self.dtype.itemsize
+        return self.offset + cell * dtype_of(self.kind).itemsize
 
 
 class Failure(msgspec.Struct):
@@ -69,7 +59,7 @@ class Reading(msgspec.Struct, omit_defaults=True):
 
 
 class Footer(msgspec.Struct):
-    """`values` has every column, in order. `texts` has the cells as written of those that may be labels."""
+    """`values` has every column, in order. `texts` has the cells as written of other kinds that may be labels."""
 
     rows: int
     values: dict[str, Reading]

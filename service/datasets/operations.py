@@ -21,14 +21,14 @@ from service.storage.store import Store
 from service.storage.tables import datasets, timestamp
 from solver.errors import TooFewRows, shorten
 from solver.run import checkpoint
-from solver.table import Source
+from solver.table import Source, Table
 
 _ID = re.compile("ds_[0-9a-f]{32}")
 
 
 @dataclass(frozen=True)
 class DatasetRecord:
-    """`kind` names what can open `location`. `description` is a `schemas.Description` as JSON."""
+    """`kind` names what can open `location`. `description` is JSON with the `columns` and `warnings` of a `Dataset`."""
 
     id: str
     created_at: str
@@ -66,12 +66,12 @@ def new_dataset_id() -> str:
     return f"ds_{time.time_ns():016x}{secrets.token_hex(8)}"
 
 
-def save_dataset(store: Store, source: Source) -> Dataset:
-    if not (source.names and source.n_rows):
+def save_dataset(store: Store, table: Table) -> Dataset:
+    if not (table.names and table.n_rows):
         raise TooFewRows("The table has no rows, so there is nothing to store.", field="data")
     dataset_id = new_dataset_id()
     with store.changing_dataset(dataset_id) as path:
-        footer = write_columns(source, path)
+        footer = write_columns(table, path)
         record = DatasetRecord(dataset_id, timestamp(), "columns", path.name, footer.rows, _describe(footer))
         checkpoint()  # A caller who has gone would never learn the id.
         with store.transaction() as connection:
@@ -101,9 +101,7 @@ def find_dataset(store: Store, dataset_id: str) -> DatasetRecord:
         with store.reading() as connection:
             if row := connection.execute(select(datasets).where(datasets.c.id == dataset_id)).first():
                 return DatasetRecord(**row._asdict())
-    raise NotFound(
-        f"There is no dataset {shorten(dataset_id)!r}. GET /v1/datasets lists the ids.", field="dataset"
-    )
+    raise NotFound(f"There is no dataset {shorten(dataset_id)!r}. GET /v1/datasets lists the ids.", field="dataset")
 
 
 def list_datasets(store: Store, paging: Paging) -> Page[Dataset]:

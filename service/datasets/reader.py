@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from service.datasets.layout import CODES, Array, Reading, read_footer
+from service.datasets.layout import Array, Reading, dtype_of, read_footer
 from solver.errors import Notice
 from solver.run import checkpoint
 from solver.table import Column, Source, Table
@@ -34,6 +34,7 @@ class ColumnFile(Source):
         self._footer = read_footer(self._file)
         self.names, self.n_rows = list(self._footer.values), self._footer.rows
         self.notices: list[Notice] = list(self._footer.notices)
+        self._levels: dict[int, list[str]] = {}
         size = os.fstat(self._file.fileno()).st_size
         self._whole = self._map(0, size) if size <= max_mapped_bytes else None
         rows = self.n_rows if self._whole else self.n_rows * max_mapped_bytes // (4 * size)
@@ -54,7 +55,7 @@ class ColumnFile(Source):
         return self.partition(0, min(self.partition_rows, self.n_rows))
 
     def map(self, function: Callable[[Table], T], names: Sequence[str]) -> Iterator[T]:
-        for start in range(0, max(self.n_rows, 1), self.partition_rows):
+        for start in range(0, self.n_rows, self.partition_rows):
             checkpoint()
             yield function(self.partition(start, min(start + self.partition_rows, self.n_rows)))
 
@@ -66,12 +67,12 @@ class ColumnFile(Source):
         assert array is not None
         if array.kind == "matrix":
             return Column("matrix", self._matrix(array, start, stop))
-        values = self._cells(array, start, stop)
-        return self._labelled(array, values, start) if array.kind == "text" else Column(array.kind, values)
+        levels = self._levels_of(array) if array.kind == "text" else ()
+        return Column(array.kind, self._cells(array, start, stop), levels)
 
     def _cells(self, array: Array, start: int, stop: int) -> NDArray[Any]:
-        content = self._bytes(array.position(start), (stop - start) * array.dtype.itemsize)
-        return np.frombuffer(content, array.dtype)
+        content = self._bytes(array.position(start), array.position(stop) - array.position(start))
+        return np.frombuffer(content, dtype_of(array.kind))
 
     def _matrix(self, array: Array, start: int, stop: int) -> NDArray[Any]:
         rows = self.n_rows
@@ -79,21 +80,11 @@ class ColumnFile(Source):
             return self._cells(array, 0, array.width * rows).reshape(array.width, rows).T
         return np.stack([self._cells(array, k * rows + start, k * rows + stop) for k in range(array.width)]).T
 
-    def _labelled(self, array: Array, codes: NDArray[Any], start: int) -> Column:
-        edges = [max(dictionary.first_row - start, 0) for dictionary in array.dictionaries] + [len(codes)]
-        pieces = [
-            (codes[low:high], msgspec.json.decode(self._bytes(found.offset, found.size), type=list[str]))
-            for found, low, high in zip(array.dictionaries, edges, edges[1:], strict=False)
-            if low < min(high, len(codes))
-        ]
-        if len(pieces) == 1:
-            return Column("text", *pieces[0])
-        merged: dict[str, int] = {}
-        recoded = [
-            np.array([*(merged.setdefault(level, len(merged)) for level in levels), -1], CODES)[piece]
-            for piece, levels in pieces
-        ]
-        return Column("text", np.concatenate([codes[:0], *recoded]), list(merged))
+    def _levels_of(self, array: Array) -> list[str]:
+        if array.offset not in self._levels:
+            content = self._bytes(array.position(self.n_rows), array.levels_size)
+            self._levels[array.offset] = msgspec.json.decode(content, type=list[str])
+        return self._levels[array.offset]
 
     def _bytes(self, offset: int, size: int) -> bytes | memoryview:
         if self._whole:

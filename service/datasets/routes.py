@@ -46,7 +46,7 @@ async def upload_dataset(request: Request, query: Annotated[_UploadQuery, Query(
         file = await receive_file(request, path, query.sheet)
         dataset = await offload(
             request,
-            lambda: operations.save_dataset(store, file.read(settings.read_limits)),
+            lambda: operations.save_dataset(store, file.read(settings)),
             time_limit=settings.dataset_time_limit_seconds,
         )
     return json_reply(dataset.model_dump(exclude_unset=True), 201, {"Location": f"/v1/datasets/{dataset.id}"})

@@ -19,12 +19,9 @@ class DatasetColumn(BaseModel):
     error: Failure | None = Field(default=None, description="What a request that uses the column is told.")
 
 
-class Description(BaseModel):
-    columns: list[DatasetColumn]
-    warnings: list[Notice]
-
-
-class Dataset(Description):
+class Dataset(BaseModel):
     id: str
     rows: int
     created_at: str
+    columns: list[DatasetColumn]
+    warnings: list[Notice]

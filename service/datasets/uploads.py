@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
 from typing import IO
@@ -11,11 +11,13 @@ from starlette.requests import Request
 
 from service import formats
 from service.errors import MalformedBody
+from service.settings import Settings
 from service.web.bodies import is_gzipped, stream_body
 from service.web.forms import FORM, FormReader
 from solver.errors import InvalidRequest, shorten
-from solver.table import Source
+from solver.table import Table
 
+MOST_EXPANSION = 20
 LONGEST_SHEET_NAME = 1024
 
 
@@ -26,7 +28,11 @@ class ReceivedFile:
     content_type: str
     sheet: str | None
 
-    def read(self, limits: formats.ReadLimits) -> Source:
+    def read(self, settings: Settings) -> Table:
+        # A file may unpack past the limit on bodies, but only by as much as real tables do.
+        room = min(MOST_EXPANSION * self.path.stat().st_size, settings.max_dataset_bytes)
+        limits = settings.read_limits
+        limits = replace(limits, max_decompressed_bytes=max(limits.max_decompressed_bytes, room))
         return formats.read_file(
             self.path, filename=self.filename, content_type=self.content_type, sheet=self.sheet, limits=limits
         )

@@ -12,6 +12,7 @@ import orjson
 
 import solver
 from service.models import operations
+from service.models.export import AnyModel
 from service.models.names import Reference
 from service.storage.store import Store
 from solver.errors import RegressdError
@@ -30,7 +31,7 @@ class Loaded:
 
     name: str
     version: int
-    model: Any
+    model: AnyModel
     size: int
 
     @property

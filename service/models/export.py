@@ -1,8 +1,9 @@
 """A model with its fit result: what a version holds, and the document that moves it between servers."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+import numpy as np
 import orjson
 from pydantic import Field, ValidationError
 
@@ -12,8 +13,13 @@ from service.web.replies import encode_json
 from service.web.specs import Spec, explain
 from solver.errors import InvalidRequest
 
+if TYPE_CHECKING:
+    from solver.groups.model import GroupedModel
+
+AnyModel: TypeAlias = "solver.Model | GroupedModel"
+
 FORMAT_VERSION = 1
-_PER_ROW = ("predictions", "lower", "upper", "classes", "residuals")
+_PER_ROW = ("predictions", "lower", "upper", "classes", "residuals", "diagnostics")
 
 
 class ExportDocument(Spec):
@@ -39,14 +45,16 @@ class Export:
     def from_document(cls, document: ExportDocument) -> "Export":
         model = solver.load_model(document.model)
         _check_result(document.result)
+        if isinstance(model, solver.Model):
+            _check_estimates(model, document.result)
         try:
             return cls._encode(model, document.result)
         except orjson.JSONEncodeError as error:
             raise InvalidRequest(f"'result' cannot be stored: {error}.", field="result") from None
 
     @classmethod
-    def _encode(cls, model: Any, result: dict[str, Any]) -> "Export":
-        summary = {"formula": result["formula"], "inputs": model.inputs}
+    def _encode(cls, model: AnyModel, result: dict[str, Any]) -> "Export":
+        summary = {"formula": result["formula"], "inputs": dict(model.inputs)}
         return cls(encode_json(summary), encode_json(model.to_dict()), encode_json(result))
 
     def to_bytes(self) -> bytes:
@@ -63,3 +71,18 @@ def _check_result(result: dict[str, Any]) -> None:
     for part in (result, *(result.get("groups") or ())):
         for name in _PER_ROW & part.keys():
             raise InvalidRequest(f"A stored result holds no per-row values. Remove {name!r}.", field="result")
+
+
+def _check_estimates(model: "solver.Model", result: dict[str, Any]) -> None:
+    """A version must not show one set of coefficients and predict with another."""
+    rows = result.get("coefficients") or []
+    with np.errstate(all="ignore"):
+        used = model.form.reported(model.coefficients, model.low)
+        agree = [row["term"] for row in rows] == list(model.form.names) and all(
+            row["estimate"] is None or np.isclose(float(row["estimate"]), value, rtol=1e-6, atol=0)
+            for row, value in zip(rows, used, strict=True)
+        )
+    if not agree:
+        raise InvalidRequest(
+            "The coefficients in 'result' are not those of 'model'. Import the export as it was given.", field="result"
+        )

@@ -103,6 +103,11 @@ def list_versions(store: Store, name: str, paging: Paging) -> Page[Version]:
     return Page[Version].of(entries, paging)
 
 
+def version_numbers(store: Store, name: str) -> list[int]:
+    with store.reading() as connection:
+        return sorted(connection.scalars(select(versions.c.version).where(versions.c.name == name)))
+
+
 def set_alias(store: Store, name: str, alias: str, version: int) -> None:
     check_alias(alias)
     with store.transaction() as connection:

@@ -69,7 +69,7 @@ async def predict(request: Request, ref: Ref) -> Response:
         return predictions.as_csv(reply) if media_type == CSV else json_reply(reply)
 
     # A file may be packed, and a dataset is not in the body at all, so only plain JSON is known to be small.
-    if len(body.content) <= SMALL_BODY_BYTES and body.content.startswith(b"{"):
+    if len(body.content) <= SMALL_BODY_BYTES and body.content.lstrip().startswith(b"{"):
         with running(new_run(request)):
             spec = body.parse(PredictRequest)
         if spec.dataset is None:

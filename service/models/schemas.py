@@ -44,7 +44,7 @@ class Alias(SavedModel):
 
 class PredictRequest(TableRequest):
     interval: IntervalKind | None = Field(None, description="Adds `lower` and `upper`.")
-    level: float = Field(0.95, gt=0, lt=1, description="The coverage of the interval.")
+    level: float | None = Field(None, gt=0, lt=1, description="The interval's coverage: 0.95 unless given.")
 
 
 class Predictions(BaseModel):

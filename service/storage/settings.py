@@ -17,7 +17,7 @@ class StorageSettings(BaseSettings):
     database_url: SecretStr | None = Field(
         default=None, description="A PostgreSQL database, as postgresql://user:password@host/name."
     )
-    max_dataset_bytes: PositiveInt = Field(default=64 * 2**30, description="The size of an uploaded dataset.")
+    max_dataset_bytes: PositiveInt = Field(default=32 * 2**30, description="The size of an uploaded dataset.")
     dataset_time_limit_seconds: PositiveFloat = Field(
         default=3600, description="The time for reading a dataset once it has arrived."
     )

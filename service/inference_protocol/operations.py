@@ -1,0 +1,104 @@
+"""An inference from request bytes to reply bytes, and what the protocol tells of a model."""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from service import formats
+from service.errors import MalformedBody
+from service.inference_protocol import tensors
+from service.inference_protocol.schemas import (
+    InferenceRequest,
+    ModelMetadata,
+    RequestedOutput,
+    RequestParameters,
+    TensorMetadata,
+)
+from service.inference_protocol.tables import table_of
+from service.models.cache import Loaded
+from service.models.predictions import predict_rows
+from service.web.bodies import Body
+from service.web.replies import encode_json, json_reply
+from solver.errors import InvalidRequest, listing, shorten, suggestion
+from solver.table import Kind, spell
+
+HEADER_LENGTH = "Inference-Header-Content-Length"
+
+# What MLServer's codecs add by themselves. It describes the client's own objects.
+_CLIENT_PARAMETERS = {"content_type", "headers"}
+_NO_PARAMETERS = RequestParameters()
+
+
+def infer(loaded: Loaded, body: Body, header_length: str | None) -> Response:
+    request, binary = _split(body, header_length)
+    parameters = request.parameters or _NO_PARAMETERS
+    table = table_of(tensors.decode(request.inputs, binary), loaded.model)
+    values = predict_rows(loaded, table, parameters.interval, parameters.level)
+    warnings = [warning["detail"] for warning in values.pop("warnings")] + _ignored(request)
+    outputs, contents = [], []
+    for wanted in request.outputs or [RequestedOutput.of({"name": name}) for name in values]:
+        output = _output(wanted.name, values)
+        is_binary = wanted.parameters.binary_data if wanted.parameters else None
+        if parameters.binary_data_output if is_binary is None else is_binary:
+            contents.append(tensors.encode_binary(output.pop("data")))
+            output["parameters"] = {"binary_data_size": len(contents[-1])}
+        outputs.append(output)
+    reply: dict[str, Any] = {"model_name": loaded.name, "model_version": str(loaded.version), "outputs": outputs}
+    if request.id is not None:
+        reply["id"] = request.id
+    if warnings:
+        reply["parameters"] = {"warnings": " ".join(warnings)}
+    if not contents:
+        return json_reply(reply)
+    header = encode_json(reply)
+    return Response(b"".join([header, *contents]), 200, {HEADER_LENGTH: str(len(header))}, "application/octet-stream")
+
+
+def _split(body: Body, header_length: str | None) -> tuple[InferenceRequest, memoryview]:
+    """The JSON at the start of the body, and the binary tensors after it."""
+    content = body.content
+    given = str(len(content)) if header_length is None else header_length
+    if not (given.isdecimal() and len(given) < 20 and 0 < int(given) <= len(content)) and content:
+        raise MalformedBody(f"{HEADER_LENGTH} must be the size of the body's JSON part, not {shorten(given)!r}.")
+    end = int(given) if content else 0
+    request = InferenceRequest.of(formats.load_json(content[:end], body.limits))
+    names = [output.name for output in request.outputs or ()]
+    if len(set(names)) < len(names):
+        raise InvalidRequest("An output is asked for twice. Name each once.", field="outputs")
+    return request, memoryview(content)[end:]
+
+
+def _output(name: str, values: dict[str, Any]) -> dict[str, Any]:
+    if name not in values:
+        needs_interval = name in ("lower", "upper")
+        hint = "Set the parameter 'interval'." if needs_interval else suggestion(name, values, "outputs")
+        raise InvalidRequest(f"There is no output {shorten(name)!r}. {hint}", field="outputs")
+    data, datatype = values[name], "FP64"
+    if name == "classes":
+        data, datatype = [None if label is None else spell(label) for label in data], "BYTES"
+    return {"name": name, "datatype": datatype, "shape": [len(data)], "data": data}
+
+
+def _ignored(request: InferenceRequest) -> list[str]:
+    given = [part.parameters for part in (request, *request.inputs, *(request.outputs or ())) if part.parameters]
+    unknown = {name for parameters in given for name in parameters.model_extra or ()} - _CLIENT_PARAMETERS
+    return [f"These parameters have no effect here: {listing(sorted(unknown))}."] if unknown else []
+
+
+def describe(loaded: Loaded, versions: list[int]) -> ModelMetadata:
+    model = loaded.model
+    outputs = [TensorMetadata(name="predictions", datatype="FP64", shape=[-1])]
+    if model.loss.two_classes:
+        outputs.append(TensorMetadata(name="classes", datatype="BYTES", shape=[-1]))
+    return ModelMetadata(
+        name=loaded.name,
+        versions=[str(version) for version in versions],
+        platform="regressd",
+        inputs=[_describe_input(name, kind, model.widths.get(name)) for name, kind in model.inputs.items()],
+        outputs=outputs,
+    )
+
+
+def _describe_input(name: str, kind: Kind, width: int | None) -> TensorMetadata:
+    datatype: Any = {"text": "BYTES", "date": "BYTES", "boolean": "BOOL"}.get(kind, "FP64")
+    return TensorMetadata(name=name, datatype=datatype, shape=[-1] if width is None else [-1, width])

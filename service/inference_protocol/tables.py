@@ -1,0 +1,57 @@
+"""A request's tensors as the table that a model predicts from."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.formats import table_from_json
+from service.models.export import AnyModel
+from solver.errors import Notice, listing
+from solver.table import Column, Table, common_length
+
+# What MLServer's codecs and KServe's examples call a tensor that has no name of its own.
+_ANONYMOUS = re.compile(r"input[-_]*\d*", re.IGNORECASE)
+
+
+def table_of(arrays: Mapping[str, NDArray[Any]], model: AnyModel) -> Table:
+    notices: list[Notice] = []
+    if _is_whole_table(arrays, model):
+        ((name, matrix),) = arrays.items()
+        edges = np.cumsum([model.widths.get(column, 1) for column in model.inputs])
+        arrays = dict(zip(model.inputs, np.hsplit(matrix, edges[:-1]), strict=True))
+        detail = f"The columns of {listing([name])} were taken in order as {listing(model.inputs)}."
+        notices.append(Notice("matched_by_position", detail))
+    columns = {
+        name: array[:, 0] if array.shape[1:] == (1,) and name not in model.widths else array
+        for name, array in arrays.items()
+    }
+
+    def as_json(name: str) -> Table:
+        """Text means here what it does in any JSON table, dates included."""
+        return table_from_json({name: columns[name].tolist()}, "inputs")
+
+    def read(name: str) -> Column:
+        array = columns[name]
+        if array.dtype != object:
+            kind: Any = "matrix" if array.ndim == 2 else "boolean" if array.dtype == bool else "number"
+            return Column(kind, array.astype(float, order="F"))
+        table = as_json(name)
+        column = table.column(name)
+        notices.extend(table.notices)
+        return column
+
+    n_rows = common_length({name: len(array) for name, array in columns.items()})
+    return Table(list(columns), n_rows, read, lambda name: as_json(name).text(name), notices=notices)
+
+
+def _is_whole_table(arrays: Mapping[str, NDArray[Any]], model: AnyModel) -> bool:
+    """One tensor of the model's whole width, under a name that is not a column's, right or mistyped."""
+    if len(arrays) != 1:
+        return False
+    ((name, array),) = arrays.items()
+    width = sum(model.widths.get(column, 1) for column in model.inputs)
+    is_named = name.casefold() in map(str.casefold, model.inputs)
+    return array.shape[1:] == (width,) and not is_named and (width > 1 or bool(_ANONYMOUS.fullmatch(name)))
