@@ -7,6 +7,7 @@ import numpy as np
 
 from solver.arrays import Indices, Mask, Matrix, Vector
 from solver.expression.nodes import Name
+from solver.products import times
 from solver.table import Column
 
 
@@ -40,7 +41,7 @@ class Block:
         return self.y if self.offset is None else self.y - self.offset
 
     def linear(self, coefficients: Vector) -> Vector:
-        eta = self.x @ coefficients
+        eta = times(self.x, coefficients)
         return eta if self.offset is None else eta + self.offset
 
     def weighted(self, values: Vector) -> Vector:

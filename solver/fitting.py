@@ -57,7 +57,7 @@ def fit_source(source: Source, spec: FitSpec, new_rows: Source | None = None) ->
     coefficients = coefficient_table(problem, solution, model.uncertainty, testable=not is_perfect(totals))
     sections = _sections(source, problem, solution, model)
     warnings = [*source.notices, *_notices(problem, metrics, totals), *solution.warnings]
-    prediction = None if new_rows is None else _predict(model, spec, new_rows, posted=new_rows is source)
+    prediction = None if new_rows is None else _predict(model, problem, new_rows, posted=new_rows is source)
     if prediction is not None:
         # That a dropped row has no prediction goes without saying.
         repeated = "missing_inputs" if new_rows is source and metrics["n_dropped"] else None
@@ -74,9 +74,12 @@ def model_of(problem: Problem, solution: Solution) -> Model:
     return Model(problem.design, solution.loss, solution.coefficients, low, None, solution.redundancy)
 
 
-def _predict(model: Model, spec: FitSpec, rows: Source, posted: bool) -> Prediction:
+def _predict(model: Model, problem: Problem, source: Source, posted: bool) -> Prediction:
     report_progress("predicting", 0.0)
-    return model.predict(rows, spec.interval, spec.level, lenient=posted)
+    spec, rows = problem.spec, problem.rows
+    if posted and rows.held is not None and rows.count == source.n_rows:
+        return model.predict_rows(source, rows if model.low is None else rows.exact(), spec.interval, spec.level)
+    return model.predict(source, spec.interval, spec.level, lenient=posted)
 
 
 def _solver_facts(solution: Solution) -> dict[str, Any]:

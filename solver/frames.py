@@ -43,7 +43,7 @@ def _column(name: str, values: Any) -> Column:
         return Column("date", (array - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
     if array.dtype.kind in "biuf" and array.ndim <= 2:
         kind = "matrix" if array.ndim == 2 else "boolean" if array.dtype == bool else "number"
-        return Column(kind, array.astype(np.float64, copy=False))  # type: ignore[arg-type]
+        return Column(kind, np.require(array, np.float64, "A"))  # type: ignore[arg-type]
     if array.ndim == 2:
         return Column("matrix", np.column_stack([_column(name, part).values for part in array.T]))
     if array.ndim > 2 or array.dtype.kind not in "OUT":

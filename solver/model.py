@@ -94,11 +94,14 @@ class Model:
     ) -> Prediction:
         """Columns are matched by name. `lenient` gives NaN for a row that would otherwise be an error."""
         source = as_source(data)
+        return self.predict_rows(source, self.rows(source, _POSTED_ROWS if lenient else _NEW_ROWS), interval, level)
+
+    def predict_rows(self, source: Source, rows: Rows, interval: Interval | None, level: float) -> Prediction:
+        """`rows` are those of `source` under this model's design."""
         band = self._band(interval, level)
         require_memory(source.n_rows * (3 if band is None else 7), "the predictions")
-        found = np.full((1 if band is None else 3, source.n_rows), np.nan)
-        rows, unsupported = self.rows(source, _POSTED_ROWS if lenient else _NEW_ROWS), 0
-        for index, values, doubtful in rows.collect(partial(self._predict_block, band, lenient)):
+        found, unsupported = np.full((1 if band is None else 3, source.n_rows), np.nan), 0
+        for index, values, doubtful in rows.collect(partial(self._predict_block, band)):
             found[:, index] = values
             unsupported += doubtful
         prediction = Prediction(*found, warnings=[*source.notices, *self._notices(rows, source, unsupported)])
@@ -138,7 +141,7 @@ class Model:
         return uncertainty.multiplier(level), uncertainty.sigma
 
     def _predict_block(
-        self, band: tuple[float, float] | None, lenient: bool, block: Block
+        self, band: tuple[float, float] | None, block: Block
     ) -> tuple[Indices, Sequence[Vector], int]:
         with np.errstate(all="ignore"):
             eta = self.eta(block)
@@ -147,7 +150,7 @@ class Model:
                 errors = row_lengths(self.form.jacobian(block, self.coefficients) @ self.uncertainty.root)
                 half = band[0] * np.hypot(errors, band[1])
                 values += [self.loss.mean(eta - half), self.loss.mean(eta + half)]
-            if not lenient and not math.isfinite(values[0].sum()) and not np.isfinite(values[0]).all():
+            if not math.isfinite(values[0].sum()) and not np.isfinite(values[0]).all():
                 row = int(block.index[np.argmin(np.isfinite(values[0]))]) + 1
                 detail = (
                     f"The prediction for row {row} is not finite. Its inputs lie outside the model's range."

@@ -22,10 +22,17 @@ T = TypeVar("T")
 
 CACHED_NUMBERS = 100_000  # A block this size stays in a core's second-level cache.
 BLOCKS_PER_TASK = 8
+FEW_ROWS = 256  # Setting up threads and buffers would cost more than the work on these.
 
 
 def block_height(width: int) -> int:
-    return min(max(CACHED_NUMBERS // max(width, 1), 1_000), 16_000)
+    """A multiple of 8, so that every column starts on a cache line."""
+    return min(max(CACHED_NUMBERS // max(width, 1) // 8 * 8, 1_000), 16_000)
+
+
+def _aligned(size: int) -> Vector:
+    room = np.empty(size + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:size]
 
 
 def is_small(n_rows: int, width: int) -> bool:
@@ -47,7 +54,7 @@ class Census(NamedTuple):
     gaps: frozenset[str]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class _Pass(Generic[T]):
     """One function on its way over the blocks. It holds no data, so it can travel to other machines."""
 
@@ -56,15 +63,17 @@ class _Pass(Generic[T]):
     steps: tuple[Callable[[Block], Block], ...]
 
     def over(self, blocks: Iterable[Block]) -> tuple[T | None, Census]:
-        return self.merge(map(self._visit, blocks))
+        return self.merge(map(self.visit, blocks))
 
     def over_partition(
         self, table: Table, open_reader: Callable[[Table], Reader], width: int, exact: bool, reuse: bool
     ) -> tuple[T | None, Census]:
         reader, height = open_reader(table), block_height(width)
+        if table.n_rows <= FEW_ROWS:
+            return self.visit(reader.read(0, table.n_rows, None, exact)) if table.n_rows else self.merge(())
 
         def blocks(starts: Sequence[int]) -> Iterator[Block]:
-            scratch = np.empty(min(height, table.n_rows) * width) if reuse else None
+            scratch = _aligned(min(height, table.n_rows) * width) if reuse else None
             return (reader.read(start, min(start + height, table.n_rows), scratch, exact) for start in starts)
 
         with serial_blas:
@@ -80,7 +89,7 @@ class _Pass(Generic[T]):
             rows, gaps = rows + census.rows, gaps | census.gaps
         return total, Census(rows, gaps)
 
-    def _visit(self, block: Block) -> tuple[T | None, Census]:
+    def visit(self, block: Block) -> tuple[T | None, Census]:
         for step in self.steps:
             block = step(block) if len(block) else block
         return self.function(block) if len(block) else None, Census(len(block), block.gaps)
@@ -132,7 +141,8 @@ class Rows:
     def _run(self, function: Callable[[Block], T], combine: Callable[[T, T], T], reuse: bool) -> T | None:
         walk = _Pass(function, combine, self.steps)
         if self.held is not None and len(self.held) == 1:
-            result, self._census = walk.over(self.held)
+            checkpoint()
+            result, self._census = walk.visit(self.held[0])
         elif self.held is not None:
             result, self._census = walk.merge(map_in_threads(walk.over, _tasks(self.held)))
         else:

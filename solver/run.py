@@ -30,11 +30,15 @@ class Limits:
 
 @dataclass
 class Run:
-    """Set `canceled` from any thread to stop the work. `deadline` is on the `time.monotonic` clock."""
+    """Set `canceled` from any thread to stop the work. `deadline` is on the `time.monotonic` clock.
+
+    `on_memory` hears the bytes of each large allocation before it is made, and may wait or raise.
+    """
 
     limits: Limits = field(default_factory=Limits)
     deadline: float = math.inf
     on_progress: Callable[[str, float], None] | None = None
+    on_memory: Callable[[float], None] | None = None
     canceled: bool = False
 
 
@@ -81,3 +85,5 @@ def require_within(limit: str, amount: float, what: str) -> None:
 def require_memory(numbers: float, what: str) -> None:
     """Refuse, before allocating them, more double-precision `numbers` than the memory limit holds."""
     require_within("max_memory_bytes", 8 * numbers, f"The memory, in bytes, needed for {what}")
+    if (listener := current_run().on_memory) is not None:
+        listener(8 * numbers)

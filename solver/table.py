@@ -17,7 +17,7 @@ Kind: TypeAlias = Literal["number", "boolean", "date", "text", "matrix"]
 Label: TypeAlias = str | bool | int | float
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Column:
     """Text is integer codes into `levels` (distinct, in any order), with -1 for missing.
 
@@ -117,7 +117,7 @@ class Table(Source):
         first_row: int = 0,
     ) -> None:
         self.names, self.n_rows, self.notices, self.first_row = names, n_rows, notices, first_row
-        self._read, self._read_text = read, read_text
+        self._read, self._read_text, self._name_set = read, read_text, frozenset(names)
         self._columns: dict[str, Column] = {}
         self._texts: dict[str, Column] = {}
 
@@ -128,7 +128,7 @@ class Table(Source):
 
     def column(self, name: str) -> Column:
         if name not in self._columns:
-            self._columns[name] = self._read(self.resolve(name))
+            self._columns[name] = self._read(name if name in self._name_set else self.resolve(name))
         return self._columns[name]
 
     def text(self, name: str) -> Column:

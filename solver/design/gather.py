@@ -4,13 +4,13 @@ A Python loop over columns would hold the GIL for longer than the arithmetic on 
 numba compiles a list of arrays anew in each process. So the kernel takes the columns' addresses.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numba
 import numpy as np
 
-from solver.arrays import Indices, Mask, Matrix, Vector
+from solver.arrays import Indices, Matrix, Vector
 from solver.compiled import kernel
 
 TILE = 64  # Rows of a row-major matrix that stay in the first-level cache while each column is picked out.
@@ -28,58 +28,66 @@ def _define_pointer(_context: Any, _address: Any) -> Any:
 _pointer_at = numba.extending.intrinsic(_define_pointer)
 
 
-@kernel("b1[::1](i8[:, ::1], i8, V, f8[:, ::1])")
-def _copy(plan: Indices, start: int, shift: Vector, out: Matrix) -> Mask:
-    height = out.shape[1]
-    irregular = np.zeros(len(plan), np.bool_)
-    for first in range(0, height, TILE):
-        for k in range(len(plan)):
-            address, stride, place = plan[k, 0], plan[k, 1], plan[k, 2]
-            if stride != 8:
-                values, target, amount = (
-                    _pointer_at(address + (start + first) * stride),
-                    out[place, first:],
-                    shift[place],
-                )
-                for i in range(min(TILE, height - first)):
-                    target[i] = values[i * (stride // 8)] - amount
+@kernel()
+def _copy_run(address: int, step: int, target: Vector) -> None:
+    values = _pointer_at(address)
+    for i in range(target.size):
+        target[i] = values[i * step]
+
+
+@kernel("void(i8[:, ::1], i8, f8[:, ::1])")
+def _copy(plan: Indices, start: int, out: Matrix) -> None:
     for k in range(len(plan)):
-        address, stride, place = plan[k, 0], plan[k, 1], plan[k, 2]
-        target, amount, found = out[place], shift[place], False
-        if stride == 8:
-            values = _pointer_at(address + 8 * start)
-            for i in range(height):
-                target[i] = values[i] - amount
-        for i in range(height):
-            found |= not abs(target[i]) < np.inf
-        irregular[k] = found
-    return irregular
+        if plan[k, 1] == 8:
+            _copy_run(plan[k, 0] + 8 * start, 1, out[plan[k, 2]])
+    for first in range(0, out.shape[1], TILE):
+        for k in range(len(plan)):
+            if plan[k, 1] != 8:
+                address = plan[k, 0] + (start + first) * plan[k, 1]
+                _copy_run(address, plan[k, 1] // 8, out[plan[k, 2]][first : first + TILE])
+
+
+@kernel("i8[::1](i8[::1], V, f8[:, ::1])")
+def _shift(places: Indices, shift: Vector, out: Matrix) -> Indices:
+    irregular, count = np.empty(len(places), np.int64), 0
+    for place in places:
+        column, amount, found = out[place], shift[place], False
+        for i in range(column.size):
+            column[i] -= amount
+            found |= not abs(column[i]) < np.inf
+        irregular[count] = place
+        count += found
+    return irregular[:count]
 
 
 class Gather:
-    """`arrays` are vectors or matrices of `n_rows` rows, and `places` the first design column of each."""
+    """`arrays` are vectors or matrices of `n_rows` rows, each with the first design column that it fills."""
 
-    def __init__(self, arrays: Sequence[Matrix], places: Iterable[int], n_rows: int) -> None:
-        self._arrays = [
-            array if array.flags.aligned else array.copy() for array in arrays
-        ]  # Keeps them alive.
-        self._n_rows = n_rows
-        self.owners: list[int] = []
-        plan: list[tuple[int, int, int]] = []
-        for owner, (array, place) in enumerate(zip(self._arrays, places, strict=True)):
-            if array.dtype != np.float64 or len(array) != n_rows:
-                raise TypeError(
-                    f"A column must hold {n_rows} float64 values, not {len(array)} of {array.dtype}."
-                )
-            address, strides = array.ctypes.data, array.strides
-            for k in range(array.shape[1] if array.ndim == 2 else 1):
-                plan.append((address + k * strides[-1], strides[0], place + k))
-                self.owners.append(owner)
-        self._plan = np.array(plan, np.int64).reshape(-1, 3)
-        self._reach = max((place + 1 for _, _, place in plan), default=0)
+    def __init__(self, arrays: Sequence[tuple[Matrix, int]], places: Indices, n_rows: int) -> None:
+        """`places` are all of the columns that they fill."""
+        self._arrays, self._places, self._n_rows = arrays, places, n_rows
+        self._plan: Indices | None = None
 
-    def copy(self, start: int, shift: Vector, columns: Matrix) -> set[int]:
-        """Write rows from `start` on, less `shift`. Returns which arrays held NaN or infinity there."""
-        if start + columns.shape[1] > self._n_rows or min(len(columns), len(shift)) < self._reach:
+    def copy(self, start: int, shift: Vector, columns: Matrix) -> Indices:
+        """Write rows from `start` on, less `shift`. Returns the design columns that hold NaN or infinity."""
+        if columns.shape[1] == self._n_rows:
+            for array, place in self._arrays:
+                columns[place if array.ndim == 1 else slice(place, place + array.shape[1])] = array.T
+        elif start + columns.shape[1] <= self._n_rows:
+            self._plan = self._addresses() if self._plan is None else self._plan
+            _copy(self._plan, start, columns)
+        else:
             raise IndexError("The block lies outside the table.")
-        return {self.owners[k] for k in _copy(self._plan, start, shift, columns).nonzero()[0]}
+        return _shift(self._places, shift, columns)
+
+    def _addresses(self) -> Indices:
+        plan: list[tuple[int, int, int]] = []
+        for array, place in self._arrays:
+            if array.dtype != np.float64 or len(array) != self._n_rows or not array.flags.aligned:
+                raise TypeError(f"A column must hold {self._n_rows} aligned float64 values.")
+            address, strides = array.ctypes.data, array.strides
+            width = array.shape[1] if array.ndim == 2 else 1
+            plan += [(address + k * strides[-1], strides[0], place + k) for k in range(width)]
+        if [place for _, _, place in plan] != self._places.tolist():
+            raise IndexError("The arrays do not match the design's columns.")
+        return np.array(plan, np.int64).reshape(-1, 3)

@@ -21,16 +21,19 @@ class Layout:
         widths = (math.prod(map(width_of, term)) for term in terms)
         self.places = list(itertools.accumulate(widths, initial=int(intercept)))
         self.plain: dict[str, int] = {}
+        self.plain_at: dict[int, str] = {}
         self.derived: list[tuple[tuple[Factor, ...], slice]] = []
         self.derived_from: dict[str, None] = {}
         self.exact_columns = np.zeros(self.places[-1], bool)
         for term, start, stop in zip(terms, self.places, self.places[1:], strict=False):
             if len(term) == 1 and (name := _plain_name(term[0])) is not None:
                 self.plain[name] = start
+                self.plain_at |= dict.fromkeys(range(start, stop), name)
                 continue
             self.derived.append((term, slice(start, stop)))
             self.derived_from |= dict.fromkeys(name for factor in term for name in _columns_of(factor))
             self.exact_columns[start:stop] = len(term) == 1 and has_exact_powers(term[0])
+        self.plain_places = np.array(list(self.plain_at), np.int64)
 
 
 def _plain_name(factor: Factor) -> str | None:

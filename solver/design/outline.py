@@ -49,8 +49,8 @@ class Outline:
         return list(dict.fromkeys(names_in(self.response) + self.inputs))
 
     @functools.cached_property
-    def outside_terms(self) -> frozenset[str]:
-        return frozenset(name for node in (self.response, self.offset) if node for name in names_in(node))
+    def outside_terms(self) -> list[str]:
+        return [name for node in (self.response, self.offset) if node for name in names_in(node)]
 
     @functools.cached_property
     def labels(self) -> frozenset[str]:

@@ -75,16 +75,11 @@ class BlockReader:
         for name, as_labels in reading.carried.items():
             self.carried.setdefault(name, table.labels(name) if as_labels else table.column(name))
         self.weights = None if reading.weights is None else table.column(reading.weights)
-        self.plain = list(layout.plain)
-        self.gather = Gather(
-            [self.columns[name].values for name in self.plain], layout.plain.values(), table.n_rows
-        )
-        # Copying a plain column shows whether it has gaps. An expression can hide them, so its inputs are searched.
-        self.searched = self.carried | {
-            name: column
-            for name, column in self.columns.items()
-            if name not in layout.plain or name in layout.derived_from or name in outline.outside_terms
-        }
+        plain = [(self.columns[name].values, place) for name, place in layout.plain.items()]
+        self.gather = Gather(plain, layout.plain_places, table.n_rows)
+        # Copying a plain column shows whether it has gaps. Anything else could hide them, so it is searched.
+        searched = [*layout.derived_from, *outline.outside_terms]
+        self.searched = self.carried | {name: self.columns[name] for name in searched if name in self.columns}
         if reading.weights is not None and self.weights is not None:
             self.searched[reading.weights] = self.weights
         self._recoded: dict[int, Indices] = {}
@@ -123,7 +118,7 @@ class _Builder:
         if reader.weights is not None:
             weights = reader.weights.values[self.rows] / reading.mean_weight
             self.drop(weights == 0)
-        irregular = [reader.plain[k] for k in sorted(reader.gather.copy(self.rows.start, shift, x))]
+        irregular = {design.layout.plain_at[j]: j for j in reader.gather.copy(self.rows.start, shift, x).tolist()}
         for name, column in (reader.searched | {name: reader.columns[name] for name in irregular}).items():
             self.drop_missing(name, column)
         for name in irregular:

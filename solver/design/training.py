@@ -146,7 +146,10 @@ def _rows(source: Source, names: Sequence[str], design: Design, reading: Reading
     )
 
 
-def _names(source: Source, outline: Outline, reading: Reading) -> list[str]:
+def _names(source: Source, outline: Outline, reading: Reading) -> Sequence[str]:
+    """The columns for a source to load. A table finds each one as it is asked for."""
+    if isinstance(source, Table):
+        return source.names
     weights = [] if reading.weights is None else [reading.weights]
     wanted = [*(outline.used if reading.response else outline.inputs), *reading.carried, *weights]
     return list(dict.fromkeys(source.resolve(name, "data") for name in wanted))

@@ -18,6 +18,7 @@ from solver.arrays import EPSILON, Indices, Matrix, Vector
 from solver.block import Block
 from solver.double_double import add_combination
 from solver.problem import Redundancy
+from solver.products import gram, transposed_times
 from solver.rows import Rows, is_small
 from solver.run import checkpoint, require_memory
 from solver.threads import CORES
@@ -54,9 +55,7 @@ def scaled_by_weights(block: Block, columns: Matrix) -> Matrix:
 
 def cross_products(block: Block, anchor: float = 0.0) -> tuple[Matrix, Vector]:
     """XᵀWX, and XᵀW times the target less `anchor`."""
-    scaled = scaled_by_weights(block, block.x)
-    with np.errstate(over="ignore", invalid="ignore"):
-        return scaled.T @ scaled, block.weighted(block.target - anchor) @ block.x
+    return gram(block.x, block.w), transposed_times(block.x, block.weighted(block.target - anchor))
 
 
 def factorise(rows: Rows, route: str = "auto") -> Factor:
@@ -71,11 +70,11 @@ def factorise(rows: Rows, route: str = "auto") -> Factor:
 
 
 def _by_cholesky(rows: Rows, anchor: float) -> Factor | None:
-    gram, products = rows.reduce(partial(cross_products, anchor=anchor))
-    triangle, failed = lapack.dpotrf(gram)
-    if failed or not math.isfinite(gram.trace()):
+    squares, products = rows.reduce(partial(cross_products, anchor=anchor))
+    triangle, failed = lapack.dpotrf(squares)
+    if failed or not math.isfinite(squares.trace()):
         return None
-    root, norms = lapack.dtrtri(triangle)[0], np.sqrt(gram.diagonal())
+    root, norms = lapack.dtrtri(triangle)[0], np.sqrt(squares.diagonal())
     if not (_noise(rows, norms) @ np.abs(root)).max() < 0.5:
         return None
     condition, sensitivity = _conditions(triangle, root, norms, rows.intercept)
@@ -173,12 +172,10 @@ def sharpened(rows: Rows, factor: Factor) -> Factor:
     exact = factor.sensitivity > (WELL_CONDITIONED if small and rows.width <= 100 else CHOLESKY_REACH)
     root = factor.root
 
-    def gram(block: Block) -> Matrix:
-        columns = _exact_product(block, root) if exact else block.x @ root
-        scaled = scaled_by_weights(block, columns)
-        return scaled.T @ scaled
+    def whitened_gram(block: Block) -> Matrix:
+        return gram(_exact_product(block, root) if exact else (root.T @ block.x.T).T, block.w)
 
-    correction = lapack.dpotrf((rows.exact() if exact else rows).reduce(gram))[0]
+    correction = lapack.dpotrf((rows.exact() if exact else rows).reduce(whitened_gram))[0]
     return replace(factor, root=root @ lapack.dtrtri(correction)[0], triangle=correction @ factor.triangle)
 
 

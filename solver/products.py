@@ -1,0 +1,113 @@
+"""Products with a block's design, for the shapes at which BLAS is slow.
+
+On tall, narrow blocks BLAS spends most of its time packing them, and numpy keeps the GIL while it
+computes a product with few entries. Every `x` here is a column-major matrix.
+"""
+
+import numpy as np
+
+from solver.arrays import Matrix, Vector
+from solver.compiled import kernel
+
+WIDEST_FOR_KERNEL = 128
+_EQUAL = np.zeros(0)
+
+
+def times(x: Matrix, coefficients: Vector) -> Vector:
+    """x·coefficients. Each row's result is the same whichever rows accompany it."""
+    return _combine(np.ascontiguousarray(x.T), coefficients)
+
+
+def transposed_times(x: Matrix, values: Vector) -> Vector:
+    """xᵀ·values."""
+    return _dots(np.ascontiguousarray(x.T), np.ascontiguousarray(values))
+
+
+def gram(x: Matrix, weights: Vector | None = None) -> Matrix:
+    """xᵀ·diag(weights)·x. Weights may be negative."""
+    columns, w = np.ascontiguousarray(x.T), _EQUAL if weights is None else np.ascontiguousarray(weights)
+    if len(columns) <= WIDEST_FOR_KERNEL:
+        return _tiled_gram(columns, w)
+    if np.count_nonzero(columns[:, :16]) < len(columns) and (sparse := _sparse_gram(columns, w)).size:
+        return sparse
+    with np.errstate(over="ignore", invalid="ignore"):
+        if weights is not None and weights.min() < 0:
+            return (columns * weights) @ x
+        scaled = columns if weights is None else columns * np.sqrt(weights)
+        return scaled @ scaled.T
+
+
+@kernel("f8[::1](M, S)")
+def _combine(columns: Matrix, coefficients: Vector) -> Vector:
+    result = np.zeros(columns.shape[1])
+    for j in range(len(columns)):
+        column, factor = columns[j], coefficients[j]
+        if factor != 0:
+            for i in range(result.size):
+                result[i] += factor * column[i]
+    return result
+
+
+@kernel("f8[::1](M, V)", reorder=True)
+def _dots(columns: Matrix, values: Vector) -> Vector:
+    result = np.empty(len(columns))
+    for j in range(len(columns)):
+        column, total = columns[j], 0.0
+        for i in range(values.size):
+            total += column[i] * values[i]
+        result[j] = total
+    return result
+
+
+@kernel("f8[:, ::1](M, V)", reorder=True)
+def _tiled_gram(columns: Matrix, w: Vector) -> Matrix:
+    """Sixteen dot products at a time, so that each value loaded is used four times."""
+    width, height = columns.shape
+    last, tiles, weighted = width - 1, np.empty((width + 3, width + 3)), np.empty((4, w.size))
+    for i in range(0, width, 4):
+        for k in range(4 if w.size else 0):
+            column, product = columns[min(i + k, last)], weighted[k]
+            for row in range(height):
+                product[row] = w[row] * column[row]
+        a, b, c, d = columns[i], columns[min(i + 1, last)], columns[min(i + 2, last)], columns[min(i + 3, last)]
+        if w.size:
+            a, b, c, d = weighted[0], weighted[1], weighted[2], weighted[3]
+        for j in range(i, width, 4):
+            e, f, g, h = columns[j], columns[min(j + 1, last)], columns[min(j + 2, last)], columns[min(j + 3, last)]
+            ae = af = ag = ah = be = bf = bg = bh = ce = cf = cg = ch = de = df = dg = dh = 0.0
+            for r in range(height):
+                ae, af, ag, ah = ae + a[r] * e[r], af + a[r] * f[r], ag + a[r] * g[r], ah + a[r] * h[r]
+                be, bf, bg, bh = be + b[r] * e[r], bf + b[r] * f[r], bg + b[r] * g[r], bh + b[r] * h[r]
+                ce, cf, cg, ch = ce + c[r] * e[r], cf + c[r] * f[r], cg + c[r] * g[r], ch + c[r] * h[r]
+                de, df, dg, dh = de + d[r] * e[r], df + d[r] * f[r], dg + d[r] * g[r], dh + d[r] * h[r]
+            for k, total in enumerate((ae, af, ag, ah, be, bf, bg, bh, ce, cf, cg, ch, de, df, dg, dh)):
+                tiles[i + k // 4, j + k % 4] = total
+    result = np.empty((width, width))
+    for i in range(width):
+        for j in range(i, width):
+            result[i, j] = result[j, i] = tiles[i, j]
+    return result
+
+
+@kernel("f8[:, ::1](M, V)")
+def _sparse_gram(columns: Matrix, w: Vector) -> Matrix:
+    """From each row's few nonzero entries, as many-level categories give. Empty if a row has too many."""
+    width, height = columns.shape
+    room = width // 6
+    counts, places, values = np.zeros(height, np.int64), np.empty((height, room), np.int32), np.empty((height, room))
+    for j in range(width):
+        column = columns[j]
+        for i in range(height):
+            if column[i] != 0:
+                if counts[i] == room:
+                    return np.zeros((0, 0))
+                places[i, counts[i]], values[i, counts[i]] = j, column[i]
+                counts[i] += 1
+    result = np.zeros((width, width))
+    for i in range(height):
+        for a in range(counts[i]):
+            first, scaled = places[i, a], values[i, a] * (w[i] if w.size else 1.0)
+            for b in range(a, counts[i]):
+                result[first, places[i, b]] += scaled * values[i, b]
+                result[places[i, b], first] = result[first, places[i, b]]
+    return result
