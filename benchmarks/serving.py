@@ -86,8 +86,10 @@ def _when_ready(server: Server, path: str) -> Server:
     deadline = time.monotonic() + 300  # The very first start compiles the kernels.
     while server.process.poll() is None and time.monotonic() < deadline:
         with suppress(OSError):
-            if server.call(path)[0] == 200:
+            if (status := server.call(path)[0]) == 200:
                 return server
+            if status == 500:
+                break
         time.sleep(0.03)
     raise RuntimeError(f"The server did not become ready:\n{server.log.read_text()[-5000:]}")
 

@@ -1,5 +1,3 @@
-from typing import Any
-
 from pydantic import Field
 
 from service.fit.results import Notice, Number, Result
@@ -23,6 +21,9 @@ class ColumnSummary(Result):
     median: Number = None
     q75: Number = None
     max: Number = None
+    distinct: int | None = None
+    top: str | None = Field(None, description="A text column's most frequent label.")
+    top_count: int | None = None
 
 
 class ColumnMatrix(Result):
@@ -30,9 +31,16 @@ class ColumnMatrix(Result):
     values: list[list[Number]]
 
 
+class Dependence(Result):
+    columns: list[str]
+    drop: str = Field(description="The column to leave out.")
+    r2: Number
+
+
 class Description(Result):
+    rows: int
     columns: list[ColumnSummary]
     covariance: ColumnMatrix
     correlation: ColumnMatrix
-    near_dependent: list[dict[str, Any]]
-    warnings: list[Notice] | None = None
+    near_dependent: list[Dependence]
+    warnings: list[Notice]

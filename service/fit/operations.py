@@ -1,6 +1,6 @@
 """Fitting, for routes and jobs alike. These functions block, and run under the caller's `Run`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import solver
 from service.datasets.operations import open_dataset
@@ -11,6 +11,11 @@ from service.web.specs import TableRequest
 from solver.run import checkpoint
 from solver.table import Source
 
+if TYPE_CHECKING:
+    from solver.groups.fit import GroupedResult
+
+    from solver.result import FitResult
+
 
 def open_source(spec: TableRequest, store: Store) -> Source:
     if spec.data is not None:
@@ -19,15 +24,15 @@ def open_source(spec: TableRequest, store: Store) -> Source:
     return open_dataset(store, spec.dataset)
 
 
-def solve(spec: FitRequest, store: Store, source: Source | None = None) -> Any:
+def solve(spec: FitRequest, store: Store, source: Source | None = None) -> "FitResult | GroupedResult":
     """Fit `source`, by default the request's own table, and store nothing."""
     predict = spec.dataset is None if spec.predict is None else spec.predict
     return solver.fit(source or open_source(spec, store), predict=predict, **spec.options())
 
 
-def conclude(result: Any, spec: FitRequest, store: Store) -> dict[str, Any]:
+def conclude(result: "FitResult | GroupedResult", spec: FitRequest, store: Store) -> dict[str, Any]:
     """The reply to a fit, whose model is stored if the request asks."""
-    reply: dict[str, Any] = result.to_dict()
+    reply = result.to_dict()
     if spec.save_as is not None:
         checkpoint()  # A caller who was told of a time limit must not find a new version.
         reply["model"] = save_model(store, spec.save_as, result)

@@ -1,7 +1,5 @@
 """The shape of a fit's reply. It describes the reply in the schema; replies do not pass through it."""
 
-from typing import Any
-
 from pydantic import BaseModel, ConfigDict, Field
 
 from service.web.problems import Failure
@@ -84,6 +82,56 @@ class PenaltyReport(Result):
     path: PenaltyPath | None = None
 
 
+class LossReport(Result):
+    """The loss with its parameters, those found by the fit included."""
+
+    kind: str
+
+
+class StdErrorsReport(Result):
+    kind: str
+    cluster: str | None = None
+    clusters: int | None = None
+    resamples: int | None = None
+    failed: int | None = None
+
+
+class Covariance(Result):
+    terms: list[str]
+    values: list[list[Number]]
+
+
+class NotableRow(Result):
+    row: int = Field(description="Counted from 1.")
+    observed: Number
+    predicted: Number
+    residual: Number
+    studentized: Number = None
+    leverage: Number = None
+    cooks_distance: Number = None
+    flips: list[str] | None = Field(None, description="The terms whose sign changes without this row.")
+
+
+class VarianceInflation(Result):
+    term: str
+    value: Number
+
+
+class ChiSquaredTest(Result):
+    statistic: Number
+    df: Number
+    p_value: Number
+
+
+class Diagnostics(Result):
+    largest_errors: list[NotableRow]
+    most_influential: list[NotableRow]
+    highest_leverage: list[NotableRow]
+    vif: list[VarianceInflation]
+    durbin_watson: Number
+    breusch_pagan: ChiSquaredTest | None
+
+
 class SavedModel(BaseModel):
     name: str
     version: int
@@ -99,8 +147,10 @@ class Estimates(Result):
     metrics: Metrics | None = None
     validation: Metrics | None = Field(None, description="Out-of-fold metrics.")
     penalty: PenaltyReport | None = None
-    covariance: dict[str, Any] | None = None
-    diagnostics: dict[str, Any] | None = None
+    loss: LossReport | None = None
+    std_errors: StdErrorsReport | None = None
+    covariance: Covariance | None = None
+    diagnostics: Diagnostics | None = None
     solver: SolverReport | None = None
 
 
@@ -112,6 +162,7 @@ class GroupResult(Estimates):
 
 class FitResult(Estimates):
     formula: str
+    by: list[str] | None = None
     groups: list[GroupResult] | None = Field(None, description="With `by`, in place of the estimates.")
     model: SavedModel | None = None
     warnings: list[Notice]

@@ -8,6 +8,7 @@ from service.web.bodies import read_body
 from service.web.openapi import also, request_body
 from service.web.replies import JSON, json_reply, negotiate
 from service.web.work import offload
+from solver.summary import summarise
 
 router = APIRouter(tags=["Fit"])
 
@@ -45,11 +46,9 @@ async def fit(request: Request) -> Response:
     body, store = await read_body(request), request.app.state.store
 
     def answer() -> Response:
-        reply = operations.fit(body.parse(FitRequest), store)
+        spec = body.parse(FitRequest)
         if media_type == "text/plain":
-            from solver.summary import summarise
-
-            return PlainTextResponse(summarise(reply))
-        return json_reply(reply)
+            return PlainTextResponse(summarise(operations.fit(spec.diagnosed(), store)))
+        return json_reply(operations.fit(spec, store))
 
     return await offload(request, answer)

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union, get_args, get_type_hints
 
 from pydantic import BeforeValidator, Field, create_model
 
@@ -60,8 +60,12 @@ class Penalty(Spec):
     l1_ratio: float | None = Field(None, description="The lasso's share of an elastic net: 0.5 unless given.")
     standardize: bool = Field(True, description="Penalise each coefficient times its column's SD.")
     exclude: list[str] | None = Field(None, description="Terms that are not penalised.")
-    folds: int | str = Field(5, description="A count of folds, or a column that names each row's fold.")
-    rule: Literal["min", "1se"] = Field("min", description="How cross-validation picks lambda.")
+    folds: int | str | None = Field(
+        None, description="A count of folds (5 unless given), or a column that names each row's fold."
+    )
+    rule: Literal["min", "1se"] | None = Field(
+        None, description="How cross-validation picks lambda: `min` unless given."
+    )
 
 
 class FitRequest(TableRequest):
@@ -98,6 +102,13 @@ class FitRequest(TableRequest):
         """The fields that were given and that describe the model, as keywords for the solver."""
         given = self.model_dump(include=_MODEL_FIELDS, exclude_unset=True, exclude_none=True, by_alias=True)
         return given | {"formula": self.formula}
+
+    def diagnosed(self) -> Self:
+        """For a reply that people read, which should point to a row that dominates the fit without being asked."""
+        asked = [self.include] if isinstance(self.include, str) else self.include or []
+        return (
+            self if self.by or "diagnostics" in asked else self.model_copy(update={"include": [*asked, "diagnostics"]})
+        )
 
     def refuse(self, *names: str, because: str) -> None:
         """For a route that takes a fit request, but on which these fields would have no effect."""

@@ -13,4 +13,6 @@ class SurfaceRequest(FitRequest):
 class Surface(Result):
     axes: dict[str, list[float]]
     cost: list[Number] | list[list[Number]] = Field(description="The first term is on the outer list.")
-    warnings: list[Notice] | None = None
+    optimum: dict[str, Number]
+    minimum: Number
+    warnings: list[Notice]

@@ -75,7 +75,7 @@ def problem_reply(scope: Scope, error: RegressdError) -> Response:
     status = STATUSES.get(error.code, 422)
     headers = _HEADERS.get(status)
     if follows_protocol(scope["path"]):
-        return json_reply({"error": error.detail}, status, headers)
+        return json_reply({"error": error.detail}, 400 if status == 422 else status, headers)
     problem = {"type": "about:blank", "title": _TITLES.get(status, "Canceled"), "status": status}
     return Response(encode_json(problem | error.to_dict()), status, headers, PROBLEM_JSON)
 
