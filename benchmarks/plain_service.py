@@ -45,3 +45,28 @@ def fit(request: FitRequest) -> Fit:
             "r2": r2_score(y, fitted),
         },
     )
+
+
+class PredictRequest(BaseModel):
+    data: dict[str, list[float]]
+
+
+class Predictions(BaseModel):
+    predictions: list[float]
+
+
+MODELS: dict[str, tuple[list[str], LinearRegression]] = {}
+
+
+@app.post("/v1/models/{name}")
+def train(name: str, request: FitRequest) -> None:
+    names = [column for column in request.data if column != request.target]
+    x = np.column_stack([request.data[column] for column in names])
+    MODELS[name] = names, LinearRegression().fit(x, request.data[request.target])
+
+
+@app.post("/v1/models/{name}/predict")
+def predict(name: str, request: PredictRequest) -> Predictions:
+    names, model = MODELS[name]
+    x = np.column_stack([request.data[column] for column in names])
+    return Predictions(predictions=model.predict(x).tolist())

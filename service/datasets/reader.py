@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.datasets.layout import Array, Reading, dtype_of, read_footer
-from solver.errors import Notice
+from solver.errors import InvalidRequest, Notice, shorten
 from solver.run import checkpoint
 from solver.table import Column, Source, Table
 
@@ -47,7 +47,12 @@ class ColumnFile(Source):
             return self._column(footer.values[name], start, stop)
 
         def read_text(name: str) -> Column:
-            return self._column(footer.texts[name], start, stop) if name in footer.texts else read(name).as_text()
+            if name in footer.texts:
+                return self._column(footer.texts[name], start, stop)
+            if (column := read(name)).kind == "matrix":
+                detail = f"Column {shorten(name)!r} holds lists, where one label a row is needed."
+                raise InvalidRequest(detail, column=name, field="dataset")
+            return column.as_text()
 
         return Table(self.names, stop - start, read, read_text, notices=self.notices, first_row=start)
 
