@@ -5,7 +5,9 @@ kept only when nothing in it looks unusual, and any other block is read row by r
 """
 
 import csv
+import operator
 import re
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -17,6 +19,8 @@ from service.formats.upload import Upload
 from solver.errors import shorten
 from solver.run import checkpoint
 
+Schema = dict[str, type[pl.DataType]]
+
 _ROWS_PER_CHECKPOINT = 1024
 _BYTES_PER_CELL = 16
 _FOOTNOTE = re.compile(r"(sources?|notes?|quelle)\s?:|[*©] ?\w", re.IGNORECASE)
@@ -26,7 +30,7 @@ class BodyReader:
     def __init__(self, upload: Upload, dialect: Dialect, layout: Layout, left_out: LeftOut) -> None:
         self._upload, self._dialect, self._layout, self._left_out = upload, dialect, layout, left_out
         self._width = len(layout.header)
-        self._schema = {str(place): pl.String for place in range(self._width)}
+        self._schema: Schema = {str(place): pl.String for place in range(self._width)}
         # A row may omit closing cells of text. If it omits a number, nothing shows which one.
         last_value = max((place + 1 for place, holds in enumerate(layout.holds_values) if holds), default=1)
         self._shortest = self._width if dialect.is_aligned else last_value
@@ -35,36 +39,52 @@ class BodyReader:
     def read(self, block: str) -> pl.DataFrame:
         """Whole lines as a frame whose columns are named by position, with null for an empty cell."""
         checkpoint()
-        frame = None if self._dialect.is_aligned else self._read_quickly(block)
+        frame = self._read_quickly(block.encode(), self._schema)
         if frame is None:
             frame = self._read_carefully(block)
         self._n_rows += frame.height
         return frame
 
-    def _read_quickly(self, block: str) -> pl.DataFrame | None:
+    def read_clean(self, lines: memoryview) -> pl.DataFrame | None:
+        """All the rows at once, with named columns of numbers as numbers, unless anything is untidy."""
+        columns = zip(self._schema, self._layout.header, self._layout.holds_numbers, strict=True)
+        numeric = {place: pl.Float64 for place, name, numbers in columns if numbers and name}
+        return self._read_quickly(lines, self._schema | numeric) if numeric else None
+
+    def _read_quickly(self, lines: bytes | memoryview, schema: Schema) -> pl.DataFrame | None:
         separator = self._dialect.separator
         # A header of our own also keeps polars from taking the first bytes for compressed data.
-        content = f"{separator.join(self._schema)}\n{block}".encode()
-        n_lines = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n"))
-        if n_lines * self._width > len(content):
-            return None  # Rows this short would be padded to many times the block's size.
+        content = f"{separator.join(schema)}\n".encode() + lines
+        # Very short rows would be padded to many times the block's size.
+        if self._dialect.is_aligned or _count(content, "\n") * self._width > len(content):
+            return None
+        markers = {place: "NA" for place, kind in schema.items() if kind != pl.String}
         try:
-            frame = pl.read_csv(content, separator=separator, infer_schema=False)
+            frame = pl.read_csv(content, separator=separator, schema=schema, null_values=markers or None)
         except pl.exceptions.PolarsError:
             return None
-        first, last = frame.to_series(0), frame.to_series(-1)
-        start = first.str.strip_chars()
-        if start.str.starts_with("#").any() or (start == self._layout.header[0]).any():
-            return None
-        if '"' in block and frame.select(pl.any_horizontal(pl.all().str.contains('"', literal=True)).any()).item():
-            return None
-        if last.str.strip_chars().fill_null("").eq("").any():
-            if self._width == 1 or frame.select(pl.all_horizontal(_blank_cells(pl.exclude("0"))).any()).item():
-                return None
-            quoted = frame.select(pl.sum_horizontal(pl.all().str.count_matches(separator, literal=True).sum()))
-            if block.count(separator) != frame.height * (self._width - 1) + quoted.item():
-                return None
-        return frame
+        return None if self._has_odd_text(frame, content) or self._has_odd_gaps(frame, content) else frame
+
+    def _has_odd_text(self, frame: pl.DataFrame, content: bytes) -> bool:
+        """Comments, repeated headers, or quotes and line ends that were not understood."""
+        if (first := frame.to_series(0)).dtype == pl.String:
+            first = first.str.strip_chars()
+            if first.str.starts_with("#").any() or (first == self._layout.header[0]).any():
+                return True
+        if b'"' not in content and b"\r" not in content:
+            return False
+        return any(cells.str.contains('["\r]').any() for cells in frame if cells.dtype == pl.String)
+
+    def _has_odd_gaps(self, frame: pl.DataFrame, content: bytes) -> bool:
+        """Empty rows, notes or short rows, all of which end in an empty cell."""
+        if self._width == 1 or not _blank(frame.to_series(-1)).any():
+            return False
+        if reduce(operator.and_, map(_blank, frame.get_columns()[1:])).any():
+            return True
+        separator = self._dialect.separator
+        text = (cells for cells in frame if cells.dtype == pl.String)
+        quoted = sum(cells.str.count_matches(separator, literal=True).sum() for cells in text)
+        return _count(content, separator) != (frame.height + 1) * (self._width - 1) + quoted
 
     def _read_carefully(self, block: str) -> pl.DataFrame:
         rows: list[Row] = []
@@ -116,5 +136,11 @@ class BodyReader:
         return row[: self._width] + [""] * (self._width - len(row))
 
 
-def _blank_cells(cells: pl.Expr) -> pl.Expr:
-    return cells.str.strip_chars().fill_null("") == ""
+def _blank(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
+
+
+def _count(content: bytes, character: str) -> int:
+    """Several times faster than `bytes.count`."""
+    codes, step = np.frombuffer(content, np.uint8), 2**18
+    return sum(int(np.count_nonzero(codes[at : at + step] == ord(character))) for at in range(0, len(codes), step))

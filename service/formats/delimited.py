@@ -1,8 +1,11 @@
 """CSV, TSV and aligned text, as people save them."""
 
+import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import chain, islice
-from typing import IO
+from pathlib import Path
+from typing import TextIO
 
 import polars as pl
 
@@ -14,10 +17,11 @@ from service.formats.layout import Layout, find_layout, name_columns
 from service.formats.leftovers import LeftOut
 from service.formats.scratch import Scratch
 from service.formats.totals import without_totals
-from service.formats.upload import Upload
+from service.formats.upload import UTF_8, Upload
 from solver.errors import Notice, listing
-from solver.table import Table
+from solver.table import Column, Table
 
+_EXCEL_HINT = re.compile(r"sep=[;,|\t]\n", re.IGNORECASE)
 _SAMPLE_LINES = 100
 _LONGEST_PREAMBLE = 10_000
 _SAMPLE_CHARACTERS = 2**15
@@ -27,36 +31,73 @@ _LINES_IN_A_CELL = 1000
 
 
 def read(upload: Upload) -> Table:
+    """A clean file is parsed straight to numbers, and only read as text if its labels are asked for."""
+
+    @cache
+    def as_text() -> Table:
+        with upload.open_text() as stream:
+            return TextFile(stream, upload).read()
+
     with upload.open_text() as stream:
-        return read_stream(stream, upload)
+        file = TextFile(stream, upload)
+        clean = file.read_clean()
+        if clean is None:
+            return file.read()
+
+    def read_text(name: str) -> Column:
+        return (clean if name in file.text_columns else as_text()).text(name)
+
+    return Table(clean.names, clean.n_rows, clean.column, read_text, notices=clean.notices)
 
 
-def read_stream(
-    stream: IO[str], upload: Upload, dialect: Dialect | None = None, notices: Iterable[Notice] = ()
-) -> Table:
-    sample = _sample(stream, upload)
-    if dialect is None and sample[:4].lower() == "sep=" and sample[4:6] in (";\n", ",\n", "\t\n", "|\n"):
-        dialect, sample = Dialect(sample[4]), sample[6:]  # A hint for Excel.
-    dialect = dialect or find_dialect(sample)
-    rows = list(dialect.rows(sample, strict=False))
-    if not any(map(any, rows)):
-        raise upload.unreadable("It has no rows. Check that it was saved in full.")
-    upload.limits.check_columns(max(map(len, rows)))
-    layout = find_layout(rows)
-    interpreter = Interpreter(dialect.decimal_mark(rows[layout.start :]), typed=False, field_name=upload.field)
-    left_out, scratch = LeftOut(), Scratch()
-    for row in layout.preamble:
-        left_out.add("line{} above the data", row)
+class TextFile:
+    """A file whose dialect and layout are known from its first lines."""
 
-    body = BodyReader(upload, dialect, layout, left_out)
-    blocks = _blocks(_after_rows(sample, dialect, layout.start), stream)
-    frame = _gather(map(body.read, blocks), scratch)
-    frame = without_totals(frame, layout.holds_values, interpreter, left_out)
-    interpreter.notices += [*notices, *left_out.notices()]
-    return scratch.keep_for(table_of(_named(frame, layout, interpreter.notices), interpreter=interpreter))
+    def __init__(self, stream: TextIO, upload: Upload, dialect: Dialect | None = None) -> None:
+        self._stream, self._upload = stream, upload
+        sample = _sample(stream, upload)
+        self._hinted = dialect is None and _EXCEL_HINT.match(sample) is not None
+        if self._hinted:
+            dialect, sample = Dialect(sample[4]), sample[6:]
+        self._dialect = dialect or find_dialect(sample)
+        rows = list(self._dialect.rows(sample, strict=False))
+        if not any(map(any, rows)):
+            raise upload.unreadable("It has no rows. Check that it was saved in full.")
+        upload.limits.check_columns(max(map(len, rows)))
+        self._layout = find_layout(rows)
+        self._mark = self._dialect.decimal_mark(rows[self._layout.start :])
+        self._lines_above = self._dialect.count_lines(sample, self._layout.start)
+        self._first_rows = "".join(sample.split("\n", self._lines_above)[self._lines_above :])
+        self._left_out = LeftOut()
+        for row in self._layout.preamble:
+            self._left_out.add("line{} above the data", row)
+        self._body = BodyReader(upload, self._dialect, self._layout, self._left_out)
+        self.text_columns = {
+            name for name, numbers in zip(self._layout.header, self._layout.holds_numbers, strict=True) if not numbers
+        }
+
+    def read(self, notices: Iterable[Notice] = ()) -> Table:
+        scratch = Scratch()
+        frame = _gather(map(self._body.read, _blocks(self._first_rows, self._stream)), scratch)
+        return scratch.keep_for(self._table(frame, notices))
+
+    def read_clean(self) -> Table | None:
+        content = self._upload.content
+        if isinstance(content, Path) or self._stream.encoding != UTF_8 or self._mark != "." or self._hinted:
+            return None
+        above = re.match(rb"(?:[^\r\n]*+\r?\n){%d}" % self._lines_above, content)
+        end = len(content) - len(content[-64:]) + len(content[-64:].rstrip(b"\r\n"))
+        frame = self._body.read_clean(memoryview(content)[above.end() : end]) if above else None
+        return None if frame is None else self._table(frame)
+
+    def _table(self, frame: Frame, notices: Iterable[Notice] = ()) -> Table:
+        interpreter = Interpreter(self._mark, typed=False, field_name=self._upload.field)
+        frame = without_totals(frame, self._layout.holds_values, interpreter, self._left_out)
+        interpreter.notices += [*notices, *self._left_out.notices()]
+        return table_of(_named(frame, self._layout, interpreter.notices), interpreter=interpreter)
 
 
-def _sample(stream: IO[str], upload: Upload) -> str:
+def _sample(stream: TextIO, upload: Upload) -> str:
     """The first lines: enough to pass the titles and comments, and fewer where lines are long."""
     lines, written, size = [], 0, 0
     for line in islice(iter(stream.readline, ""), _LONGEST_PREAMBLE):
@@ -73,7 +114,7 @@ def _sample(stream: IO[str], upload: Upload) -> str:
     return sample
 
 
-def _with_closing_quote(text: str, stream: IO[str]) -> str:
+def _with_closing_quote(text: str, stream: TextIO) -> str:
     """`text` and as many more lines as it takes not to end inside a quoted cell."""
     lines, quotes = [text], text.count('"') if '"' in text else 0
     while quotes % 2 and len(lines) < _LINES_IN_A_CELL and (line := stream.readline()):
@@ -82,13 +123,7 @@ def _with_closing_quote(text: str, stream: IO[str]) -> str:
     return "".join(lines)
 
 
-def _after_rows(text: str, dialect: Dialect, count: int) -> str:
-    reader = dialect.reader(text, strict=False)
-    list(islice(reader, count))
-    return "".join(text.split("\n", reader.line_num)[reader.line_num :])
-
-
-def _blocks(start: str, stream: IO[str]) -> Iterator[str]:
+def _blocks(start: str, stream: TextIO) -> Iterator[str]:
     block = start + stream.read(_BLOCK_CHARACTERS)
     while True:
         block = _with_closing_quote(block + stream.readline(), stream)

@@ -5,10 +5,15 @@ import re
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
 
 from service.formats.cells import is_value
 from service.formats.layout import Row, starts_with_hash
 from service.formats.numerals import Mark, evident_mark
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _ONE_COLUMN = "\x1f"  # A separator that text does not contain.
 _REMARK = re.compile(r"^[ \t]*#[# ].*", re.MULTILINE)
@@ -27,7 +32,7 @@ class Dialect:
     def is_aligned(self) -> bool:
         return self.separator.startswith(" ")
 
-    def reader(self, text: str, *, strict: bool = True) -> "csv.Reader":
+    def _reader(self, text: str, *, strict: bool) -> "Reader":
         if '"' in text:
             text = _REMARK.sub(lambda line: line[0] if line[0].count('"') % 2 == 0 else line[0].replace('"', "'"), text)
         lines, separator = text.removesuffix("\n").split("\n"), self.separator
@@ -41,7 +46,13 @@ class Dialect:
         return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict)
 
     def rows(self, text: str, *, strict: bool = True) -> Iterator[Row]:
-        return ([cell.strip() for cell in row] for row in self.reader(text, strict=strict))
+        return ([cell.strip() for cell in row] for row in self._reader(text, strict=strict))
+
+    def count_lines(self, text: str, n_rows: int) -> int:
+        """The lines that the first rows take up, as a quoted cell can span several."""
+        reader = self._reader(text, strict=False)
+        list(islice(reader, n_rows))
+        return reader.line_num
 
     def decimal_mark(self, rows: list[Row]) -> Mark | None:
         """What the first rows show or, if they show nothing, what the separator implies."""

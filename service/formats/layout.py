@@ -3,6 +3,7 @@
 import re
 import statistics
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeAlias
@@ -14,6 +15,7 @@ Row: TypeAlias = list[str]
 _PREAMBLE_ROWS = 50
 _ROWS_TO_JUDGE_BY = 12
 _SPREADSHEET_ERROR = re.compile(r"#(N/?A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"[-+]?[.\d]+(?:[eE][-+]?\d+)?|NA|")
 _UNIT = re.compile(r"[(\[].*[)\]]|[^\s,]{1,12}")
 
 
@@ -26,6 +28,7 @@ class Layout:
     start: int
     preamble: list[Row]
     holds_values: list[bool]  # For each column, whether its first rows are numbers or dates.
+    holds_numbers: list[bool]  # Whether they are all plain numbers.
 
 
 def filled(row: Row) -> int:
@@ -61,7 +64,8 @@ def find_layout(rows: list[Row]) -> Layout:
         header = ["", *header]
     preamble = [row for at, row in enumerate(rows[:start]) if any(row) and not (header and at == header_at)]
     width = len(header) or statistics.mode(map(len, body or [rows[top]]))
-    return Layout(header or [""] * width, bool(header), start, preamble, _value_columns(body, width))
+    plain = [all(map(_PLAIN_NUMBER.fullmatch, cells)) and any(cells) for cells in _columns(body, width)]
+    return Layout(header or [""] * width, bool(header), start, preamble, _value_columns(body, width), plain)
 
 
 def name_columns(header: Row) -> list[str]:
@@ -85,9 +89,12 @@ def _next_rows(rows: list[Row], start: int) -> list[Row]:
     return ([row for row in following if not starts_with_hash(row)] or following)[:_ROWS_TO_JUDGE_BY]
 
 
+def _columns(rows: list[Row], width: int) -> Iterator[Row]:
+    return ([row[place] for row in rows if place < len(row)] for place in range(width))
+
+
 def _value_columns(rows: list[Row], width: int) -> list[bool]:
-    columns = ([row[place] for row in rows if place < len(row)] for place in range(width))
-    return [sum(map(is_value, cells)) > sum(map(is_text, cells)) for cells in columns]
+    return [sum(map(is_value, cells)) > sum(map(is_text, cells)) for cells in _columns(rows, width)]
 
 
 def _typical_fill(rows: list[Row]) -> int:

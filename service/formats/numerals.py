@@ -8,6 +8,7 @@ Mark: TypeAlias = Literal[".", ","]
 
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[£¥₠-₿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|kr\.?|zł|Kč)(?![A-Za-z]))"
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
+_PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
 _NOT_A_DIGIT = re.compile(r"\D")
 
 
@@ -47,14 +48,14 @@ def read_numeral(word: str, mark: Mark) -> Numeral | None:
 
 
 def is_numeral(word: str) -> bool:
-    return bool(read_numeral(word, ".") or read_numeral(word, ","))
+    return bool(_PLAIN.fullmatch(word) or read_numeral(word, ".") or read_numeral(word, ","))
 
 
 def evident_mark(words: Iterable[str]) -> Mark | None:
     """The decimal mark of the words that can be read only one way, unless they are silent or disagree."""
     marks: set[Mark] = set()
     for word in words:
-        if "." in word or "," in word:
+        if "," in word or word.count(".") > ("." in marks):  # One point can only speak for points.
             point, comma = read_numeral(word, "."), read_numeral(word, ",")
             if (point is None) != (comma is None):
                 marks.add("." if point else ",")

@@ -26,13 +26,12 @@ _SUMMARY = re.compile(rf"\b({_TOTAL}|all|overall|mean|average|avg)\b", re.IGNORE
 
 
 def without_totals(frame: Frame, holds_values: Sequence[bool], interpreter: Interpreter, left_out: LeftOut) -> Frame:
-    """`frame` has text columns named by position."""
+    """`frame` has its columns named by position."""
     closing = _rows(frame.tail(_CLOSING_ROWS))
     first = height(frame) - len(closing)
     candidates = _closing_candidates(closing)
     end = first + min(candidates, default=len(closing))
-    labelled = frame.head(end).select(pl.col("0").str.contains(_SUBTOTAL).arg_true())
-    inner = collected(labelled).to_series().to_numpy().astype(np.intp)
+    inner = _labelled_rows(frame.head(end))
     if not candidates and not len(inner):
         return frame
 
@@ -59,7 +58,14 @@ def without_totals(frame: Frame, holds_values: Sequence[bool], interpreter: Inte
 
 
 def _rows(frame: Frame) -> list[Row]:
-    return [[(cell or "").strip() for cell in row] for row in collected(frame).rows()]
+    return [["" if cell is None else str(cell).strip() for cell in row] for row in collected(frame).rows()]
+
+
+def _labelled_rows(frame: Frame) -> Indices:
+    if frame.collect_schema()["0"] != pl.String:
+        return np.empty(0, np.intp)
+    found = frame.select(pl.col("0").str.contains(_SUBTOTAL).arg_true())
+    return collected(found).to_series().to_numpy().astype(np.intp)
 
 
 def _label(row: Row) -> str:

@@ -4,12 +4,13 @@ import io
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, TextIO
 
 from service.formats.errors import ReadLimits, UnreadableFile
 
 _EXCERPT_BYTES = 2**20
-_CODECS = {"utf_8": "utf_8_sig", "utf_16": "utf_16", "cp1252": "cp1252"}
+UTF_8 = "utf_8_sig"  # With or without a byte-order mark.
+_CODECS = {"utf_8": UTF_8, "utf_16": "utf_16", "cp1252": "cp1252"}
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Upload:
     def open(self) -> IO[bytes]:
         return self.content.open("rb") if isinstance(self.content, Path) else io.BytesIO(self.content)
 
-    def open_text(self) -> IO[str]:
+    def open_text(self) -> TextIO:
         """The text, with every kind of line end as a newline."""
         import charset_normalizer
 

@@ -1,6 +1,6 @@
 """Spreadsheets. A sheet is turned into CSV, so titles, gaps and totals are handled in one place."""
 
-from service.formats.delimited import read_stream
+from service.formats.delimited import TextFile
 from service.formats.dialect import Dialect
 from service.formats.isolation import unpack
 from service.formats.scratch import Scratch
@@ -21,4 +21,4 @@ def read(upload: Upload) -> Table:
         detail = f"Read the sheet {shorten(book['sheet'])!r} and not {listing(others)}. Set 'sheet' to choose."
         notices.append(Notice("sheets_skipped", detail))
     with path.open(encoding="utf-8") as stream:
-        return read_stream(stream, upload, Dialect(","), notices)
+        return TextFile(stream, upload, Dialect(",")).read(notices)

@@ -1,0 +1,78 @@
+"""Fuzzes the table reader: `python -m fuzz.table_reader CORPUS_FOLDER -max_total_time=600`.
+
+Any input must give a table or a `RegressdError`. Each shortcut must also agree with the plain way.
+"""
+
+import json
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import atheris
+
+with atheris.instrument_imports(include=["service"], exclude=["service.formats.json_arrays"]):
+    from service.formats import delimited, load_json, read_file, read_json_request, table_from_json  # noqa: F401
+
+from solver.errors import RegressdError
+from solver.table import Table
+
+SEEDS = [
+    "x,y,g\n1.5,2,a\n3,NA,b\n4,5e3,a\n",
+    'Title\n\n# note\nday;price;share\n13.01.2024;"1.234,5 €";3 %\n14.01.2024;(2,5);4 %\n',
+    "site\tx\ty\ne\t1\t2\ne\t2\t3\nEast total\t3\t5\nw\t1\t1\nw\t1\t2\nSubtotal\t2\t3\nTotal\t5\t8\nSource: us\n",
+    '   x    when\n 1.5  "Jan 31, 2024 1:30 PM"\n   2  2024-02-01T10:00+01:00\n',
+    ',a,a\n0,true,"x ""y"""\r\n1,false,01/02/2024\r\n',
+    '{"x": [1, 2.5, null], "g": ["a", "\\u00e9", true], "X": [[1, 2], [3, 4], [5, null]]}',
+    '[{"x": 1, "g": "a"}, {"x": 9007199254740993, "g": null}, {"x": -1e3, "g": "2024-01-01"}]',
+    '{"columns": ["x", "y"], "data": [[1, "a"], [2, "b"]]}',
+    '{"x": 1, "y": [1, 2]}\n{"x": 2, "y": [3, 4]}\n',
+]
+
+
+def outcome(read: Callable[[], Any]) -> Any:
+    """What a reader gives, as plain values that can be compared and sent to a client."""
+    try:
+        result = read()
+    except RegressdError as error:
+        json.dumps(error.to_dict(), ensure_ascii=False, allow_nan=False).encode()
+        return error.code
+    if not isinstance(result, Table):
+        return result
+    assert len(set(result.names)) == len(result.names)
+    reads = (result.column, result.text)
+    return [(name, [outcome(lambda n=name, r=r: cells(result, r(n))) for r in reads]) for name in result.names]
+
+
+def cells(table: Table, column: Any) -> Any:
+    assert len(column.values) == table.n_rows
+    if column.kind == "text":
+        assert len(set(column.levels)) == len(column.levels)
+        return [column.levels[code].encode() if code >= 0 else None for code in column.values]
+    return column.kind, repr((column.values + 0.0).tolist())
+
+
+def check(content: bytes) -> None:
+    in_memory = outcome(lambda: read_file(content))
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(content)
+        file.flush()
+        assert in_memory == outcome(lambda: read_file(Path(file.name)))
+    # Padding makes the body long enough for the bulk reader.
+    body = b'{"data": ' + content + b"}"
+    short = outcome(lambda: load_json(body))
+    if isinstance(short, dict) and isinstance(short["data"], dict | list):
+        expected = outcome(lambda: table_from_json(short["data"]))
+        assert expected == outcome(lambda: read_json_request(body + b" " * 4096)["data"]) or len(short) > 1
+    elif short == "malformed_json":
+        assert outcome(lambda: read_json_request(body + b" " * 4096)) == short
+
+
+if __name__ == "__main__":
+    corpus = Path(sys.argv[1])
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(SEEDS):
+        (corpus / f"seed-{number}").write_bytes(seed.encode())
+    atheris.Setup(sys.argv, check)
+    atheris.Fuzz()
