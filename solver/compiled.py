@@ -5,7 +5,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from solver.kernel_cache import use_read_only_installs
+
 F = TypeVar("F", bound=Callable[..., Any])
+
+use_read_only_installs()
 
 
 def kernel(signature: str | None = None, *, reorder: bool = False) -> Callable[[F], F]:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from solver.arrays import Matrix, Vector
+from solver.arrays import EPSILON, Matrix, Vector
 from solver.block import Block
 from solver.design.design import Design
 from solver.double_double import add_combination, dot_columns
@@ -56,7 +56,8 @@ class Linear:
             # An intercept far from the data is a small difference of large products.
             origin = -self.design.shift[None, :]
             origin[0, 0] = 1.0
-            result[0] = dot_columns(origin, np.zeros_like(origin), coefficients, low)[0][0]
+            intercept = dot_columns(origin, np.zeros(origin.shape), coefficients, low)[0][0]
+            result[0] = intercept if abs(intercept) > 1e3 * EPSILON**2 * abs(coefficients[0]) else 0.0
         return result
 
     def working(self, reported: Matrix) -> Matrix:

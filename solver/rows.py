@@ -20,7 +20,7 @@ from solver.threads import map_in_threads, serial_blas
 
 T = TypeVar("T")
 
-CACHED_NUMBERS = 100_000  # A block this size stays in a core's second-level cache.
+CACHED_NUMBERS = 2**17  # A block this size stays in a core's second-level cache.
 BLOCKS_PER_TASK = 8
 FEW_ROWS = 256  # Setting up threads and buffers would cost more than the work on these.
 

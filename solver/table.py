@@ -120,6 +120,7 @@ class Table(Source):
         self._read, self._read_text, self._name_set = read, read_text, frozenset(names)
         self._columns: dict[str, Column] = {}
         self._texts: dict[str, Column] = {}
+        self._labels: dict[str, Column] = {}
 
     @classmethod
     def of(cls, columns: Mapping[str, Column]) -> "Table":
@@ -139,14 +140,22 @@ class Table(Source):
 
     def labels(self, name: str) -> Column:
         """A column whose values only tell rows apart, so that text among its numbers is no fault."""
+        if name not in self._labels:
+            self._labels[name] = self._read_labels(name)
+        return self._labels[name]
+
+    def _read_labels(self, name: str) -> Column:
         try:
-            return self.column(name)
+            column = self.column(name)
         except NotANumber:
             return self.text(name)
+        # Long identifiers that differ only in their last digits are one and the same double.
+        is_long = column.kind == "number" and np.fmax.reduce(np.abs(column.values), initial=0) >= 2.0**53
+        return self.text(name) if is_long else column
 
     def forget(self) -> None:
         """Let go of the columns read so far."""
-        self._columns, self._texts = {}, {}
+        self._columns, self._texts, self._labels = {}, {}, {}
 
     def take(self, rows: Indices) -> "Table":
         return Table(

@@ -9,11 +9,12 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 
 from solver.arrays import Indices, Matrix, Vector
 from solver.compiled import kernel
 
-TILE = 64  # Rows of a row-major matrix that stay in the first-level cache while each column is picked out.
+TILE = 32  # Rows of a row-major matrix that stay in the first-level cache while each column is picked out.
 
 
 def _define_pointer(_context: Any, _address: Any) -> Any:
@@ -28,36 +29,62 @@ def _define_pointer(_context: Any, _address: Any) -> Any:
 _pointer_at = numba.extending.intrinsic(_define_pointer)
 
 
+def _define_prefetch(_context: Any, _address: Any) -> Any:
+    def generate(target: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        pointer, int32 = builder.inttoptr(values[0], ir.IntType(8).as_pointer()), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [pointer.type, int32, int32, int32])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], shape)
+        builder.call(prefetch, [pointer, int32(0), int32(2), int32(1)])  # Data to read, into the second level.
+        return target.get_dummy_value()
+
+    return numba.types.void(numba.types.int64), generate
+
+
+_prefetch = numba.extending.intrinsic(_define_prefetch)
+
+
 @kernel()
-def _copy_run(address: int, step: int, target: Vector) -> None:
-    values = _pointer_at(address)
+def _copy_run(address: int, amount: float, target: Vector) -> bool:
+    values, irregular = _pointer_at(address), False
     for i in range(target.size):
-        target[i] = values[i * step]
+        target[i] = value = values[i] - amount
+        irregular |= not abs(value) < np.inf
+    return irregular
 
 
-@kernel("void(i8[:, ::1], i8, f8[:, ::1])")
-def _copy(plan: Indices, start: int, out: Matrix) -> None:
+@kernel("i8[::1](i8[:, ::1], i8, V, f8[:, ::1])")
+def _copy(plan: Indices, start: int, shift: Vector, out: Matrix) -> Indices:
+    height, irregular = out.shape[1], np.zeros(len(out), np.bool_)
     for k in range(len(plan)):
-        if plan[k, 1] == 8:
-            _copy_run(plan[k, 0] + 8 * start, 1, out[plan[k, 2]])
-    for first in range(0, out.shape[1], TILE):
+        address, stride, j = plan[k, 0], plan[k, 1], plan[k, 2]
+        if stride == 8:
+            irregular[j] = _copy_run(address + 8 * start, shift[j], out[j])
+    for first in range(0, height, TILE):
         for k in range(len(plan)):
-            if plan[k, 1] != 8:
-                address = plan[k, 0] + (start + first) * plan[k, 1]
-                _copy_run(address, plan[k, 1] // 8, out[plan[k, 2]][first : first + TILE])
+            address, stride, j = plan[k, 0] + (start + first) * plan[k, 1], plan[k, 1], plan[k, 2]
+            if stride != 8:
+                # The processor cannot guess this pattern. Eight neighbouring columns share the work of
+                # asking for the cache lines of the next tile.
+                for row in range(TILE + k % 8, 2 * TILE, 8):
+                    _prefetch(address + row * stride)
+                values, amount, found = _pointer_at(address), shift[j], False
+                for i in range(min(TILE, height - first)):
+                    out[j, np.uint64(first + i)] = value = values[i * (stride >> 3)] - amount
+                    found |= not abs(value) < np.inf
+                irregular[j] |= found
+    return irregular.nonzero()[0]
 
 
 @kernel("i8[::1](i8[::1], V, f8[:, ::1])")
 def _shift(places: Indices, shift: Vector, out: Matrix) -> Indices:
-    irregular, count = np.empty(len(places), np.int64), 0
-    for place in places:
-        column, amount, found = out[place], shift[place], False
+    irregular = np.zeros(len(out), np.bool_)
+    for j in places:
+        column, amount, found = out[j], shift[j], False
         for i in range(column.size):
             column[i] -= amount
             found |= not abs(column[i]) < np.inf
-        irregular[count] = place
-        count += found
-    return irregular[:count]
+        irregular[j] = found
+    return irregular.nonzero()[0]
 
 
 class Gather:
@@ -73,12 +100,11 @@ class Gather:
         if columns.shape[1] == self._n_rows:
             for array, place in self._arrays:
                 columns[place if array.ndim == 1 else slice(place, place + array.shape[1])] = array.T
-        elif start + columns.shape[1] <= self._n_rows:
-            self._plan = self._addresses() if self._plan is None else self._plan
-            _copy(self._plan, start, columns)
-        else:
+            return _shift(self._places, shift, columns)
+        if start + columns.shape[1] > self._n_rows:
             raise IndexError("The block lies outside the table.")
-        return _shift(self._places, shift, columns)
+        self._plan = self._addresses() if self._plan is None else self._plan
+        return _copy(self._plan, start, shift, columns)
 
     def _addresses(self) -> Indices:
         plan: list[tuple[int, int, int]] = []

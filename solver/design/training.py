@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
@@ -20,7 +20,7 @@ from solver.double_double import shift_columns
 from solver.errors import InvalidRequest, NotANumber, NotFinite, listing, shorten
 from solver.expression.evaluate import evaluate
 from solver.expression.nodes import Name, Node
-from solver.rows import Rows, block_height, is_small, no_rows
+from solver.rows import CACHED_NUMBERS, Rows, block_height, is_small, no_rows
 from solver.run import require_memory
 from solver.table import Column, Kind, Label, Source, Table
 from solver.threads import map_in_threads
@@ -36,36 +36,38 @@ _usable_rows: weakref.WeakKeyDictionary[Table, tuple[Any, Mask]] = weakref.WeakK
 class _Completeness:
     """Finds the rows that will be fitted, so that nothing is learned from any other."""
 
-    as_labels: tuple[tuple[str, bool], ...]
+    as_labels: Mapping[str, bool]
     weights: str | None
+
+    def column(self, table: Table, name: str) -> Column:
+        return table.labels(name) if self.as_labels[name] else table.column(name)
 
     def usable(self, table: Table) -> Mask:
         owner, mask = _usable_rows.get(table, (None, np.zeros(0, bool)))
         if owner != self:
-            columns = [
-                table.labels(name) if labels else table.column(name) for name, labels in self.as_labels
-            ]
+            columns = [self.column(table, name) for name in self.as_labels]
             mask = np.ones(table.n_rows, bool) if self.weights is None else _weights(table, self.weights) > 0
-            for missing in (
-                map_in_threads(Column.missing, columns)
-                if table.n_rows > 1e5
-                else map(Column.missing, columns)
-            ):
-                mask &= ~missing
+            for missing in (map_in_threads if table.n_rows > CACHED_NUMBERS else map)(_gaps, columns):
+                mask &= True if missing is None else ~missing
             _usable_rows[table] = self, mask
         return mask
 
     def values(self, node: Node, table: Table) -> Column:
         usable = self.usable(table)
         if isinstance(node, Name) and node == Name(node.name):
-            column = table.labels(node.name)
+            column = self.column(table, node.name)
         else:
-            column = Column("number", evaluate(node, lambda name: numbers_of(table.labels(name.name), name)))
+            column = Column("number", evaluate(node, lambda name: numbers_of(self.column(table, name.name), name)))
         if column.kind != "text" and (faulty := usable & ~np.isfinite(column.values)).any():
             row = table.first_row + int(np.argmax(faulty)) + 1
             detail = f"{shorten(str(node))} is not finite in row {row}. Correct or remove that row, or change the term."
             raise NotFinite(detail, row=row, field="formula")
         return column if usable.all() else column.take(usable)
+
+
+def _gaps(column: Column) -> Mask | None:
+    lowest = column.values.min(initial=0)  # Far quicker than a mask, and NaN if any value is.
+    return column.missing() if (lowest < 0 if column.kind == "text" else math.isnan(lowest)) else None
 
 
 def _weights(table: Table, name: str) -> Vector:
@@ -101,14 +103,12 @@ def train(
     shifted: bool = True,
 ) -> Training:
     head = source.head()
-    columns = {
-        name: head.labels(name) if name in outline.labels else head.column(name) for name in outline.used
-    }
+    completeness, names = _completeness(outline, reading), _names(source, outline, reading)
+    columns = {name: completeness.column(head, name) for name in outline.used}
     if not source.n_rows:
         raise no_rows()
     kinds = {name: column.kind for name, column in columns.items()}
     widths = {name: column.values.shape[1] for name, column in columns.items() if column.kind == "matrix"}
-    completeness, names = _completeness(outline, reading), _names(source, outline, reading)
 
     def teach(_key: str, node: Node, lesson: Callable[[Sample], Any]) -> Any:
         return lesson(Sample(source, names, shorten(str(node)), partial(completeness.values, node)))
@@ -128,6 +128,8 @@ def train(
     design = replace(design, shift=shift)
     rows = _rows(source, names, design, reading, anchor=anchor, rounding=rounding)
     if whole:
+        if not len(first):
+            raise no_rows(first.gaps)
         if first.x_low is None:
             return Training(design, rows.kept(), weightless)
         shift_columns(first.x.T, first.x_low.T, shift)
@@ -157,7 +159,7 @@ def _names(source: Source, outline: Outline, reading: Reading) -> Sequence[str]:
 
 def _completeness(outline: Outline, reading: Reading) -> _Completeness:
     as_labels = {**reading.carried, **{name: name in outline.labels for name in outline.used}}
-    return _Completeness(tuple(as_labels.items()), reading.weights)
+    return _Completeness(as_labels, reading.weights)
 
 
 class _NeedsData(Exception):
