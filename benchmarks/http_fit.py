@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import orjson
@@ -37,17 +38,21 @@ def check(ours: bytes, peers: Mapping[str, bytes]) -> None:
     assert_allclose([fit["metrics"][name] for name in plain["metrics"]], list(plain["metrics"].values()))
 
 
-def large_fit(ours: Server, plain: Server) -> None:
+def large_fit(ours: Server, plains: Mapping[str, Server]) -> None:
     body = fit_request(100_000, 20)
-    peers = {PLAIN: lambda: answer(plain, "/v1/fit", body)}
-    compare("100,000 x 20 as JSON, end to end", lambda: answer(ours, "/v1/fit", body), peers, check, target=6)
+    peers = {name: partial(answer, plain, "/v1/fit", body) for name, plain in plains.items()}
+    compare(
+        "100,000 x 20 as JSON, end to end", lambda: answer(ours, "/v1/fit", body), peers, check, target=6, repeats=3
+    )
 
 
-def small_fits(ours: Server, plain: Server) -> None:
+def small_fits(ours: Server, plains: Mapping[str, Server]) -> None:
     body = fit_request(400, 10)
-    check(answer(ours, "/v1/fit", body), {PLAIN: answer(plain, "/v1/fit", body)})
-    our_rate, plain_rate = (server.load("/v1/fit", body)[0] for server in (ours, plain))
-    report("400 x 10 fits, 8 connections", our_rate, {PLAIN: plain_rate}, 4, "a second", higher_is_better=True)
+    check(answer(ours, "/v1/fit", body), {PLAIN: answer(plains[PLAIN], "/v1/fit", body)})
+    rounds = [[server.load("/v1/fit", body, seconds=2)[0] for server in (ours, *plains.values())] for _ in range(2)]
+    our_rate, *rates = np.max(rounds, axis=0)
+    peers = dict(zip(plains, rates, strict=True))
+    report("400 x 10 fits, 8 connections", our_rate, peers, 4, "a second", higher_is_better=True)
 
 
 def responsiveness(server: Server, seconds: float = 6) -> None:
@@ -86,9 +91,10 @@ def responsiveness(server: Server, seconds: float = 6) -> None:
 
 def main() -> None:
     with regressd() as ours:
-        with plain_service() as plain:
-            large_fit(ours, plain)
-            small_fits(ours, plain)
+        with plain_service() as plain, plain_service({"OMP_NUM_THREADS": "1"}) as serial:
+            plains = {PLAIN: plain, "the same on one BLAS thread": serial}
+            large_fit(ours, plains)
+            small_fits(ours, plains)
         responsiveness(ours)
     start = time.perf_counter()
     with regressd():

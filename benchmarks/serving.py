@@ -106,7 +106,7 @@ def regressd(workers: int = 1, **settings: Any) -> Iterator[Server]:
 
 
 @contextmanager
-def plain_service() -> Iterator[Server]:
+def plain_service(environment: Mapping[str, str] | None = None) -> Iterator[Server]:
     command = [sys.executable, "-m", "uvicorn", "benchmarks.plain_service:app", "--port", "{port}", "--no-access-log"]
-    with run_server(command) as server:
+    with run_server(command, environment) as server:
         yield server

@@ -13,7 +13,10 @@ import solver
 from service.datasets.routes import router as datasets
 from service.describe.routes import router as describe
 from service.fit.routes import router as fit
+from service.folders.routes import router as folders
 from service.inference_protocol.routes import router as inference_protocol
+from service.jobs.lifespan import running_jobs
+from service.jobs.routes import router as jobs
 from service.minimize.routes import router as minimize
 from service.models.routes import router as models
 from service.probes.routes import router as probes
@@ -29,7 +32,7 @@ from service.web.prometheus import Meters
 from service.web.shortcut import Shortcut
 from service.web.work import Workers
 
-ROUTERS = (fit, minimize, describe, surface, datasets, models, inference_protocol, probes)
+ROUTERS = (fit, minimize, describe, surface, datasets, folders, models, jobs, inference_protocol, probes)
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -68,4 +71,5 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     ):
         # The first start compiles the kernels, and health checks must pass meanwhile.
         state.warming = background.submit(lambda: solver.warm_up())
-        yield
+        with running_jobs(state) as state.jobs:
+            yield

@@ -52,6 +52,7 @@ def create_worker() -> FastAPI:
     from service.app import create_app
 
     app = create_app()
+    app.state.serving = True
     # The event loop gives up the interpreter at each system call, and waits this long to get it back from
     # a busy fit. At the default of 5 ms, a health check would take tens of milliseconds.
     sys.setswitchinterval(0.001)

@@ -4,10 +4,11 @@ import dataclasses
 import os
 from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, create_model, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, create_model
 from pydantic_settings import BaseSettings, NoDecode
 
 from service.formats import ReadLimits
+from service.jobs.settings import JobSettings
 from service.storage.settings import StorageSettings
 from solver.run import Limits
 
@@ -22,7 +23,7 @@ def _from_environment(limits: type[T]) -> T:
     return limits(**model().model_dump())
 
 
-class Settings(StorageSettings):
+class Settings(JobSettings):
     api_keys: Keys = Field((), repr=False)
     predict_keys: Keys = Field((), repr=False)
     log_requests: bool = True
@@ -34,8 +35,3 @@ class Settings(StorageSettings):
     time_limit_seconds: PositiveFloat = 60
     limits: Limits = Field(default_factory=lambda: _from_environment(Limits))
     read_limits: ReadLimits = Field(default_factory=lambda: _from_environment(ReadLimits))
-
-    @field_validator("api_keys", "predict_keys", mode="before")
-    @classmethod
-    def _split(cls, keys: Any) -> Any:
-        return [key.strip() for key in keys.split(",") if key.strip()] if isinstance(keys, str) else keys

@@ -1,8 +1,8 @@
 from fastapi import APIRouter, Request, Response
 
 import solver
+from service.cluster.scheduler import open_spread
 from service.describe.schemas import DescribeRequest, Description
-from service.fit.operations import open_source
 from service.fit.routes import LINE
 from service.web.bodies import read_body
 from service.web.openapi import request_body
@@ -24,6 +24,7 @@ async def describe(request: Request) -> Response:
 
     def answer() -> Response:
         spec = body.parse(DescribeRequest)
-        return json_reply(solver.describe(open_source(spec, store), columns=spec.columns, ddof=spec.ddof))
+        source = open_spread(spec, store, request.app.state.settings)
+        return json_reply(solver.describe(source, columns=spec.columns, ddof=spec.ddof))
 
     return await offload(request, answer)

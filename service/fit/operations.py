@@ -26,8 +26,7 @@ def open_source(spec: TableRequest, store: Store) -> Source:
 
 def solve(spec: FitRequest, store: Store, source: Source | None = None) -> "FitResult | GroupedResult":
     """Fit `source`, by default the request's own table, and store nothing."""
-    predict = spec.dataset is None if spec.predict is None else spec.predict
-    return solver.fit(source or open_source(spec, store), predict=predict, **spec.options())
+    return solver.fit(source or open_source(spec, store), predict=spec.rows_to_predict, **spec.options())
 
 
 def conclude(result: "FitResult | GroupedResult", spec: FitRequest, store: Store) -> dict[str, Any]:

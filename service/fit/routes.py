@@ -12,6 +12,10 @@ from solver.summary import summarise
 
 router = APIRouter(tags=["Fit"])
 
+# With only these fields a fit is one pass of least squares, which a small body makes too quick to be worth a thread.
+_PLAIN_FIELDS = frozenset({"data", "formula", "weights", "missing", "predict", "interval", "level"})
+_SMALL_BYTES = 2**17
+
 LINE = {"x": [1, 2, 3, 4, 5, 6], "y": [2.1, 3.9, 6.2, 7.8, 10.1, 12.2]}
 _EXAMPLES = {
     "A straight line": {"data": LINE, "formula": "y ~ x"},
@@ -43,12 +47,19 @@ async def fit(request: Request) -> Response:
     `Accept` picks JSON, a summary table (`text/plain`) or a report with plots (`text/html`).
     """
     media_type = negotiate(request, (JSON, "text/plain", "text/html"))
-    body, store = await read_body(request), request.app.state.store
+    body, state = await read_body(request), request.app.state
+
+    def answer_if_plain() -> Response | None:
+        spec = body.parse(FitRequest)
+        return json_reply(operations.fit(spec, state.store)) if spec.model_fields_set <= _PLAIN_FIELDS else None
 
     def answer() -> Response:
         spec = body.parse(FitRequest)
         if media_type == "text/plain":
-            return PlainTextResponse(summarise(operations.fit(spec.diagnosed(), store)))
-        return json_reply(operations.fit(spec, store))
+            return PlainTextResponse(summarise(operations.fit(spec.diagnosed(), state.store)))
+        return json_reply(operations.fit(spec, state.store))
 
+    is_small = media_type == JSON and body.is_json and len(body.content) <= _SMALL_BYTES
+    if is_small and state.warming.done() and (reply := state.workers.attempt(answer_if_plain)) is not None:
+        return reply
     return await offload(request, answer)

@@ -98,6 +98,10 @@ class FitRequest(TableRequest):
     save_as: ModelName | None = Field(None, description="Stores the model as a new version under this name.")
     seed: Seed = 0
 
+    @property
+    def rows_to_predict(self) -> bool | Rows:
+        return self.dataset is None if self.predict is None else self.predict
+
     def options(self) -> dict[str, Any]:
         """The fields that were given and that describe the model, as keywords for the solver."""
         given = self.model_dump(include=_MODEL_FIELDS, exclude_unset=True, exclude_none=True, by_alias=True)

@@ -38,8 +38,12 @@ class Body:
     def media_type(self) -> str:
         return self.content_type.partition(";")[0].strip().lower()
 
+    @property
+    def is_json(self) -> bool:
+        return self.media_type in _JSON_LABELS
+
     def parse(self, spec: type[S]) -> S:
-        if self.media_type in _JSON_LABELS:
+        if self.is_json:
             fields = formats.read_json_request(self.content, self.limits)
             if fields.get("sheet") is not None and "sheet" in spec.field_names():
                 raise _sheet_without_file()

@@ -35,6 +35,7 @@ STATUSES = {
     "overloaded": 503,
     "not_ready": 503,
     "storage_unavailable": 503,
+    "cluster_unavailable": 503,
     "time_limit": 504,
     "storage_full": 507,
 }

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -12,13 +14,14 @@ from starlette.requests import Request
 
 from service.errors import Overloaded
 from service.settings import Settings
-from solver.errors import Canceled, TimeLimit
+from solver.errors import Canceled, TimeLimit, TooLarge
 from solver.run import Run, checkpoint, running
 
 T = TypeVar("T")
 
-# Most work ends sooner than this, and never pays for a task that watches its client.
-_UNWATCHED_SECONDS = 0.05
+_BRIEF_SECONDS = 0.01
+# Within these, a linear model's steps between two looks at the clock are brief too.
+_BRIEF_LIMITS = {"max_expression_length": 1000, "max_terms": 100, "max_levels": 100, "max_memory_bytes": 2**23}
 
 
 class Workers:
@@ -27,6 +30,9 @@ class Workers:
         self._capacity = settings.max_running + settings.max_queued
         self._runs: dict[Future[Any], Run] = {}
         self._memory = MemoryBudget(settings.limits.max_memory_bytes)
+        tighter = {name: min(most, getattr(settings.limits, name)) for name, most in _BRIEF_LIMITS.items()}
+        self._brief_limits = replace(settings.limits, **tighter)
+        self._brief_seconds = min(_BRIEF_SECONDS, settings.time_limit_seconds)
 
     def __len__(self) -> int:
         """The work that is running or waiting."""
@@ -39,6 +45,17 @@ class Workers:
         self._runs[future] = run
         future.add_done_callback(self._runs.pop)
         return future
+
+    def attempt(self, function: Callable[[], T]) -> T | None:
+        """`function()` on this thread, or None if it proves too big for the event loop. It must store nothing.
+
+        Handing a millisecond's work to a thread nearly doubles its cost.
+        """
+        try:
+            with running(Run(self._brief_limits, time.monotonic() + self._brief_seconds)):
+                return function()
+        except (TimeLimit, TooLarge):
+            return None
 
     def close(self) -> None:
         for run in list(self._runs.values()):
@@ -87,30 +104,32 @@ def new_run(request: Request, time_limit: float | None = None) -> Run:
 
 async def offload(request: Request, function: Callable[[], T], *, time_limit: float | None = None) -> T:
     """`function()` on a worker thread, under the limits. Call this only after reading the request's body."""
-    run = new_run(request, time_limit)
-    submitted: Future[T] = request.app.state.workers.submit(function, run)
-    outcome = asyncio.wrap_future(submitted)
+    run, workers = new_run(request, time_limit), request.app.state.workers
+    submitted: Future[T] = workers.submit(function, run)
     try:
-        await asyncio.wait([outcome], timeout=_UNWATCHED_SECONDS)
-        if not outcome.done():
-            await _watch(request, outcome, run.deadline)
-        if outcome.done():
-            return outcome.result()
+        await _watch(request, submitted, run.deadline)
+        if submitted.done():
+            return submitted.result()
         raise _busy() if submitted.cancel() else TimeLimit("")
     except TimeLimit:
         raise _out_of_time(request.app.state.settings, time_limit) from None
     finally:
         run.canceled = True
-        outcome.cancel()
+        submitted.cancel()
+        del submitted  # It holds any exception, whose traceback holds this frame.
 
 
-async def _watch(request: Request, outcome: asyncio.Future[Any], deadline: float) -> None:
-    """Wait for the outcome or the deadline, unless the client goes first."""
-    departure = asyncio.ensure_future(_departure(request))
+async def _watch(request: Request, submitted: Future[Any], deadline: float) -> None:
+    """Wait for the work to end or for the deadline, unless the client goes first."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    submitted.add_done_callback(lambda _: loop.call_soon_threadsafe(ended.set))
+    departure = asyncio.create_task(_departure(request))
+    departure.add_done_callback(lambda _: ended.set())
     try:
-        left = min(deadline - time.monotonic(), 1e9)
-        await asyncio.wait([outcome, departure], timeout=left, return_when=asyncio.FIRST_COMPLETED)
-        if departure.done() and not outcome.done():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(deadline - time.monotonic(), 1e9)):
+                await ended.wait()
+        if departure.done() and not submitted.done():
             raise Canceled("The client has gone.")
     finally:
         departure.cancel()

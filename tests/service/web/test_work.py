@@ -11,7 +11,7 @@ import pytest
 from service.fit import operations
 from solver.run import checkpoint, require_memory
 
-FIT = {"data": {"x": [1, 2, 3], "y": [2, 4, 7]}}
+FIT = {"data": {"x": [1, 2, 3], "y": [2, 4, 7]}, "seed": 1}
 
 
 class Work:
