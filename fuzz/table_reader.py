@@ -4,13 +4,14 @@ Any input must give a table or a `RegressdError`. Each shortcut must also agree 
 """
 
 import json
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import atheris
+
+from fuzz.running import fuzz
 
 with atheris.instrument_imports(include=["service"], exclude=["service.formats.json_arrays"]):
     from service.formats import delimited, load_json, read_file, read_json_request, table_from_json  # noqa: F401
@@ -70,9 +71,4 @@ def check(content: bytes) -> None:
 
 
 if __name__ == "__main__":
-    corpus = Path(sys.argv[1])
-    corpus.mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate(SEEDS):
-        (corpus / f"seed-{number}").write_bytes(seed.encode())
-    atheris.Setup(sys.argv, check)
-    atheris.Fuzz()
+    fuzz(check, SEEDS)

@@ -61,7 +61,7 @@ class TextFile:
             dialect, sample = Dialect(sample[4]), sample[6:]
         self._dialect = dialect or find_dialect(sample)
         rows = list(self._dialect.rows(sample, strict=False))
-        if not any(map(any, rows)):
+        if not any(map(any, rows)) or not sample.strip(",; \t\n"):
             raise upload.unreadable("It has no rows. Check that it was saved in full.")
         upload.limits.check_columns(max(map(len, rows)))
         self._layout = find_layout(rows)

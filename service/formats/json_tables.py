@@ -137,7 +137,7 @@ def _column(name: str, values: _Values, interpreter: Interpreter) -> Column:
     kinds = set(map(type, values))
     if kinds <= _NUMERIC:
         return Column("number", _floats(values))
-    if list in kinds:
+    if type(next(cell for cell in values if cell is not None)) is list:
         return _matrix(name, values, interpreter.field_name)
     _refuse_nesting(name, values, kinds, interpreter.field_name)
     numbers = _floats([cell if type(cell) in _NUMERIC else None for cell in values])

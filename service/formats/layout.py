@@ -141,7 +141,7 @@ def _heads(row: Row, below: list[Row]) -> bool:
     """Whether `row` is all names, directly above rows that look like the rest of the table."""
     if not below or row[0].endswith(":") or any(map(is_value, row)):
         return False
-    holds = _value_columns(below, len(row))
+    holds = _value_columns(below[len(below) // 2 :], len(row))
     under = [cell for cell, has_values in zip(below[0], holds, strict=False) if has_values]
     return any(map(is_value, under)) and not any(map(is_text, under[:1]))
 

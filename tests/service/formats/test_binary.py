@@ -1,0 +1,114 @@
+import datetime
+import gzip
+import io
+from decimal import Decimal
+
+import openpyxl
+import polars as pl
+import pytest
+
+from service.formats import ReadLimits, UnreadableFile, decompress
+from service.formats.frames import table_of
+from solver.errors import InvalidRequest, NotANumber, TooLarge
+
+SMALL = ReadLimits(max_decompressed_bytes=100_000)
+
+
+def written(write):
+    write(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+@pytest.mark.parametrize("writer", ["write_parquet", "write_ipc", "write_ipc_stream"])
+def test_columnar_files(read, writer):
+    table = {"x": [1.5, None], "*": ["a", "NA"]}
+    assert read(written(getattr(pl.DataFrame(table), writer))).columns() == table
+
+
+def test_every_type_of_column(read):
+    frame = pl.DataFrame(
+        {
+            "flag": [True, None],
+            "day": [datetime.date(2024, 1, 31), None],
+            "time": pl.Series([datetime.datetime(1970, 1, 2, 6), None]).dt.replace_time_zone("Asia/Tokyo"),
+            "wait": [datetime.timedelta(hours=36), None],
+            "money": [Decimal("0.10"), None],
+            "size": pl.Series(["4", "6"], dtype=pl.Categorical),
+            "X": [[1, None], None],
+            "id": [2**53 + 1, 2**53],
+            "ragged": [[1], [2, 3]],
+            "raw": [b"a", b"b"],
+        }
+    )
+    file = read(table_of(frame))
+    assert [file[name][0] for name in frame.columns[:6]] == [True, "2024-01-31", "1970-01-01T21:00", 1.5, 0.1, "4"]
+    assert file["X"] == [[1, None], [None, None]]
+    assert file.text("id") == ["9007199254740993", "9007199254740992"]
+    for name in ("ragged", "raw"):
+        with pytest.raises(InvalidRequest, match=name):
+            file[name]
+
+
+def test_a_partition_counts_rows_from_the_start_of_its_source(read):
+    with pytest.raises(NotANumber, match="row 103"):
+        read(table_of(pl.DataFrame({"x": ["1", "2", "?"]}), first_row=100))["x"]
+
+
+def test_a_sheet_keeps_its_values_and_loses_its_title_and_totals(read):
+    rows = [
+        ["Report"],
+        [],
+        ["name", "x", "day", "ok", "bad", "text"],
+        ["a,\nb", 1.234, datetime.date(2024, 1, 31), True, 1, "1,5"],
+        [911, 1 / 3, datetime.datetime(2024, 2, 1, 12), False, "#DIV/0!", "2,5"],
+        ["c", 2, None, None, 2, 3],
+        ["Total", 1.234 + 1 / 3 + 2],
+    ]
+    file = read(written(workbook(Notes=[["Read me"]], Data=rows).save))
+    assert (file["name"], file["x"]) == (["a,\nb", "911", "c"], [1.234, 1 / 3, 2])
+    assert (file["day"], file["ok"]) == (["2024-01-31", "2024-02-01T12:00", None], [True, False, None])
+    assert file["text"] == [1.5, 2.5, 3]
+    assert all(word in file.notices() for word in ("'Notes'", "Report", "Total"))
+    with pytest.raises(NotANumber, match="row 2 has '#DIV/0!'"):
+        file["bad"]
+
+
+def test_choosing_a_sheet(read):
+    content = written(workbook(First=[["x"], [1]], Second=[["x"], [2]]).save)
+    assert read(content, sheet="second")["x"] == read(content, sheet="2")["x"] == [2]
+    with pytest.raises(InvalidRequest, match="Did you mean 'Second'"):
+        read(content, sheet="Secnod")
+    with pytest.raises(InvalidRequest, match="not a workbook"):
+        read("x\n1\n", sheet="First")
+
+
+@pytest.mark.parametrize("content", [b"PAR1\x15\x00", b"ARROW1\0\0", b"PK\x03\x04", gzip.compress(b"x\n1\n")[:-5]])
+def test_files_cut_short_are_refused(read, content):
+    with pytest.raises(UnreadableFile, match="cut short"):
+        read(content)
+
+
+def test_small_files_that_unpack_to_much_are_refused(read):
+    zeros = gzip.compress(b"0\n" * 10**6)
+    for content in (zeros, written(pl.DataFrame({"x": pl.zeros(10**6, eager=True)}).write_parquet)):
+        with pytest.raises(TooLarge, match="REGRESSD_MAX_DECOMPRESSED_BYTES"):
+            read(content, limits=SMALL)
+    with pytest.raises(TooLarge):
+        decompress(zeros, SMALL)
+
+
+def test_a_sheet_with_a_cell_in_its_far_corner_does_not_take_the_process_down(read):
+    book = workbook(Data=[["x"], [1]])
+    book["Data"]["XFD1048576"] = 1
+    with pytest.raises((TooLarge, UnreadableFile)):
+        read(written(book.save), limits=SMALL)

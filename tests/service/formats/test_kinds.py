@@ -1,0 +1,105 @@
+import datetime
+
+import pytest
+
+from service.formats import table_from_json
+from solver.errors import NotANumber
+
+
+@pytest.fixture
+def column(read):
+    def of(*cells, separator="\t"):
+        return read(f"x{separator}row\n" + "".join(f'"{cell}"{separator}1\n' for cell in cells))
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ([".11019", "760.", "15.00E0", "+2", "1.5D+02"], [0.11019, 760, 15, 2, 150]),
+        (["1,234.5", "1,234", "12,34,567.5"], [1234.5, 1234, 1234567.5]),
+        (["1.234,5", "1.234", "2"], [1234.5, 1234, 2]),
+        (["1 234,5", "1\u00a0234\u00a0567", "0,125"], [1234.5, 1234567, 0.125]),
+        (["1'234.5", "1.234"], [1234.5, 1.234]),
+        (["$5", "($6.50)", "-$1", "$-2", "3"], [5, -6.5, -1, -2, 3]),
+        (["5,50 €", "−1,00 €"], [5.5, -1]),
+        (["12%", "7.5 %", "0"], [12, 7.5, 0]),
+        (["3-", "１２"], [-3, 12]),
+        (["1", "NA", "n/a", "#N/A", "NULL", "nan", ""], [1] + [None] * 6),
+        (["TRUE", "false", "NA"], [True, False, None]),
+        (["EU", "NA", "None", ""], ["EU", "NA", "None", None]),
+        (["A", "B", "B", "3"], ["A", "B", "B", "3"]),
+        (["e\u0301", "é ", "b"], ["é", "é", "b"]),
+        (["5 mg", "10 mg", "5 mg", "10 mg"], ["5 mg", "10 mg", "5 mg", "10 mg"]),
+        (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
+    ],
+)
+def test_cells_are_read_as_people_mean_them(column, cells, values):
+    assert column(*cells)["x"] == values
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d.%m.%y", "%m/%d/%y", "%d-%b-%y", "%d %B %Y",
+     "%b %d, %Y", "%A, %B %d, %Y", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %I:%M %p"],
+)  # fmt: skip
+def test_date_spellings(column, spelling):
+    days = [datetime.datetime(2024, 1, 31), datetime.datetime(1999, 2, 3)]
+    found = column(*(day.strftime(spelling) for day in days)).table.column("x")
+    assert (found.kind, found.values.tolist()) == ("date", [19753, 10625])
+
+
+def test_times_and_zones_are_fractions_of_a_day(column):
+    found = column("1970-01-02 06:00", "1970-01-02T06:00:00+12:00", "2 Jan 1970 6:00 PM -0130")
+    assert found.table.column("x").values.tolist() == [1.25, 0.75, 1.8125]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1", "-", "3"], "row 2 has '-'"),
+        (["1", "2", "#DIV/0!"], "row 3 has '#DIV/0!'"),
+        (["1", "2", "?", "?", "?"], r"row 3 has '\?'"),
+        (["1.5", "2.5", "3,5"], "row 3 has '3,5'"),
+        (["1,234", "2,345"], "ambiguous: row 1 has '1,234'"),
+        (["01/01/2024", "01/02/2024"], "ambiguous: row 2 has '01/02/2024'"),
+        (["13/01/2024", "14/01/2024", "01/13/2024"], "row 3 has '01/13/2024'"),
+        (["2024-01-31", "2024-02-30"], "row 2 has '2024-02-30'"),
+        (["$1", "€2"], "mixes units: row 2"),
+        (["50%", "0.5"], "mixes units: row 2"),
+        (["1 kg", "2 kg", "3.5 kg", "4 kg"], "with a unit: row 1 has '1 kg'"),
+    ],
+)
+def test_doubt_is_refused_only_when_the_column_is_used(column, cells, message):
+    file = column(*cells)
+    assert file["row"] == [1] * len(cells)
+    assert file.text("x") == cells
+    with pytest.raises(NotANumber, match=f"Column 'x'.*{message}"):
+        file["x"]
+
+
+def test_other_columns_settle_the_decimal_mark(read):
+    assert read("x;y\n1.234;2,5\n")["x"] == [1234]
+    assert read("x;y\n1.234;2.5\n")["x"] == [1.234]
+    assert read("x;y\n1,234;2,5\n")["x"] == [1.234]
+    with pytest.raises(NotANumber, match="ambiguous"):
+        read("x;y\n1.234;2\n")["x"]
+
+
+@pytest.mark.parametrize(
+    ("text", "mention"),
+    [('x,y\n"1,234",2\n', "'1,234' is 1234"), ("x\n12%\n", "% sign"), ("x\nKia\nKIA\n", "'Kia' and 'KIA'")],
+)
+def test_a_reading_that_could_surprise_is_reported(read, text, mention):
+    file = read(text)
+    file["x"]
+    assert mention in file.notices()
+
+
+def test_json_text_that_holds_digits(read):
+    file = read(table_from_json({"x": ["1.5", "2"], "zip": ["02134", "10001"], "flag": [True, 0], "bad": [1, "a"]}))
+    assert (file["x"], file["zip"], file["flag"]) == ([1.5, 2], ["02134", "10001"], [True, False])
+    assert "C(x)" in file.notices()
+    with pytest.raises(NotANumber, match="row 2 has 'a'"):
+        file["bad"]
