@@ -24,26 +24,26 @@ _fused_multiply_add = extending.intrinsic(_define_fused)
 
 
 @kernel()
-def _two_sum(a: float, b: float) -> tuple[float, float]:
+def two_sum(a: float, b: float) -> tuple[float, float]:
     total = a + b
     part = total - a
     return total, (a - (total - part)) + (b - part)
 
 
 @kernel()
-def _add_product(
+def add_product(
     high: float, low: float, a: float, a_low: float, b: float, b_low: float
 ) -> tuple[float, float]:
     product = a * b
-    total, error = _two_sum(high, product)
+    total, error = two_sum(high, product)
     return total, low + (error + (_fused_multiply_add(a, b, -product) + (a * b_low + a_low * b)))
 
 
 @kernel("void(f8[::1], f8[::1], V)")
 def accumulate(high: Vector, low: Vector, addend: Vector) -> None:
     for i in range(high.size):
-        total, error = _two_sum(high[i], addend[i])
-        high[i], low[i] = _two_sum(total, error + low[i])
+        total, error = two_sum(high[i], addend[i])
+        high[i], low[i] = two_sum(total, error + low[i])
 
 
 @kernel("void(f8[:, ::1], f8[:, ::1], V)")
@@ -61,8 +61,8 @@ def powers(x: Vector, degree: int) -> tuple[Matrix, Matrix]:
         high[0, i] = x[i]
     for k in range(1, degree):
         for i in range(x.size):
-            product, error = _add_product(0.0, 0.0, high[k - 1, i], low[k - 1, i], high[0, i], 0.0)
-            high[k, i], low[k, i] = _two_sum(product, error)
+            product, error = add_product(0.0, 0.0, high[k - 1, i], low[k - 1, i], high[0, i], 0.0)
+            high[k, i], low[k, i] = two_sum(product, error)
     return high, low
 
 
@@ -76,9 +76,9 @@ def add_combination(
         factor, factor_low = factors[j], factor_lows[j]
         if factor != 0:
             for i in range(high.size):
-                high[i], low[i] = _add_product(high[i], low[i], columns[j, i], lows[j, i], factor, factor_low)
+                high[i], low[i] = add_product(high[i], low[i], columns[j, i], lows[j, i], factor, factor_low)
     for i in range(high.size):
-        high[i], low[i] = _two_sum(high[i], low[i])
+        high[i], low[i] = two_sum(high[i], low[i])
     return high, low
 
 
@@ -86,7 +86,7 @@ def add_combination(
 def multiply(high: Vector, low: Vector, factors: Vector) -> tuple[Vector, Vector]:
     product, error = np.empty(high.size), np.empty(high.size)
     for i in range(high.size):
-        product[i], error[i] = _add_product(0.0, 0.0, high[i], low[i], factors[i], 0.0)
+        product[i], error[i] = add_product(0.0, 0.0, high[i], low[i], factors[i], 0.0)
     return product, error
 
 
@@ -100,10 +100,10 @@ def dot_columns(columns: Matrix, lows: Matrix, vector: Vector, vector_low: Vecto
         for first in range(0, vector.size, LANES):
             a, a_low, b, b_low = columns[j, first:], lows[j, first:], vector[first:], vector_low[first:]
             for k in range(min(LANES, b.size)):
-                sums[k], errors[k] = _add_product(sums[k], errors[k], a[k], a_low[k], b[k], b_low[k])
+                sums[k], errors[k] = add_product(sums[k], errors[k], a[k], a_low[k], b[k], b_low[k])
         total = error = 0.0
         for k in range(LANES):
-            total, lost = _two_sum(total, sums[k])
+            total, lost = two_sum(total, sums[k])
             error += lost + errors[k]
-        high[j], low[j] = _two_sum(total, error)
+        high[j], low[j] = two_sum(total, error)
     return high, low

@@ -1,11 +1,12 @@
 """A fit from end to end: table, design, method, model, then inference and metrics."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from solver.errors import InvalidRequest, Notice, listing
 from solver.frames import Data, as_source
-from solver.inference.choose import uncertainty_of
+from solver.inference.choose import infer
 from solver.methods.choose import solve
 from solver.metrics import Metrics, fit_metrics, is_perfect, tally
 from solver.model import Model, Prediction
@@ -53,10 +54,16 @@ def fit_source(source: Source, spec: FitSpec, new_rows: Source | None = None) ->
     metrics = {"n": 0, "n_dropped": problem.dropped_rows()} | fit_metrics(
         problem, solution, model.eta, totals
     )
-    model = replace(model, uncertainty=uncertainty_of(problem, solution, totals))
+    inference = infer(problem, solution, totals)
+    model = replace(model, uncertainty=inference.uncertainty)
     coefficients = coefficient_table(problem, solution, model.uncertainty, testable=not is_perfect(totals))
-    sections = _sections(source, problem, solution, model)
-    warnings = [*source.notices, *_notices(problem, metrics, totals), *solution.warnings]
+    sections = {**inference.sections, **_sections(problem, solution)}
+    warnings = [*source.notices, *_notices(problem, metrics, totals), *solution.warnings, *inference.warnings]
+    if set(spec.include) - {"path"}:
+        from solver.analysis.extras import extras
+
+        parts, findings = extras(source, problem, solution, model, totals)
+        sections, warnings = sections | parts, warnings + findings
     prediction = None if new_rows is None else _predict(model, problem, new_rows, posted=new_rows is source)
     if prediction is not None:
         # That a dropped row has no prediction goes without saying.
@@ -92,28 +99,25 @@ def _solver_facts(solution: Solution) -> dict[str, Any]:
     }
 
 
-def _sections(source: Source, problem: Problem, solution: Solution, model: Model) -> dict[str, Any]:
+def _sections(problem: Problem, solution: Solution) -> dict[str, Any]:
     spec = problem.spec
-    sections = {"loss": asdict(solution.loss), **solution.sections}
+    sections = {"loss": asdict(solution.loss), "level": spec.level, **solution.sections}
     if spec.validate is not None:
         from solver.validation import validate
 
         sections["validation"] = validate(problem)
-    if set(spec.include) - {"path"}:
-        from solver.analysis.extras import extras
-
-        sections |= extras(source, problem, solution, model)
     return sections
+
+
+def dropped_notice(dropped: int, kept: int, gaps: Iterable[str]) -> Notice:
+    detail = f"Left out {dropped:,} of {dropped + kept:,} rows for missing values in {listing(sorted(gaps))}."
+    return Notice("rows_dropped", detail)
 
 
 def _notices(problem: Problem, metrics: Metrics, totals: Totals) -> list[Notice]:
     notices = []
     if dropped := int(metrics["n_dropped"]):
-        gaps = listing(sorted(problem.rows.census.gaps))
-        detail = (
-            f"Left out {dropped:,} of {dropped + problem.rows.count:,} rows for missing values in {gaps}."
-        )
-        notices.append(Notice("rows_dropped", detail))
+        notices.append(dropped_notice(dropped, problem.rows.count, problem.rows.census.gaps))
     if not totals.y.about_mean(totals.weight):
         detail = (
             f"{problem.design.outline.response} is the same in every row, so R² and the tests are undefined."

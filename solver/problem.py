@@ -8,7 +8,7 @@ import numpy as np
 
 from solver.arrays import Indices, Matrix, Vector
 from solver.design.design import INTERCEPT, Design
-from solver.design.outline import outline_of
+from solver.design.outline import Outline, outline_of
 from solver.design.reader import Reading
 from solver.design.training import train
 from solver.errors import InvalidRequest, Notice, listing, shorten, suggestion
@@ -111,7 +111,7 @@ class Solution:
     warnings: Sequence[Notice] = ()
 
 
-def pose(source: Source, spec: FitSpec) -> Problem:
+def outline_and_reading(source: Source, spec: FitSpec) -> tuple[Outline, Reading]:
     """Columns that the request names are in `Block.columns` under the spelling that it used."""
     fields = {
         **dict.fromkeys(spec.by, "by"),
@@ -123,10 +123,13 @@ def pose(source: Source, spec: FitSpec) -> Problem:
     reserved = [source.resolve(name, field) for name, field in fields.items()]
     outline = outline_of(spec.formula, source.names, reserved, spec.parameters)
     carried = dict.fromkeys([*spec.by, *spec.label_columns], True) | dict.fromkeys(spec.loss.columns, False)
+    return outline, Reading(weights=spec.weights, carried=carried, missing=spec.missing)
+
+
+def pose(source: Source, spec: FitSpec) -> Problem:
     training = train(
         source,
-        outline,
-        Reading(weights=spec.weights, carried=carried, missing=spec.missing),
+        *outline_and_reading(source, spec),
         two_classes=spec.loss.two_classes,
         positive=spec.loss.positive_label,
         shifted=INTERCEPT not in spec.bounds,

@@ -84,7 +84,7 @@ def _by_cholesky(rows: Rows, anchor: float) -> Factor | None:
     return Factor("normal", triangle, root, np.arange(rows.width), None, condition, sensitivity, start)
 
 
-def _triangle_of(matrix: Matrix) -> Matrix:
+def triangle_of(matrix: Matrix) -> Matrix:
     # The recursive, blocked routine: several times faster than dgeqrf on tall, narrow matrices.
     packed = lapack.dgeqrt(min(32, *matrix.shape), matrix, overwrite_a=True)[0]
     return np.triu(packed[: matrix.shape[1]])
@@ -92,9 +92,9 @@ def _triangle_of(matrix: Matrix) -> Matrix:
 
 def _by_qr(rows: Rows, anchor: float) -> Factor:
     def of_block(block: Block) -> Matrix:
-        return _triangle_of(scaled_by_weights(block, np.vstack([block.x.T, block.target - anchor]).T))
+        return triangle_of(scaled_by_weights(block, np.vstack([block.x.T, block.target - anchor]).T))
 
-    augmented = rows.reduce(of_block, lambda first, second: _triangle_of(np.vstack([first, second])))
+    augmented = rows.reduce(of_block, lambda first, second: triangle_of(np.vstack([first, second])))
     norms = np.hypot.reduce(augmented[:, :-1], axis=0)
     kept, inverse = _keep_independent(augmented, _noise(rows, norms))
     triangle, root = augmented[: len(kept), :-1], np.zeros((rows.width, len(kept)))

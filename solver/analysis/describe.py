@@ -1,0 +1,153 @@
+"""A summary of each column, and of how the numeric ones vary together."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from solver.analysis.comoments import Comoments, comoments
+from solver.analysis.dependence import near_dependent
+from solver.analysis.profiles import QUARTILES, Labels, Numbers, Variable, profile_of, values_of
+from solver.analysis.quantiles import interpolate, neighbours, order_statistics
+from solver.arrays import Vector
+from solver.errors import Interrupted, InvalidRequest, Notice, RegressdError, listing
+from solver.frames import Data, as_source
+from solver.run import checkpoint, report_progress
+from solver.table import Source, Table
+from solver.threads import map_in_threads, serial_blas
+
+Profile: TypeAlias = Numbers | Labels | RegressdError
+
+_STATISTICS = ("count", "missing", "mean", "std", "min", "q25", "median", "q75", "max")
+
+
+@serial_blas
+def describe(data: Data, columns: Sequence[str] | None = None, ddof: int = 1) -> dict[str, Any]:
+    """The reply of /v1/describe. A column that cannot be read is an error if it was named, and else a warning."""
+    source = as_source(data)
+    if ddof < 0:
+        raise InvalidRequest(f"ddof must not be negative, got {ddof}. Samples take 1, populations 0.", field="ddof")
+    names = _chosen(source, columns)
+    report_progress("summarising", 0.0)
+    kinds, profiles = reduce(_merged, source.map(partial(_survey, names), names))
+    faults = [profile for profile in profiles.values() if isinstance(profile, RegressdError)]
+    if faults and columns is not None:
+        raise faults[0]
+    numbers = {variable: profile for variable, profile in profiles.items() if isinstance(profile, Numbers)}
+    report_progress("covariances", 0.0)
+    moments, labels = comoments(source, list(numbers), list(numbers.values())), list(map(str, numbers))
+    scaled = moments.scaled_covariance(min(ddof, source.n_rows))
+    with np.errstate(over="ignore"):
+        covariance = scaled * moments.units * moments.units[:, None]
+        deviations = np.sqrt(scaled.diagonal()) * moments.units
+    figures = {
+        variable: [mean, deviation, profile.least, *quartiles.tolist(), profile.greatest]
+        for (variable, profile), mean, deviation, quartiles in zip(
+            numbers.items(), moments.means.tolist(), deviations.tolist(), _quartiles(source, numbers), strict=True
+        )
+    }
+    warnings = [*source.notices, *(Notice("column_skipped", fault.detail) for fault in faults)]
+    return {
+        "rows": source.n_rows,
+        "columns": [
+            {"name": str(variable), "type": kinds[variable.column]}
+            | _summary(profile, source.n_rows, figures.get(variable, ()))
+            for variable, profile in profiles.items()
+        ],
+        "covariance": {"columns": labels, "values": covariance},
+        "correlation": {"columns": labels, "values": moments.correlation()},
+        "near_dependent": near_dependent(moments.joint, moments.n_joint, [labels[j] for j in moments.dense]),
+        "warnings": [notice.to_dict() for notice in [*warnings, *_notices(moments, labels, source.n_rows)]],
+    }
+
+
+def _chosen(source: Source, columns: Sequence[str] | None) -> list[str]:
+    if columns is None:
+        return list(source.names)
+    names = [source.resolve(name, "columns") for name in ([columns] if isinstance(columns, str) else columns)]
+    if not names or len(set(names)) < len(names):
+        raise InvalidRequest("columns must name one column or more, each once. Leave it out for all.", field="columns")
+    return names
+
+
+Survey: TypeAlias = tuple[dict[str, str], dict[Variable, Profile]]
+
+
+def _survey(names: Sequence[str], table: Table) -> Survey:
+    kinds: dict[str, str] = {}
+    found: dict[Variable, Profile] = {}
+    for name in names:
+        checkpoint()
+        try:
+            column = table.column(name)
+        except Interrupted:
+            raise
+        except RegressdError as fault:
+            kinds[name], found[Variable(name)] = "unreadable", fault
+            continue
+        kinds[name] = "number" if column.kind == "matrix" else column.kind
+        places = range(column.values.shape[1]) if column.kind == "matrix" else [None]
+        found |= {Variable(name, place): Numbers() for place in places}
+    readable = [variable for variable, profile in found.items() if isinstance(profile, Numbers)]
+    run = map_in_threads if table.n_rows > 10_000 else map
+    for variable, profile in zip(readable, run(partial(profile_of, table), readable), strict=True):
+        checkpoint()
+        found[variable] = profile
+    return kinds, found
+
+
+def _merged(first: Survey, second: Survey) -> Survey:
+    profiles = dict[Variable, Any](first[1])
+    for variable, profile in profiles.items():
+        if not isinstance(profile, RegressdError):
+            other = second[1].get(variable) or second[1][Variable(variable.column)]
+            profiles[variable] = other if isinstance(other, RegressdError) else profile + other
+    return first[0], profiles
+
+
+def _quartiles(source: Source, numbers: Mapping[Variable, Numbers]) -> list[Vector]:
+    ranks = {
+        variable: neighbours(profile.count, QUARTILES).ravel().tolist()
+        for variable, profile in numbers.items()
+        if profile.count and profile.quartiles is None
+    }
+    wanted = {(v, rank): (numbers[v].least, numbers[v].greatest) for v in ranks for rank in ranks[v]}
+    found = order_statistics(source, list(dict.fromkeys(variable.column for variable in ranks)), values_of, wanted)
+
+    def of(variable: Variable, profile: Numbers) -> Vector:
+        if variable not in ranks:
+            return np.full(len(QUARTILES), math.nan) if profile.quartiles is None else profile.quartiles
+        ends = np.reshape([found[variable, rank] for rank in ranks[variable]], (2, -1))
+        return interpolate(profile.count, QUARTILES, ends)
+
+    return [of(variable, profile) for variable, profile in numbers.items()]
+
+
+def _summary(profile: Profile, n_rows: int, figures: Sequence[float]) -> dict[str, Any]:
+    summary: dict[str, Any] = dict.fromkeys(_STATISTICS)
+    if not isinstance(profile, RegressdError):
+        summary |= zip(_STATISTICS, (profile.count, n_rows - profile.count, *figures), strict=False)
+    if isinstance(profile, Labels):
+        counts = profile.frequencies
+        top, times = min((counts or {}).items(), key=lambda item: (-item[1], item[0]), default=(None, None))
+        summary |= {"distinct": None if counts is None else len(counts), "top": top, "top_count": times}
+    return summary
+
+
+def _notices(moments: Comoments, labels: Sequence[str], n_rows: int) -> list[Notice]:
+    notices = []
+    if gappy := [labels[j] for j in np.flatnonzero(moments.counts.diagonal() < n_rows)]:
+        detail = (
+            f"Values are missing in {listing(gappy)}. Each covariance and correlation uses the rows that hold both "
+            f"of its columns; near_dependent uses the {moments.n_joint:,} that hold every column at least half filled."
+        )
+        notices.append(Notice("pairwise_rows", detail))
+    if len(moments.dense) > 1 and moments.n_joint <= len(moments.dense):
+        detail = (
+            f"Any {len(moments.dense):,} columns are dependent on {moments.n_joint:,} rows, so near_dependent "
+            "may miss sets among the later columns."
+        )
+        notices.append(Notice("few_rows", detail))
+    return notices
