@@ -1,0 +1,58 @@
+"""Follows a sparse path on a working set of columns, and checks the answer on them all.
+
+The working set is guessed from the gradient, as in Tibshirani and others (2012), "Strong rules for discarding
+predictors in lasso-type problems". Several strengths share one guess, so that one matrix product checks them.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from solver.arrays import Indices, Mask, Matrix, Vector
+from solver.penalties.terms import Terms
+from solver.run import checkpoint
+
+# From some columns, strengths and a start for those columns, to their coefficients at each strength.
+Solver: TypeAlias = Callable[[Indices, Vector, Vector], Matrix]
+
+LONGEST_BATCH = 8
+BATCH_FALL = 0.65
+FEWEST_CANDIDATES = 60
+
+
+def screened_path(
+    terms: Terms, strengths: Vector, start: Vector, solve: Solver, gradients: Callable[[Matrix], Matrix]
+) -> Matrix:
+    """`gradients` gives the mean loss's gradient at each row of a path."""
+    path, done = np.zeros((len(strengths), len(start))), 0
+    always = ((terms.l1 == 0) & terms.movable) | (terms.rest != 0)
+    working, entries = np.zeros(len(start), bool), _entries(terms, gradients(start[None]))[0]
+    while done < len(strengths):
+        checkpoint()
+        batch = strengths[done : done + LONGEST_BATCH]
+        batch = batch[batch >= BATCH_FALL * batch[0]]
+        working |= always | (start != 0)
+        working |= _candidates(np.where(working, 0.0, entries), batch[-1], np.count_nonzero(start))
+        columns, found = np.flatnonzero(working), np.zeros((len(batch), len(start)))
+        found[:, columns] = solve(columns, batch, start[columns])
+        thresholds = _entries(terms, gradients(found))
+        missed = (thresholds * ~working > batch[:, None]).any(axis=1)
+        good = int(np.argmax(missed)) if missed.any() else len(batch)
+        path[done : done + good], done = found[:good], done + good
+        start, entries = found[max(good - 1, 0)], thresholds[good:].max(axis=0) if missed.any() else thresholds[-1]
+        # Only progress lets the working set shrink, so that it cannot go round in circles.
+        working = working & (not good)
+    return path
+
+
+def _entries(terms: Terms, gradients: Matrix) -> Matrix:
+    """The strength below which each coefficient would leave 0."""
+    pulls = np.maximum(gradients * (terms.lower < 0), -gradients * (terms.upper > 0))
+    return np.asarray(pulls / np.where(terms.l1 > 0, terms.l1, np.inf))
+
+
+def _candidates(entries: Vector, strength: float, nonzero: int) -> Mask:
+    """The columns nearest to entering: correlated ones would all qualify, though few of them will enter."""
+    count = min(FEWEST_CANDIDATES + nonzero // 2, len(entries))
+    return (entries > 0.8 * strength) & (entries >= np.partition(entries, -count)[-count])

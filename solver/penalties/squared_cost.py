@@ -1,0 +1,84 @@
+"""The mean squared residual on some training rows, as a quadratic in the coefficients."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from solver.arrays import Indices, Matrix, Vector
+from solver.errors import NotConverged
+from solver.methods.quadratic import Descent
+from solver.penalties.moments import Deviations, Scatter
+from solver.penalties.screening import screened_path
+from solver.penalties.terms import Plan, Terms
+
+
+class SquaredCost:
+    """A free intercept is left out: `terms` hold it at 0, the columns are centred, and `completed` supplies it."""
+
+    def __init__(self, moments: Scatter | Deviations, plan: Plan) -> None:
+        self.moments, self.plan, self.width = moments, plan, len(plan.names)
+        self.terms = plan.terms(moments).pinned(np.arange(self.width) < plan.free_intercept)
+        self._uncentred = moments.means * (not plan.free_intercept)
+
+    @cached_property
+    def sizes(self) -> Vector:
+        """The root mean square of each column, and last of the target, as this cost sees them."""
+        return np.hypot(self.moments.spreads, self._uncentred)
+
+    def hessian(self, columns: Indices) -> Matrix:
+        hessian = self.moments.among(columns)
+        hessian *= 2 / self.moments.weight
+        if not self.plan.free_intercept:
+            hessian += 2 * np.outer(self._uncentred[columns], self._uncentred[columns])
+        return hessian
+
+    def root(self, columns: Indices) -> Matrix:
+        """A row for each column, whose products are the hessian's entries."""
+        assert isinstance(self.moments, Deviations)
+        root = self.moments.columns[columns]
+        root *= math.sqrt(2 / self.moments.weight)
+        return root if self.plan.free_intercept else np.column_stack([root, math.sqrt(2) * self._uncentred[columns]])
+
+    def gradients(self, path: Matrix) -> Matrix:
+        vectors = with_target(path)
+        gradients = self.moments.times(vectors * (2 / self.moments.weight))
+        if not self.plan.free_intercept:
+            gradients += 2 * np.outer(vectors @ self._uncentred, self._uncentred)
+        return gradients[:, :-1]
+
+    def completed(self, path: Matrix) -> Matrix:
+        """The same array, with the best intercept written into each row."""
+        if self.plan.free_intercept:
+            means = self.moments.means
+            path[:, 0] = means[-1] - path[:, 1:] @ means[1:-1]
+        return path
+
+    def descend(self, strengths: Vector, start: Vector, terms: Terms | None = None) -> Matrix:
+        """The minimum at each strength by coordinate descent: on all columns if tall, and a working set if wide."""
+        terms = terms or self.terms
+        start, at_zero = np.clip(start, terms.lower, terms.upper), self.gradients(np.zeros((1, self.width)))[0]
+
+        def solve(columns: Indices, batch: Vector, origin: Vector) -> Matrix:
+            hessian = self.hessian(columns)
+            descent = Descent(hessian, at_zero[columns] + hessian @ origin, origin, *terms.on(columns))
+            if len(path := descent.along(batch)) < len(batch):
+                raise self.not_converged(columns, descent.coefficients)
+            return path
+
+        if isinstance(self.moments, Scatter):
+            return solve(np.arange(self.width), strengths, start)
+        return screened_path(terms, strengths, start, solve, self.gradients)
+
+    def not_converged(self, columns: Indices, values: Vector) -> NotConverged:
+        return NotConverged(
+            "The terms are too nearly dependent for so small a penalty. Raise lambda, remove near copies, or use "
+            "legendre or spline for high powers.",
+            last_iterate={self.plan.names[j]: float(value) for j, value in zip(columns, values, strict=True) if j or not self.plan.free_intercept},
+            field="penalty",
+        )
+
+
+def with_target(path: Matrix) -> Matrix:
+    """The multiples of the columns and the target that add up to minus the residual."""
+    return np.column_stack([path, np.full(len(path), -1.0)])

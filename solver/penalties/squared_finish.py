@@ -1,0 +1,166 @@
+"""The final fit under the squared loss: corrected with gradients taken from the data, and checked.
+
+Products of columns have lost twice the digits that the condition number has, but they are good enough to
+turn a true gradient into a correction (Björck, 1987, as for least squares).
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from solver.arrays import EPSILON, Indices, Matrix, Vector
+from solver.errors import Notice, Singular, listing
+from solver.losses.squared import Squared
+from solver.methods.factorisation import factorise
+from solver.methods.least_squares import _add_gradients, _exact_gradient, _plain_gradient
+from solver.methods.quadratic import minimise_quadratic
+from solver.penalties import ridge
+from solver.penalties.moments import Deviations
+from solver.penalties.squared_cost import SquaredCost
+from solver.penalties.terms import Terms
+from solver.problem import Solution
+from solver.rows import Rows, is_small
+from solver.run import require_memory
+
+MOST_STEPS = 30
+SETTLED, ACCEPTED = 1e-11, 1e-7
+
+
+def residual_products(rows, high, low, exact):
+    gradient = _exact_gradient if exact else _plain_gradient
+    products, _, totals = (rows.exact() if exact else rows).reduce(lambda b: gradient(b, high, low), _add_gradients)
+    return products, totals
+
+
+class Corrector(NamedTuple):
+    """`correct` takes coefficients and the loss's gradient there to better coefficients.
+
+    `degrees` is the effective degrees of freedom, if the decomposition gave them.
+    """
+
+    method: str
+    correct: Callable[[Vector, Vector], Vector]
+    degrees: float | None = None
+
+
+def by_descent(cost: SquaredCost, terms: Terms) -> Corrector:
+    def correct(coefficients: Vector, gradient: Vector) -> Vector:
+        columns = np.flatnonzero(terms.free(coefficients) | (terms.violations(gradient, coefficients) != 0))
+        corrected = coefficients.copy()
+        parts = cost.hessian(columns), gradient[columns], coefficients[columns], *terms.on(columns)
+        corrected[columns] = minimise_quadratic(*parts).coefficients
+        return corrected
+
+    return Corrector("coordinate_descent", correct)
+
+
+def in_closed_form(cost: SquaredCost, terms: Terms, rows: Rows, method: str) -> Corrector:
+    """Ridge, by the fastest decomposition that `method` allows and that keeps its digits."""
+    wide = isinstance(cost.moments, Deviations)
+
+    def newton(name: str, step: Callable[[Vector], Vector], degrees: float) -> Corrector:
+        return Corrector(name, lambda at, gradient: at + step(gradient + 2 * terms.l2 * at), degrees)
+
+    def filtered(name: str, spectrum: ridge.Spectrum) -> Corrector:
+        def correct(at: Vector, gradient: Vector) -> Vector:
+            return np.asarray(at + spectrum.steps(gradient + 2 * terms.l2 * at, np.ones(1), in_span=not at.any())[0])
+
+        return Corrector(name, correct, spectrum.degrees(1.0))
+
+    if method in ("auto", "normal"):
+        if wide and (spectrum := ridge.spectrum_of(cost, terms)).reaches(1.0):
+            return filtered("normal", spectrum)
+        if not wide and (triangle := ridge.by_cholesky(cost, terms)):
+            return newton("normal", triangle.step, triangle.degrees)
+        if method == "normal":
+            detail = 'The penalty is too small to make the normal equations safe. Use method "auto", "qr" or "svd".'
+            raise Singular(detail, field="method")
+    root_of = cost.root if wide else _triangular_root(rows, cost.plan.free_intercept)
+    if method == "svd" or (wide and method == "auto"):
+        return filtered("svd", ridge.spectrum_from_root(root_of, terms, ridge.by_svd))
+    require_memory(6 * cost.width**2, f"the QR factors of {cost.width:,} terms")
+    triangle = ridge.by_qr(root_of, terms)
+    return newton("qr", triangle.step, triangle.degrees)
+
+
+def _triangular_root(rows: Rows, centred: bool) -> Callable[[Indices], Matrix]:
+    # Without the intercept's row, the triangle is that of the centred columns.
+    root = factorise(rows, "qr").triangle[centred:].T * math.sqrt(2 / rows.count)
+    return lambda columns: root[columns]
+
+
+def finish(cost: SquaredCost, terms: Terms, rows: Rows, corrector: Corrector, start: Vector) -> Solution:
+    """`terms` are at their strength. `optimality` is the duality gap or the last correction, both relative."""
+    coefficients, exact, previous = np.clip(start, terms.lower, terms.upper), is_small(rows.count, rows.width), math.inf
+    means, sizes, centred = cost.moments.means[:-1], cost.sizes[:-1], cost.plan.free_intercept
+    for steps in range(1, MOST_STEPS + 1):  # noqa: B007 (the count is reported)
+        whole = cost.completed(coefficients[None].copy())[0]
+        products, totals = residual_products(rows, whole, np.zeros(len(whole)), exact)
+        gradient = -2 * (products - centred * products[0] * means) / totals.weight
+        corrected = corrector.correct(coefficients, gradient)
+        objective = totals.squares / totals.weight + terms.value(coefficients)
+        gap = _duality_gap(terms, coefficients, gradient, sizes, objective)
+        change = corrected - coefficients
+        moved = float(np.abs(change) @ sizes / max(np.abs(corrected) @ sizes, EPSILON * cost.sizes[-1], 1e-300))
+        coefficients, whole = corrected, whole + change
+        whole[centred:] = corrected[centred:]
+        whole[:centred] += products[0] / totals.weight - means @ change
+        if moved <= SETTLED or (exact and moved > previous / 2):
+            break
+        exact, previous = True, moved
+    if not (moved <= ACCEPTED and (corrector.degrees is not None or gap < 0.1 or _is_definite(cost, terms))):
+        raise cost.not_converged(np.arange(cost.width), coefficients)
+    degrees = ridge.effective_degrees(cost, terms, coefficients) if corrector.degrees is None else corrector.degrees
+    optimality = gap if gap < SETTLED else min(gap, moved)
+    return Solution(
+        whole,
+        Squared(),
+        corrector.method,
+        steps,
+        objective,
+        optimality,
+        degrees + centred,
+        totals=totals if moved <= SETTLED and totals.squares > 1e-6 * cost.moments.squares[-1] else None,
+        warnings=_ties(cost, terms, coefficients, gradient),
+    )
+
+
+def _duality_gap(terms: Terms, at: Vector, gradient: Vector, sizes: Vector, objective: float) -> float:
+    """A bound on how far the cost is above its minimum, as a share of it, with the residuals as the dual point.
+
+    The L1 part of no coefficient can exceed the cost, which keeps every conjugate finite (Fercoq and Richtárik,
+    2015, "Accelerated, parallel and proximal coordinate descent"). An unpenalised one counts its own Newton step.
+    """
+    left = np.abs(terms.violations(gradient, at))
+    chosen = left > 0
+    left, terms = left[chosen], terms.on(np.flatnonzero(chosen))
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        curvatures = np.where(terms.penalised, terms.l2, sizes[chosen] ** 2)
+        gap = np.fmin(left * (np.abs(at[chosen]) + objective / terms.l1), left / (4 * curvatures) * left).sum()
+        return float(gap / objective) if gap else 0.0
+
+
+def _is_definite(cost: SquaredCost, terms: Terms) -> bool:
+    """Whether the data alone fix the coefficients, so that a penalty lost in rounding does no harm."""
+    return not isinstance(cost.moments, Deviations) and ridge.by_cholesky(cost, terms) is not None
+
+
+def _ties(cost: SquaredCost, terms: Terms, coefficients: Vector, gradient: Vector) -> list[Notice]:
+    """The lasso has many minima if a column at 0 is on the point of entering, and those in the fit span it."""
+    free = np.flatnonzero(terms.free(coefficients))
+    at_zero = (coefficients == 0) & terms.movable & (terms.l1 > 0) & (terms.l2 == 0)
+    tied = np.flatnonzero(at_zero & (np.abs(np.abs(gradient) - terms.l1) < 1e-8 * terms.l1))[:100]
+    if not (len(tied) and len(free)):
+        return []
+    columns, split = np.append(free, tied), len(free)
+    cosines = cost.hessian(columns) / (2 * np.outer(cost.sizes[columns], cost.sizes[columns]))
+    explained = cosines[:split, split:] * np.linalg.lstsq(cosines[:split, :split], cosines[:split, split:])[0]
+    if not len(spanned := tied[explained.sum(axis=0) > 1 - 1e-13]):
+        return []
+    detail = (
+        f"These terms follow from others in the fit, so the lasso could as well have chosen them: "
+        f"{listing(cost.plan.names[j] for j in spanned)}. Their estimates are 0; elastic_net would share the effect."
+    )
+    return [Notice("redundant_terms", detail)]

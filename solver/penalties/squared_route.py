@@ -1,0 +1,137 @@
+"""Penalised least squares. Tall data is read once for all folds and strengths; wide data is held whole."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from solver.arrays import Indices, Matrix, Vector
+from solver.block import Block
+from solver.errors import Singular
+from solver.folds import Folds, members_of
+from solver.methods.factorisation import CHOLESKY_REACH
+from solver.penalties import squared_finish
+from solver.penalties.grid import NullFit
+from solver.penalties.moments import Deviations, Scatter
+from solver.penalties.ridge import ridge_path
+from solver.penalties.squared_cost import SquaredCost, with_target
+from solver.penalties.terms import Plan
+from solver.problem import Problem, Solution
+from solver.products import WIDEST_FOR_KERNEL
+from solver.rows import Rows
+from solver.run import current_run, require_memory
+from solver.threads import CORES, map_in_threads
+
+CANCELLATION = 1e-7  # A sum of squares this small beside its terms is taken from the rows instead.
+
+
+class SquaredRoute:
+    def __init__(self, problem: Problem, plan: Plan, folds: Folds | None) -> None:
+        self._rows, self._plan, self._method = problem.rows, plan, problem.spec.method
+        self._closed = plan.l1_share == 0 and not problem.spec.bounds and self._method != "coordinate_descent"
+        if not self._closed and plan.factor is not None and plan.factor.sensitivity > CHOLESKY_REACH:
+            raise Singular(
+                "The terms that the penalty excludes are too nearly dependent for coordinate descent. Exclude fewer, "
+                "or use legendre or spline for high powers.",
+                field="penalty",
+            )
+        self._data = _Held(self._rows, folds) if _is_better_held(self._rows, folds) else _Summed(self._rows, folds)
+        self._whole = SquaredCost(self._data.training(None), plan)
+        self.moments, self.weights = self._whole.moments, self._data.weights
+        terms = self._whole.terms
+        at_rest = self._whole.descend(np.zeros(1), terms.rest, terms.pinned(terms.penalised))
+        sizes = self._whole.sizes
+        self.null = NullFit(terms, at_rest[0], self._whole.gradients(at_rest)[0], sizes[:-1], float(sizes[-1]))
+
+    def path(self, fold: int | None, strengths: Vector, start: Vector | None) -> Matrix:
+        cost = self._whole if fold is None else SquaredCost(self._data.training(fold), self._plan)
+        start = cost.terms.rest if start is None else start
+        return cost.completed(ridge_path(cost, strengths, start) if self._closed else cost.descend(strengths, start))
+
+    def errors(self, fold: int, path: Matrix) -> Vector:
+        return self._data.errors(fold, path)
+
+    def solution(self, strength: float, start: Vector | None) -> Solution:
+        cost, terms = self._whole, self._whole.terms.at(strength)
+        if self._closed:
+            corrector = squared_finish.in_closed_form(cost, terms, self._rows, self._method)
+            start = corrector.correct(np.zeros(cost.width), cost.gradients(np.zeros((1, cost.width)))[0])
+        else:
+            corrector = squared_finish.by_descent(cost, terms)
+            start = self.path(None, self.null.approach(strength), None)[-1] if start is None else start
+        return squared_finish.finish(cost, terms, self._rows, corrector, start)
+
+
+def _is_better_held(rows: Rows, folds: Folds | None) -> bool:
+    """Whether the rows take less room than their products would."""
+    if rows.most_rows < 20 * rows.width and rows.count < rows.width:
+        return True
+    products = 8 * _copies(folds) * rows.width**2
+    return products > current_run().limits.max_memory_bytes / 2 and products > 8 * 3 * CORES * rows.count * rows.width
+
+
+def _copies(folds: Folds | None) -> int:
+    """How many matrices of products may be alive at once."""
+    return (2 + 3 * CORES) * len(folds or [None]) + 5 * CORES
+
+
+class _Held:
+    def __init__(self, rows: Rows, folds: Folds | None) -> None:
+        self._block = block = rows.whole("a penalised fit to more terms than rows")
+        require_memory((2 + 2 * CORES) * len(block) * rows.width, "the folds of a fit to more terms than rows")
+        self._folds = np.zeros(len(block), int) if folds is None else folds.of(block)
+        self.weights = np.bincount(self._folds, block.w).astype(float)
+
+    def training(self, fold: int | None) -> Deviations:
+        return Deviations.of(self._block, None if fold is None else np.flatnonzero(self._folds != fold))
+
+    def errors(self, fold: int, path: Matrix) -> Vector:
+        return np.asarray(_squared_errors(path, self._block.take(self._folds == fold)) / self.weights[fold])
+
+
+class _Summed:
+    def __init__(self, rows: Rows, folds: Folds | None) -> None:
+        require_memory(_copies(folds) * rows.width**2, f"the products of {rows.width:,} terms in each fold")
+        self._rows, self._folds = rows, folds
+        self._parts = _scatters(rows, folds)
+        self.weights = np.array([part.weight for part in self._parts])
+
+    def training(self, fold: int | None) -> Scatter:
+        return Scatter.merged([part for other, part in enumerate(self._parts) if other != fold])
+
+    def errors(self, fold: int, path: Matrix) -> Vector:
+        part, vectors = self._parts[fold], with_target(path)
+        errors = (part.times(vectors) * vectors).sum(axis=1) / part.weight + np.square(vectors @ part.means)
+        if (errors > CANCELLATION * np.square(np.abs(vectors) @ part.spreads)).all():
+            return np.asarray(errors)
+        assert self._folds is not None
+        held_out = self._folds.held_out(self._rows, fold)
+        return np.asarray(held_out.reduce(partial(_squared_errors, path)) / held_out.count)
+
+
+def _squared_errors(path: Matrix, block: Block) -> Vector:
+    return np.asarray(block.weighted(np.square(path @ block.x.T - block.target)).sum(axis=1))
+
+
+def _scatters(rows: Rows, folds: Folds | None) -> list[Scatter]:
+    if folds is None:
+        return [rows.reduce(lambda block: Deviations.of(block).scatter(), lambda *parts: Scatter.merged(parts))]
+    if rows.width > WIDEST_FOR_KERNEL and (rows := rows.kept()).held is not None and not rows.steps:
+        # One block's share of a fold has too few rows to be worth a matrix of products this large.
+        members = [dict(members_of(folds.of(block))) for block in rows.held]
+        return list(map_in_threads(partial(_held_scatter, rows.held, members), range(len(folds))))
+    found = rows.reduce(partial(_block_scatters, folds.of), _merged_by_fold)
+    return [found[fold] for fold in range(len(folds))]
+
+
+def _held_scatter(blocks: Sequence[Block], members: list[dict[int, Indices]], fold: int) -> Scatter:
+    pairs = zip(blocks, members, strict=True)
+    return Scatter.stacked([Deviations.of(block, chosen[fold]) for block, chosen in pairs if fold in chosen])
+
+
+def _block_scatters(fold_of: Callable[[Block], Indices], block: Block) -> dict[int, Scatter]:
+    return {fold: Deviations.of(block, members).scatter() for fold, members in members_of(fold_of(block))}
+
+
+def _merged_by_fold(first: dict[int, Scatter], second: dict[int, Scatter]) -> dict[int, Scatter]:
+    return first | {fold: Scatter.merged([first[fold], part]) if fold in first else part for fold, part in second.items()}

@@ -1,0 +1,146 @@
+"""A penalty bound to a design: what it and the bounds ask of each coefficient.
+
+Throughout this package a *strength* is λ/n, which a fold keeps fixed, and costs are means over rows.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from solver.arrays import Indices, Mask, Matrix, Vector
+from solver.block import Block
+from solver.design.training import out_of_range
+from solver.errors import InvalidRequest
+from solver.methods.factorisation import ROUNDING_ALLOWANCE, Factor, factorise
+from solver.methods.quadratic import free_of, violations
+from solver.penalties.moments import Moments, moments_of
+from solver.problem import Problem, Redundancy
+from solver.rows import Rows
+
+
+class Terms(NamedTuple):
+    """The penalty is Σ(l1·|b| + l2·b²), for lower ≤ b ≤ upper."""
+
+    l1: Vector
+    l2: Vector
+    lower: Vector
+    upper: Vector
+
+    @property
+    def penalised(self) -> Mask:
+        return (self.l1 > 0) | (self.l2 > 0)
+
+    @property
+    def movable(self) -> Mask:
+        return self.lower < self.upper
+
+    @property
+    def rest(self) -> Vector:
+        """Where an infinite penalty would put each coefficient."""
+        return np.clip(0.0, self.lower, self.upper)
+
+    def at(self, strength: float) -> "Terms":
+        return self._replace(l1=strength * self.l1, l2=strength * self.l2)
+
+    def on(self, columns: Indices) -> "Terms":
+        return Terms(*(part[columns] for part in self))
+
+    def pinned(self, chosen: Mask) -> "Terms":
+        rest = self.rest
+        return self._replace(lower=np.where(chosen, rest, self.lower), upper=np.where(chosen, rest, self.upper))
+
+    def value(self, coefficients: Vector) -> float:
+        return float(self.l1 @ np.abs(coefficients) + (self.l2 * coefficients) @ coefficients)
+
+    def free(self, coefficients: Vector) -> Mask:
+        return free_of(coefficients, self.l1, self.lower, self.upper)
+
+    def violations(self, gradient: Matrix, coefficients: Matrix) -> Matrix:
+        return violations(gradient, coefficients, *self)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What does not depend on the training rows. `free_intercept` says that there is one, without bounds.
+
+    `factor` is that of the unpenalised terms, if there are any besides the intercept. Those that others of
+    them determine are in `redundancy`, and are held at 0.
+    """
+
+    names: list[str]
+    penalised: Mask
+    l1_share: float
+    standardize: bool
+    lower: Vector
+    upper: Vector
+    free_intercept: bool
+    rounding: Vector
+    factor: Factor | None = None
+    redundancy: Redundancy | None = None
+
+    def constant(self, moments: Moments) -> Mask:
+        """The columns that vary by no more than rounding, which standardising would blow up."""
+        return moments.spreads[:-1] <= ROUNDING_ALLOWANCE * (np.abs(moments.means[:-1]) + self.rounding)
+
+    def idle(self, moments: Moments) -> Mask:
+        """The columns that can explain nothing: constant ones beside an intercept, and those that are all 0."""
+        idle = self.constant(moments) & (self.free_intercept | (moments.means[:-1] == 0))
+        idle[: self.free_intercept] = False
+        return idle
+
+    def terms(self, moments: Moments) -> Terms:
+        """The penalty per unit of strength, on the training rows whose `moments` these are."""
+        if not (finite := np.isfinite(moments.squares)).all():
+            raise out_of_range([name for name, ok in zip([*self.names, "the response"], finite, strict=True) if not ok])
+        scales = self.penalised * (moments.spreads[:-1] * ~self.constant(moments) if self.standardize else 1.0)
+        terms = Terms(self.l1_share * scales, (1 - self.l1_share) * scales**2, self.lower, self.upper)
+        return terms.pinned(self.idle(moments))
+
+
+def plan_of(problem: Problem) -> Plan:
+    penalty, rows, (lower, upper) = problem.spec.penalty, problem.rows, problem.bounds()
+    assert penalty is not None
+    penalised = np.arange(rows.width) >= rows.intercept
+    for name in penalty.exclude:
+        penalised[problem.positions(name, "penalty")] = False
+    if not penalised.any():
+        raise InvalidRequest("The penalty has no term to act on. Exclude fewer, or leave it out.", field="penalty")
+    free_intercept = rows.intercept and bool(np.isinf(lower[0]) and np.isinf(upper[0]))
+    rounding = np.zeros(rows.width) if rows.rounding is None else rows.rounding
+    names = list(problem.form.names)
+    plan = Plan(names, penalised, penalty.l1_share, penalty.standardize, lower, upper, free_intercept, rounding)
+    return _without_redundant(plan, rows)
+
+
+def _without_redundant(plan: Plan, rows: Rows) -> Plan:
+    loose = np.flatnonzero(~plan.penalised & np.isinf(plan.lower) & np.isinf(plan.upper))
+    if len(loose) <= plan.free_intercept:
+        return plan
+    factor = factorise(on_columns(rows, loose))
+    if factor.redundancy is None:
+        return replace(plan, factor=factor)
+    redundant = loose[factor.redundancy.columns]
+    combinations = np.zeros((rows.width, len(redundant)))
+    combinations[loose[factor.kept]] = factor.redundancy.combinations
+    redundancy = Redundancy(redundant, np.delete(combinations, redundant, axis=0), factor.redundancy.scales)
+    lower, upper = plan.lower.copy(), plan.upper.copy()
+    lower[redundant] = upper[redundant] = 0.0
+    return replace(plan, lower=lower, upper=upper, factor=factor, redundancy=redundancy)
+
+
+def on_columns(rows: Rows, columns: Indices) -> Rows:
+    """The rows with only some of the design's columns, given in order."""
+    if len(columns) == rows.width:
+        return rows
+
+    def narrowed(block: Block) -> Block:
+        return block.with_design(block.x.T[columns].T, block.offset)
+
+    return rows.transformed(narrowed, width=len(columns), intercept=rows.intercept and 0 in columns[:1])
+
+
+def penalty_terms(problem: Problem, lam: float) -> Terms:
+    """The terms whose `value` is λ·P/n, the penalty's part of the cost C."""
+    moments = problem.rows.reduce(moments_of)
+    return plan_of(problem).terms(moments).at(lam / problem.rows.count)
