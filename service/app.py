@@ -1,5 +1,6 @@
 """The application: its routes, its middleware, and what it holds while it runs."""
 
+import logging
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
@@ -35,7 +36,8 @@ from service.web.work import Workers
 ROUTERS = (fit, minimize, describe, surface, datasets, folders, models, jobs, inference_protocol, probes)
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
+def create_app(settings: Settings | None = None, *, warm_up: bool = True) -> FastAPI:
+    """Without `warm_up`, which suits a single command, each part of the solver loads on first use."""
     settings, meters = settings or Settings(), Meters()
     app = FastAPIOffline(
         title="regressd",
@@ -45,7 +47,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},
         telemetry={"tracing": False, "metrics": False, "logs": False},
-        lifespan=_lifespan,
+        lifespan=partial(_lifespan, warm_up=warm_up),
         middleware=[
             Middleware(Observer, meters, settings.log_requests),
             Middleware(Access, settings),
@@ -62,7 +64,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
 
 @asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+async def _lifespan(app: FastAPI, warm_up: bool) -> AsyncIterator[None]:
     state = app.state
     with (
         ThreadPoolExecutor(1, "warm-up") as background,
@@ -70,6 +72,14 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         closing(Workers(state.settings)) as state.workers,
     ):
         # The first start compiles the kernels, and health checks must pass meanwhile.
-        state.warming = background.submit(lambda: solver.warm_up())
+        state.warming = background.submit(_warm_up if warm_up else lambda: None)
         with running_jobs(state) as state.jobs:
             yield
+
+
+def _warm_up() -> None:
+    try:
+        solver.warm_up()
+    except Exception:
+        logging.getLogger(__name__).exception("The solver did not load, so /readyz will keep failing.")
+        raise

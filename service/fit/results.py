@@ -139,6 +139,7 @@ class SavedModel(BaseModel):
 
 class Estimates(Result):
     coefficients: list[Coefficient] | None = None
+    level: Number = Field(None, description="The coverage of the intervals.")
     predictions: list[Number] | None = Field(None, description="Null where an input is missing.")
     lower: list[Number] | None = None
     upper: list[Number] | None = None
