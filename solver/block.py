@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from solver import products
 from solver.arrays import Indices, Mask, Matrix, Vector
 from solver.expression.nodes import Name
-from solver.products import times
+from solver.indicators import Indicators
 from solver.table import Column
 
 
@@ -21,6 +22,7 @@ class Block:
     - `index` holds each row's position in the source, from 0.
     - `columns` holds what the request names besides terms: a curve's inputs, folds, clusters and so on.
     - `gaps` names the columns whose missing values cost this block rows.
+    - `indicators` is set only in `Rows.compact()`. It then holds some of the columns, and `x` the rest.
     """
 
     x: Matrix
@@ -31,6 +33,7 @@ class Block:
     columns: Mapping[str, Column] = field(default_factory=dict)
     x_low: Matrix | None = None
     gaps: frozenset[str] = frozenset()
+    indicators: Indicators | None = None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -41,8 +44,17 @@ class Block:
         return self.y if self.offset is None else self.y - self.offset
 
     def linear(self, coefficients: Vector) -> Vector:
-        eta = times(self.x, coefficients)
+        eta = self.times(coefficients)
         return eta if self.offset is None else eta + self.offset
+
+    def times(self, coefficients: Vector) -> Vector:
+        return (self.indicators or products).times(self.x, coefficients)
+
+    def transposed_times(self, values: Vector) -> Vector:
+        return (self.indicators or products).transposed_times(self.x, values)
+
+    def gram(self, weights: Vector | None) -> Matrix:
+        return (self.indicators or products).gram(self.x, weights)
 
     def weighted(self, values: Vector) -> Vector:
         return values if self.w is None else self.w * values
@@ -58,8 +70,8 @@ class Block:
 
         x = np.take(self.x.T, chosen, axis=-1).T
         columns = {name: column.take(chosen) for name, column in self.columns.items()}
-        y, index = self.y[chosen], self.index[chosen]
-        return Block(x, y, index, of(self.w), of(self.offset), columns, of(self.x_low), self.gaps)
+        y, index, indicators = self.y[chosen], self.index[chosen], self.indicators and self.indicators.take(chosen)
+        return Block(x, y, index, of(self.w), of(self.offset), columns, of(self.x_low), self.gaps, indicators)
 
     def with_design(self, x: Matrix, offset: Vector | None) -> "Block":
         """The same rows under another design, such as a curve's Jacobian or a subset of the terms."""
@@ -84,10 +96,7 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
         return None if arrays[0] is None else np.concatenate([array.T for array in arrays], axis=-1).T
 
     x = np.concatenate([block.x.T for block in blocks], axis=1).T
-    y, index = (
-        np.concatenate([block.y for block in blocks]),
-        np.concatenate([block.index for block in blocks]),
-    )
+    y, index = (np.concatenate([block.y for block in blocks]), np.concatenate([block.index for block in blocks]))
     columns = {name: join_columns([block.columns[name] for block in blocks]) for name in blocks[0].columns}
     return Block(x, y, index, joined("w"), joined("offset"), columns, joined("x_low"))
 
@@ -102,7 +111,5 @@ def join_columns(parts: Sequence[Column]) -> Column:
         id(levels): np.array([*(codes.setdefault(level, len(codes)) for level in levels), -1], np.int32)
         for levels in {id(part.levels): part.levels for part in parts}.values()
     }
-    values = [
-        recodings[id(part.levels)][part.values] if part.kind == "text" else part.values for part in parts
-    ]
+    values = [recodings[id(part.levels)][part.values] if part.kind == "text" else part.values for part in parts]
     return Column(first.kind, np.concatenate(values), list(codes))

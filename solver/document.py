@@ -74,9 +74,7 @@ def _load(document: Mapping[str, Any]) -> Model:
     outline, loss = outline_of(document["formula"], *names), loss_of(document["loss"])
     kinds = {name: document["kinds"][name] for name in outline.used}
     widths = {name: document["widths"][name] for name, kind in kinds.items() if kind == "matrix"}
-    if not set(kinds.values()) <= set(get_args(Kind)) or not all(
-        type(n) is int and n > 0 for n in widths.values()
-    ):
+    if not set(kinds.values()) <= set(get_args(Kind)) or not all(type(n) is int and n > 0 for n in widths.values()):
         raise ValueError("a column's kind or width is not valid")
 
     def recall(key: str, *_lesson: Any) -> Any:
@@ -88,9 +86,7 @@ def _load(document: Mapping[str, Any]) -> Model:
     low = None if document["low"] is None else _numbers(document, "low", count)
     uncertainty = document["uncertainty"] and _uncertainty(document["uncertainty"], count)
     redundancy = document["redundancy"] and _redundancy(document["redundancy"], len(design.names))
-    return Model(
-        design, loss, _numbers(document, "coefficients", count), low, uncertainty or None, redundancy or None
-    )
+    return Model(design, loss, _numbers(document, "coefficients", count), low, uncertainty or None, redundancy or None)
 
 
 def _texts(document: Mapping[str, Any], field: str) -> list[str]:
@@ -104,9 +100,7 @@ def _numbers(document: Mapping[str, Any], field: str, *shape: int) -> Matrix:
     array = np.array(document[field], dtype=float)
     if not array.size and math.prod(shape) == 0:
         return np.zeros([max(size, 0) for size in shape])
-    fits = array.ndim == len(shape) and all(
-        want in (-1, got) for want, got in zip(shape, array.shape, strict=True)
-    )
+    fits = array.ndim == len(shape) and all(want in (-1, got) for want, got in zip(shape, array.shape, strict=True))
     if not fits or not np.isfinite(array).all():
         raise ValueError(f"{field} must be finite numbers that match the formula's terms")
     return array

@@ -31,9 +31,7 @@ def two_sum(a: float, b: float) -> tuple[float, float]:
 
 
 @kernel()
-def add_product(
-    high: float, low: float, a: float, a_low: float, b: float, b_low: float
-) -> tuple[float, float]:
+def add_product(high: float, low: float, a: float, a_low: float, b: float, b_low: float) -> tuple[float, float]:
     product = a * b
     total, error = two_sum(high, product)
     return total, low + (error + (_fused_multiply_add(a, b, -product) + (a * b_low + a_low * b)))

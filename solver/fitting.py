@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+from solver.design.outline import Outline
 from solver.errors import InvalidRequest, Notice, listing
 from solver.frames import Data, as_source
 from solver.inference.choose import infer
 from solver.methods.choose import solve
 from solver.metrics import Metrics, fit_metrics, is_perfect, tally
 from solver.model import Model, Prediction
-from solver.problem import Problem, Solution, pose
+from solver.problem import Problem, Solution, outline_and_reading, pose
 from solver.result import FitResult, coefficient_table
 from solver.run import report_progress
 from solver.spec import FitSpec
@@ -30,17 +31,31 @@ def fit(
 
     `predict` is a table of new rows, or True for those of `data`.
     """
-    source, spec = as_source(data), FitSpec.of(formula=formula, **options)
-    new_rows = source if predict is True else None if predict is False else as_source(predict)
-    if spec.interval is not None and new_rows is None:
-        raise InvalidRequest(
-            "interval needs predictions: set predict to true or to a table.", field="interval"
-        )
+    source, spec, new_rows = _request(data, formula, predict, options)
     if spec.by:
         from solver.groups.fit import fit_groups
 
         return fit_groups(source, spec, new_rows)
     return fit_source(source, spec, new_rows)
+
+
+def check(data: Data, formula: str = "y ~ .", *, predict: Data | bool = False, **options: Any) -> Outline:
+    """Refuse what `fit` would refuse for its options and the columns' names, without reading a row."""
+    source, spec, new_rows = _request(data, formula, predict, options)
+    outline, _ = outline_and_reading(source, spec)
+    for name in [*outline.inputs, *spec.by]:
+        (new_rows or source).resolve(name, "predict")
+    return outline
+
+
+def _request(
+    data: Data, formula: str, predict: Data | bool, options: dict[str, Any]
+) -> tuple[Source, FitSpec, Source | None]:
+    source, spec = as_source(data), FitSpec.of(formula=formula, **options)
+    new_rows = source if predict is True else None if predict is False else as_source(predict)
+    if spec.interval is not None and new_rows is None:
+        raise InvalidRequest("interval needs predictions: set predict to true or to a table.", field="interval")
+    return source, spec, new_rows
 
 
 def fit_source(source: Source, spec: FitSpec, new_rows: Source | None = None) -> FitResult:
@@ -51,9 +66,7 @@ def fit_source(source: Source, spec: FitSpec, new_rows: Source | None = None) ->
     report_progress("inference", 0.0)
     model = model_of(problem, solution)
     totals = solution.totals or tally(problem.rows, solution.loss, model.eta)
-    metrics = {"n": 0, "n_dropped": problem.dropped_rows()} | fit_metrics(
-        problem, solution, model.eta, totals
-    )
+    metrics = {"n": 0, "n_dropped": problem.dropped_rows()} | fit_metrics(problem, solution, model.eta, totals)
     inference = infer(problem, solution, totals)
     model = replace(model, uncertainty=inference.uncertainty)
     coefficients = coefficient_table(problem, solution, model.uncertainty, testable=not is_perfect(totals))
@@ -68,9 +81,7 @@ def fit_source(source: Source, spec: FitSpec, new_rows: Source | None = None) ->
     if prediction is not None:
         # That a dropped row has no prediction goes without saying.
         repeated = "missing_inputs" if new_rows is source and metrics["n_dropped"] else None
-        warnings += [
-            notice for notice in prediction.warnings if notice not in warnings and notice.code != repeated
-        ]
+        warnings += [notice for notice in prediction.warnings if notice not in warnings and notice.code != repeated]
     return FitResult(
         spec.formula, model, coefficients, metrics, _solver_facts(solution), warnings, prediction, sections
     )
@@ -119,17 +130,11 @@ def _notices(problem: Problem, metrics: Metrics, totals: Totals) -> list[Notice]
     if dropped := int(metrics["n_dropped"]):
         notices.append(dropped_notice(dropped, problem.rows.count, problem.rows.census.gaps))
     if not totals.y.about_mean(totals.weight):
-        detail = (
-            f"{problem.design.outline.response} is the same in every row, so R² and the tests are undefined."
-        )
+        detail = f"{problem.design.outline.response} is the same in every row, so R² and the tests are undefined."
         notices.append(Notice("constant_response", detail))
     if metrics["df_residual"] <= 0:
-        detail = (
-            "There are as many coefficients as rows, so nothing is left to estimate the standard errors from."
-        )
+        detail = "There are as many coefficients as rows, so nothing is left to estimate the standard errors from."
         notices.append(Notice("no_residual_df", detail))
     elif is_perfect(totals) and totals.y.about_mean(totals.weight):
-        notices.append(
-            Notice("perfect_fit", "The residuals are within rounding of zero, so the tests are undefined.")
-        )
+        notices.append(Notice("perfect_fit", "The residuals are within rounding of zero, so the tests are undefined."))
     return notices

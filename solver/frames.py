@@ -26,9 +26,7 @@ def as_source(data: Data) -> Source:
     if isinstance(data, Source):
         return data
     if not isinstance(data, Mapping) and not hasattr(data, "columns"):
-        raise InvalidRequest(
-            f"Give the data as a mapping of columns or a data frame, not {type(data).__name__}."
-        )
+        raise InvalidRequest(f"Give the data as a mapping of columns or a data frame, not {type(data).__name__}.")
     keys = {str(key): key for key in (data if isinstance(data, Mapping) else data.columns)}
     values = {name: data[key] for name, key in keys.items()}
     n_rows = common_length({name: len(column) for name, column in values.items()})
@@ -36,6 +34,9 @@ def as_source(data: Data) -> Source:
 
 
 def _column(name: str, values: Any) -> Column:
+    if hasattr(values, "factorize") and str(values.dtype) in ("category", "str", "string"):
+        codes, distinct = values.factorize()  # pandas finds the distinct cells far sooner than a loop.
+        return _from_cells(name, [*distinct, None]).take(codes)
     array = np.asarray(values)
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         array = np.asarray(values, dtype=object)  # numpy would turn the numbers among text into text.
@@ -47,9 +48,7 @@ def _column(name: str, values: Any) -> Column:
     if array.ndim == 2:
         return Column("matrix", np.column_stack([_column(name, part).values for part in array.T]))
     if array.ndim > 2 or array.dtype.kind not in "OUT":
-        raise NotANumber(
-            f"Column {shorten(name)!r} holds {array.dtype} values, which a model cannot use.", column=name
-        )
+        raise NotANumber(f"Column {shorten(name)!r} holds {array.dtype} values, which a model cannot use.", column=name)
     return _from_cells(name, array.tolist())
 
 

@@ -40,12 +40,7 @@ class Prediction:
     warnings: list[Notice] = field(default_factory=list)
 
     def per_row(self) -> dict[str, Any]:
-        parts = {
-            "predictions": self.predictions,
-            "lower": self.lower,
-            "upper": self.upper,
-            "classes": self.classes,
-        }
+        parts = {"predictions": self.predictions, "lower": self.lower, "upper": self.upper, "classes": self.classes}
         return {name: values for name, values in parts.items() if values is not None}
 
     def to_dict(self) -> dict[str, Any]:
@@ -101,7 +96,10 @@ class Model:
         band = self._band(interval, level)
         require_memory(source.n_rows * (3 if band is None else 7), "the predictions")
         found, unsupported = np.full((1 if band is None else 3, source.n_rows), np.nan), 0
-        for index, values, doubtful in rows.collect(partial(self._predict_block, band)):
+        needs_columns = band is not None or self.redundancy is not None
+        for index, values, doubtful in (rows if needs_columns else rows.compact()).collect(
+            partial(self._predict_block, band)
+        ):
             found[:, index] = values
             unsupported += doubtful
         prediction = Prediction(*found, warnings=[*source.notices, *self._notices(rows, source, unsupported)])
@@ -140,9 +138,7 @@ class Model:
             )
         return uncertainty.multiplier(level), uncertainty.sigma
 
-    def _predict_block(
-        self, band: tuple[float, float] | None, block: Block
-    ) -> tuple[Indices, Sequence[Vector], int]:
+    def _predict_block(self, band: tuple[float, float] | None, block: Block) -> tuple[Indices, Sequence[Vector], int]:
         with np.errstate(all="ignore"):
             eta = self.eta(block)
             values = [self.loss.mean(eta)]
@@ -152,27 +148,17 @@ class Model:
                 values += [self.loss.mean(eta - half), self.loss.mean(eta + half)]
             if not math.isfinite(values[0].sum()) and not np.isfinite(values[0]).all():
                 row = int(block.index[np.argmin(np.isfinite(values[0]))]) + 1
-                detail = (
-                    f"The prediction for row {row} is not finite. Its inputs lie outside the model's range."
-                )
+                detail = f"The prediction for row {row} is not finite. Its inputs lie outside the model's range."
                 raise NotFinite(detail, row=row)
-        return (
-            block.index,
-            values,
-            0 if self.redundancy is None else int(_breaks(self.redundancy, block).sum()),
-        )
+        return (block.index, values, 0 if self.redundancy is None else int(_breaks(self.redundancy, block).sum()))
 
     def _notices(self, rows: Rows, source: Source, unsupported: int) -> list[Notice]:
         notices = []
         if (skipped := source.n_rows - rows.count) and rows.census.gaps:
             gaps = listing(sorted(rows.census.gaps))
-            notices.append(
-                Notice("missing_inputs", f"No prediction for {_rows(skipped)}: {gaps} had no value.")
-            )
+            notices.append(Notice("missing_inputs", f"No prediction for {_rows(skipped)}: {gaps} had no value."))
         elif skipped:
-            detail = (
-                f"No prediction for {_rows(skipped)} left out of the fit: a level is new or a term undefined."
-            )
+            detail = f"No prediction for {_rows(skipped)} left out of the fit: a level is new or a term undefined."
             notices.append(Notice("missing_inputs", detail))
         if unsupported and self.redundancy is not None:
             terms = listing(self.form.names[j] for j in self.redundancy.columns)
@@ -192,7 +178,5 @@ def _breaks(redundancy: Redundancy, block: Block) -> Mask:
     """The rows in which a redundant column is not the combination of the others that it was in training."""
     redundant, others = block.x[:, redundancy.columns], np.delete(block.x, redundancy.columns, axis=1)
     gap = np.abs(redundant - others @ redundancy.combinations)
-    allowed = 1e-6 * (
-        np.abs(redundant) + np.abs(others) @ np.abs(redundancy.combinations) + redundancy.scales
-    )
+    allowed = 1e-6 * (np.abs(redundant) + np.abs(others) @ np.abs(redundancy.combinations) + redundancy.scales)
     return np.asarray((gap > allowed).any(axis=1))

@@ -35,9 +35,7 @@ class Problem:
     n_weighted: int
 
     def on(self, rows: Rows, **spec_changes: Any) -> "Problem":
-        return replace(
-            self, rows=rows, spec=replace(self.spec, **spec_changes) if spec_changes else self.spec
-        )
+        return replace(self, rows=rows, spec=replace(self.spec, **spec_changes) if spec_changes else self.spec)
 
     def positions(self, name: str, field: str) -> list[int]:
         """The coefficients that `name` stands for: one, or all those of a term such as a category."""
@@ -45,9 +43,7 @@ class Problem:
         found = [names.index(name)] if name in names else self.design.columns_of(name)
         if not found:
             hint = suggestion(name, names, "terms")
-            raise InvalidRequest(
-                f"{field} names {shorten(name)!r}, which is not in the model. {hint}", field=field
-            )
+            raise InvalidRequest(f"{field} names {shorten(name)!r}, which is not in the model. {hint}", field=field)
         return found
 
     def bounds(self) -> tuple[Vector, Vector]:
@@ -113,11 +109,7 @@ class Solution:
 
 def outline_and_reading(source: Source, spec: FitSpec) -> tuple[Outline, Reading]:
     """Columns that the request names are in `Block.columns` under the spelling that it used."""
-    fields = {
-        **dict.fromkeys(spec.by, "by"),
-        **dict.fromkeys(spec.loss.columns, "loss"),
-        **spec.label_columns,
-    }
+    fields = {**dict.fromkeys(spec.by, "by"), **dict.fromkeys(spec.loss.columns, "loss"), **spec.label_columns}
     if spec.weights is not None:
         fields[spec.weights] = "weights"
     reserved = [source.resolve(name, field) for name, field in fields.items()]
@@ -134,6 +126,4 @@ def pose(source: Source, spec: FitSpec) -> Problem:
         positive=spec.loss.positive_label,
         shifted=INTERCEPT not in spec.bounds,
     )
-    return Problem(
-        spec, training.design, form_of(training.design), training.rows, source.n_rows - training.weightless
-    )
+    return Problem(spec, training.design, form_of(training.design), training.rows, source.n_rows - training.weightless)

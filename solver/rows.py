@@ -106,6 +106,7 @@ class Rows:
 
     `anchor` is a typical value of y less the offset: sums about it keep their digits. `rounding` is the
     size, for each column, of values that were rounded before the shift was taken off them.
+    `compact_reader` is the reader behind `compact`, with the width of its blocks' `x`.
     """
 
     width: int
@@ -118,7 +119,8 @@ class Rows:
     with_low_parts: bool = False
     anchor: float = 0.0
     rounding: Vector | None = None
-    _census: Census | None = field(default=None, init=False)
+    compact_reader: tuple[Callable[[Table], Reader], int] | None = None
+    _counted: list[Census] = field(default_factory=list, init=False)
 
     @classmethod
     def of(cls, block: Block, intercept: bool = False) -> "Rows":
@@ -142,14 +144,15 @@ class Rows:
         walk = _Pass(function, combine, self.steps)
         if self.held is not None and len(self.held) == 1:
             checkpoint()
-            result, self._census = walk.visit(self.held[0])
+            result, census = walk.visit(self.held[0])
         elif self.held is not None:
-            result, self._census = walk.merge(map_in_threads(walk.over, _tasks(self.held)))
+            result, census = walk.merge(map_in_threads(walk.over, _tasks(self.held)))
         else:
             assert self.source is not None and self.open_reader is not None
             options = {"open_reader": self.open_reader, "width": self.width, "exact": self.with_low_parts}
             visit: Any = functools.partial(walk.over_partition, reuse=reuse, **options)  # type: ignore[arg-type]
-            result, self._census = walk.merge(self.source.map(visit, self.names))
+            result, census = walk.merge(self.source.map(visit, self.names))
+        self._counted[:] = [census]
         return result
 
     def collect(self, function: Callable[[Block], T]) -> list[T]:
@@ -162,10 +165,9 @@ class Rows:
     @property
     def census(self) -> Census:
         """Free after any pass."""
-        if self._census is None:
-            self.collect(len)
-        assert self._census is not None
-        return self._census
+        if not self._counted:
+            self.compact().collect(len)
+        return self._counted[0]
 
     @property
     def count(self) -> int:
@@ -174,8 +176,8 @@ class Rows:
     @property
     def most_rows(self) -> int:
         """An upper bound on `count` that needs no pass."""
-        if self._census is not None:
-            return self._census.rows
+        if self._counted:
+            return self.count
         return sum(map(len, self.held)) if self.held is not None else getattr(self.source, "n_rows", 0)
 
     @property
@@ -188,9 +190,21 @@ class Rows:
 
         A step that changes the design gives the new `width` and `intercept` as `changes`.
         """
-        rows = replace(self, steps=(*self.steps, step), **changes, **({"rounding": None} if changes else {}))
-        rows._census = self._census
+        return self._same_rows(steps=(*self.steps, step), **changes, **({"rounding": None} if changes else {}))
+
+    def _same_rows(self, **changes: Any) -> "Rows":
+        rows = replace(self, **changes)
+        rows._counted = self._counted
         return rows
+
+    def compact(self) -> "Rows":
+        """The same rows for one `reduce` or `collect`, with many-level categories kept out of `Block.x`.
+
+        The function must reach the design only through the block's `times`, `linear`, `gram` and the like.
+        """
+        if self.compact_reader is None or self.held is not None or self.steps or self.with_low_parts:
+            return self
+        return self._same_rows(open_reader=self.compact_reader[0], width=self.compact_reader[1])
 
     def subset(self, keep: Callable[[Block], Mask]) -> "Rows":
         return self._rescaled(lambda block: block.take(keep(block)))
@@ -213,16 +227,14 @@ class Rows:
         """The same rows, with `x_low` wherever the design can give it."""
         if self.with_low_parts or self.source is None:
             return self
-        return replace(self, held=None, with_low_parts=True)
+        return self._same_rows(held=None, with_low_parts=True)
 
     def kept(self) -> "Rows":
         """The same rows with their blocks built once, if they fit in memory: for methods of many passes."""
         fits = 8 * self.most_rows * (self.width + 4) <= current_run().limits.max_memory_bytes / 4
         if (self.held is not None and not self.steps) or not (self.is_local and fits):
             return self
-        rows = replace(self, held=self._blocks(), steps=(), source=None if self.steps else self.source)
-        rows._census = self._census
-        return rows
+        return self._same_rows(held=self._blocks(), steps=(), source=None if self.steps else self.source)
 
     def whole(self, purpose: str = "this method, which holds all rows at once") -> Block:
         """Every row in one block, or a refusal that names the `purpose` if memory does not allow it."""
@@ -232,9 +244,5 @@ class Rows:
 
 def no_rows(gaps: Iterable[str] = ()) -> TooFewRows:
     names = sorted(gaps)
-    cause = (
-        f"every row misses a value in {listing(names)}"
-        if names
-        else "the table has none, or none of any weight"
-    )
+    cause = f"every row misses a value in {listing(names)}" if names else "the table has none, or none of any weight"
     return TooFewRows(f"There are no rows to work with: {cause}.", field="data")

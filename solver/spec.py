@@ -69,18 +69,14 @@ class FitSpec:
             if len(set(names := getattr(self, name))) < len(names):
                 raise InvalidRequest(f"{name} repeats a name: {listing(names)}.", field=name)
         if self.start and not self.parameters:
-            raise InvalidRequest(
-                "start is for a curve. List its parameters too, or leave it out.", field="start"
-            )
+            raise InvalidRequest("start is for a curve. List its parameters too, or leave it out.", field="start")
         if "path" in self.include and self.penalty is None:
             raise InvalidRequest("Only a penalised fit has a path. Add a penalty.", field="include")
         if self.seed < 0:
             raise InvalidRequest(f"seed must not be negative, got {self.seed}.", field="seed")
         if self.resamples is not None:
             if self.std_errors != "bootstrap" or self.resamples < 2:
-                raise InvalidRequest(
-                    'resamples needs std_errors "bootstrap", and 2 or more.', field="resamples"
-                )
+                raise InvalidRequest('resamples needs std_errors "bootstrap", and 2 or more.', field="resamples")
             require_within("max_resamples", self.resamples, "The number of resamples")
         for name, folds in (("validate", self.validate), ("penalty", self.penalty and self.penalty.folds)):
             if isinstance(folds, int):
@@ -91,11 +87,7 @@ class FitSpec:
     @property
     def label_columns(self) -> dict[str, str]:
         """The columns that only tell rows apart, each with the field that names it."""
-        named = {
-            "cluster": self.cluster,
-            "validate": self.validate,
-            "penalty": self.penalty and self.penalty.folds,
-        }
+        named = {"cluster": self.cluster, "validate": self.validate, "penalty": self.penalty and self.penalty.folds}
         return {name: field for field, name in named.items() if isinstance(name, str)}
 
 

@@ -142,7 +142,8 @@ def _diagnostics(diagnostics: Reply | None) -> str:
     columns = {"observed": "Observed", "predicted": "Predicted", "leverage": "Leverage", "cooks_distance": "Cook's D"}
     table = [["Most influential", *columns.values()]]
     table += [
-        [f"row {row['row']}", *(figure(row[name], 4) for name in columns)] for row in diagnostics["most_influential"][:3]
+        [f"row {row['row']}", *(figure(row[name], 4) for name in columns)]
+        for row in diagnostics["most_influential"][:3]
     ]
     checks = [f"Durbin-Watson: {figure(diagnostics['durbin_watson'], 3)}"] * is_number(diagnostics["durbin_watson"])
     if test := diagnostics["breusch_pagan"]:

@@ -159,10 +159,7 @@ class Table(Source):
 
     def take(self, rows: Indices) -> "Table":
         return Table(
-            self.names,
-            len(rows),
-            lambda name: self.column(name).take(rows),
-            lambda name: self.text(name).take(rows),
+            self.names, len(rows), lambda name: self.column(name).take(rows), lambda name: self.text(name).take(rows)
         )
 
     def head(self) -> "Table":

@@ -57,6 +57,14 @@ class Design:
         """The columns that a prediction needs."""
         return {name: self.kinds[name] for name in self.outline.inputs}
 
+    def without_indicators(self) -> "Design":
+        """The columns that remain once the many-level categories are set apart."""
+        layout, kept = self.layout, np.flatnonzero(~self.layout.is_indicator)
+        apart = {place for _, place in layout.many_levelled}
+        terms = [term for term, place in zip(layout.terms, layout.places, strict=False) if place not in apart]
+        names = [self.names[j] for j in kept]
+        return replace(self, layout=Layout(terms, self.intercept), names=names, shift=self.shift[kept])
+
     def columns_of(self, name: str) -> list[int]:
         """The columns that a coefficient's name, or a whole term as written, stands for."""
         wanted, places = _squeezed(name), self.layout.places
@@ -141,11 +149,7 @@ class _Builder:
         if isinstance(node, Name) and node.index is None and node.label is None:
             if self.kinds[node.name] == "matrix":
                 return MatrixColumns(node.name, self.widths[node.name])
-            return (
-                self.category(node.name, node)
-                if self.kinds[node.name] == "text"
-                else Numeric(node.name, node)
-            )
+            return self.category(node.name, node) if self.kinds[node.name] == "text" else Numeric(node.name, node)
         if isinstance(node, Call) and node.function == "C":
             return self.category(str(node), node.arguments[0])
         if isinstance(node, Call) and node.function in BASES:
@@ -206,16 +210,12 @@ class _Builder:
             return node
         (x,) = node.arguments
         if not names_in(x) or any(name not in self.kinds for name in names_in(x)):
-            raise FormulaSyntax(
-                f"{node.function} applies to columns, not to {shorten(str(x))}.", field="formula"
-            )
+            raise FormulaSyntax(f"{node.function} applies to columns, not to {shorten(str(x))}.", field="formula")
         mean = float(self.learn(f"mean of {x}", x, Sample.mean))
         centred = Call("-", (x, Number(mean)))
         if node.function == "center":
             return centred
-        return Call(
-            "/", (centred, Number(float(self.learn(f"deviation of {x}", x, lambda s: s.deviation(mean)))))
-        )
+        return Call("/", (centred, Number(float(self.learn(f"deviation of {x}", x, lambda s: s.deviation(mean))))))
 
 
 def check_use(name: Name, kind: Kind, width: int, within: Node, field: str = "formula") -> None:

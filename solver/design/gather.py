@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 
-from solver.arrays import Indices, Matrix, Vector
+from solver.arrays import Indices, Mask, Matrix, Vector
 from solver.compiled import kernel
 
 TILE = 32  # Rows of a row-major matrix that stay in the first-level cache while each column is picked out.
@@ -85,6 +85,18 @@ def _shift(places: Indices, shift: Vector, out: Matrix) -> Indices:
             found |= not abs(column[i]) < np.inf
         irregular[j] = found
     return irregular.nonzero()[0]
+
+
+@kernel("Tuple((b1[::1], b1))(i8[::1], M)")
+def missing_rows(places: Indices, columns: Matrix) -> tuple[Mask, bool]:
+    """The rows with NaN in any of the columns at `places`, and whether those hold an infinity."""
+    missing, has_infinity = np.zeros(columns.shape[1], np.bool_), False
+    for j in places:
+        column = columns[j]
+        for i in range(column.size):
+            missing[i] |= column[i] != column[i]
+            has_infinity |= abs(column[i]) == np.inf
+    return missing, has_infinity
 
 
 class Gather:

@@ -7,23 +7,30 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from solver.arrays import Indices, Matrix, Vector
+from solver.compiled import kernel
 from solver.design.factors import Category, Factor, MatrixColumns, Numeric, Values, has_exact_powers, width_of
 from solver.expression.nodes import Name, names_in
+
+MANY_LEVELS = 24
 
 
 class Layout:
     """`places` holds the first column of each term, and then the design's width.
 
-    A term is `plain` if it is a column of the table as it stands, and `derived` otherwise.
+    A term is `plain` if it is a column of the table as it stands, and `derived` otherwise. `many_levelled`
+    are the categories that are worth holding as `Indicators`, each with its first column.
     """
 
     def __init__(self, terms: Sequence[tuple[Factor, ...]], intercept: bool) -> None:
+        self.terms = terms
         widths = (math.prod(map(width_of, term)) for term in terms)
         self.places = list(itertools.accumulate(widths, initial=int(intercept)))
         self.plain: dict[str, int] = {}
         self.plain_at: dict[int, str] = {}
         self.derived: list[tuple[tuple[Factor, ...], slice]] = []
         self.derived_from: dict[str, None] = {}
+        self.many_levelled: list[tuple[Category, int]] = []
+        self.is_indicator = np.zeros(self.places[-1], bool)
         self.exact_columns = np.zeros(self.places[-1], bool)
         for term, start, stop in zip(terms, self.places, self.places[1:], strict=False):
             if len(term) == 1 and (name := _plain_name(term[0])) is not None:
@@ -33,6 +40,9 @@ class Layout:
             self.derived.append((term, slice(start, stop)))
             self.derived_from |= dict.fromkeys(name for factor in term for name in _columns_of(factor))
             self.exact_columns[start:stop] = len(term) == 1 and has_exact_powers(term[0])
+            if len(term) == 1 and isinstance(term[0], Category) and stop - start >= MANY_LEVELS:
+                self.many_levelled.append((term[0], start))
+                self.is_indicator[start:stop] = True
         self.plain_places = np.array(list(self.plain_at), np.int64)
 
 
@@ -47,9 +57,7 @@ def _columns_of(factor: Factor) -> list[str]:
     return [factor.name] if isinstance(factor, MatrixColumns) else names_in(factor.node)
 
 
-def fill_term(
-    term: Sequence[Factor], values: Values, codes: Callable[[Category], Indices], out: Matrix
-) -> None:
+def fill_term(term: Sequence[Factor], values: Values, codes: Callable[[Category], Indices], out: Matrix) -> None:
     """Write a term's columns as the rows of `out`. The first factor varies fastest."""
     products: list[tuple[int, Vector | None]] = [(0, None)]
     cell: Indices | None = None
@@ -71,6 +79,12 @@ def fill_term(
             out[place] = product
         return
     out[:] = 0.0
-    rows = np.flatnonzero(cell >= 0)
     for place, product in products:
-        out[place + cell[rows], rows] = 1.0 if product is None else product[rows]
+        _scatter(cell.astype(np.int64, copy=False), np.ones(len(cell)) if product is None else product, out[place:])
+
+
+@kernel("void(i8[::1], S, f8[:, ::1])")
+def _scatter(cells: Indices, values: Vector, out: Matrix) -> None:
+    for i in range(cells.size):
+        if cells[i] >= 0:
+            out[cells[i], i] = values[i]

@@ -73,11 +73,7 @@ def outline_of(
 
 @functools.lru_cache(maxsize=64)
 def _outline(
-    formula: str,
-    columns: tuple[str, ...],
-    reserved: tuple[str, ...],
-    parameters: tuple[str, ...],
-    _limits: Limits,
+    formula: str, columns: tuple[str, ...], reserved: tuple[str, ...], parameters: tuple[str, ...], _limits: Limits
 ) -> Outline:
     parsed, resolver = parse_formula(formula), _Resolver(columns, parameters)
     response = rewrite(parsed.response, resolver)
@@ -102,9 +98,7 @@ def _outline(
     if (response,) in found.terms.values():
         raise FormulaSyntax(f"{shorten(str(response))} stands on both sides of the formula.", field="formula")
     if not found.terms and not found.intercept:
-        raise FormulaSyntax(
-            "The formula has no terms and no intercept, so there is nothing to fit.", field="formula"
-        )
+        raise FormulaSyntax("The formula has no terms and no intercept, so there is nothing to fit.", field="formula")
     offset = functools.reduce(lambda a, b: Call("+", (a, b)), found.offsets) if found.offsets else None
     offset = offset and require_shallow(offset)
     known = {*resolver.seen, *rest}
@@ -140,13 +134,9 @@ class _Resolver:
 def _check_parameters(curve: Node, parameters: Sequence[str], columns: Sequence[str]) -> None:
     for name in parameters:
         if name in columns:
-            raise InvalidRequest(
-                f"{name!r} is both a parameter and a column. Rename one.", field="parameters"
-            )
+            raise InvalidRequest(f"{name!r} is both a parameter and a column. Rename one.", field="parameters")
         if name not in names_in(curve):
-            raise InvalidRequest(
-                f"The parameter {shorten(name)!r} is not in the formula.", field="parameters"
-            )
+            raise InvalidRequest(f"The parameter {shorten(name)!r} is not in the formula.", field="parameters")
     for part in walk(curve):
         if isinstance(part, Name) and part.name in parameters and part != Name(part.name):
             raise FormulaSyntax(f"A parameter is one number, so {part} has no meaning.", field="formula")

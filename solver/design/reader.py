@@ -11,8 +11,8 @@ from solver.arrays import Indices, Mask, Matrix, Vector
 from solver.block import Block, numbers_of
 from solver.design.design import Design
 from solver.design.factors import UNKNOWN, Category, exact_powers
-from solver.design.gather import Gather
-from solver.design.layout import fill_term
+from solver.design.gather import Gather, missing_rows
+from solver.design.layout import Layout, fill_term
 from solver.double_double import shift_columns
 from solver.errors import (
     InvalidRequest,
@@ -26,6 +26,7 @@ from solver.errors import (
 )
 from solver.expression.evaluate import evaluate
 from solver.expression.nodes import Name, Node, names_in
+from solver.indicators import Indicators
 from solver.table import Column, Kind, Table, spell
 
 
@@ -57,14 +58,15 @@ def read_column(table: Table, name: str, kind: Kind, width: int = 0) -> Column:
         )
     if (found := column.values.shape[1] if column.kind == "matrix" else 0) != width and table.n_rows:
         wanted, given = (f"a list of {count}" if count else "one value" for count in (width, found))
-        raise InvalidRequest(
-            f"Column {shorten(name)!r} must hold {wanted} in each row, not {given}.", column=name
-        )
+        raise InvalidRequest(f"Column {shorten(name)!r} must hold {wanted} in each row, not {given}.", column=name)
     return column
 
 
 class BlockReader:
-    def __init__(self, design: Design, reading: Reading, table: Table) -> None:
+    """`apart` is a fuller layout than the design's, whose many-level categories become `Block.indicators`."""
+
+    def __init__(self, design: Design, reading: Reading, table: Table, apart: Layout | None = None) -> None:
+        self.apart = apart
         self.design, self.reading, self.first_row = design, reading, table.first_row
         outline, layout = design.outline, design.layout
         self.columns = {
@@ -78,7 +80,7 @@ class BlockReader:
         plain = [(self.columns[name].values, place) for name, place in layout.plain.items()]
         self.gather = Gather(plain, layout.plain_places, table.n_rows)
         # Copying a plain column shows whether it has gaps. Anything else could hide them, so it is searched.
-        searched = [*layout.derived_from, *outline.outside_terms]
+        searched = [*(apart or layout).derived_from, *outline.outside_terms]
         self.searched = self.carried | {name: self.columns[name] for name in searched if name in self.columns}
         if reading.weights is not None and self.weights is not None:
             self.searched[reading.weights] = self.weights
@@ -86,9 +88,7 @@ class BlockReader:
 
     def read(self, start: int, stop: int, scratch: Vector | None, exact: bool) -> Block:
         width, height = len(self.design.shift), stop - start
-        x = (np.empty(width * height) if scratch is None else scratch[: width * height]).reshape(
-            width, height
-        )
+        x = (np.empty(width * height) if scratch is None else scratch[: width * height]).reshape(width, height)
         with np.errstate(all="ignore"):
             return _Builder(self, slice(start, stop)).build(x, np.zeros_like(x) if exact else None)
 
@@ -118,12 +118,10 @@ class _Builder:
         if reader.weights is not None:
             weights = reader.weights.values[self.rows] / reading.mean_weight
             self.drop(weights == 0)
-        irregular = {design.layout.plain_at[j]: j for j in reader.gather.copy(self.rows.start, shift, x).tolist()}
-        for name, column in (reader.searched | {name: reader.columns[name] for name in irregular}).items():
+        for name, column in reader.searched.items():
             self.drop_missing(name, column)
-        for name in irregular:
-            place = design.layout.plain[name]
-            self.require_finite(x[place : place + max(1, design.widths.get(name, 1))], place, [name])
+        if len(irregular := reader.gather.copy(self.rows.start, shift, x)):
+            self.examine_plain(x, irregular)
         x[: design.intercept] = 1.0
         self.fill_derived(x, low, shift)
         if low is not None:
@@ -134,7 +132,27 @@ class _Builder:
         block = Block(
             x.T, y, self.index, weights, offset, carried, None if low is None else low.T, frozenset(self.gaps)
         )
+        block.indicators = reader.apart and self.indicators(reader.apart)
         return block if self.dropped is None else block.take(~self.dropped)
+
+    def examine_plain(self, x: Matrix, irregular: Indices) -> None:
+        layout = self.design.layout
+        names = dict.fromkeys(layout.plain_at[j] for j in irregular.tolist())
+        missing, has_infinity = missing_rows(irregular, x)
+        if self.reader.reading.missing == "drop" and not has_infinity:
+            self.drop(missing)
+            self.gaps.update(names)
+            return
+        for name in names:
+            self.drop_missing(name, self.reader.columns[name])
+        for name in names:
+            place = layout.plain[name]
+            self.require_finite(x[place : place + max(1, self.design.widths.get(name, 1))], place, [name])
+
+    def indicators(self, layout: Layout) -> Indicators:
+        levels = [(self.codes(category) - category.skipped, place) for category, place in layout.many_levelled]
+        cells = np.array([np.where(level < 0, -1, level + place) for level, place in levels], np.int64)
+        return Indicators(cells, np.flatnonzero(~layout.is_indicator), len(layout.is_indicator))
 
     def fill_derived(self, x: Matrix, low: Matrix | None, shift: Vector) -> None:
         layout = self.design.layout
@@ -192,11 +210,7 @@ class _Builder:
 
     def not_finite(self, text: str, value: float, row: int, inputs: list[str]) -> NotFinite:
         cells = {name: self.reader.columns[name].take(self.rows) for name in inputs[:3] if name != text}
-        causes = [
-            f"{name} = {cell.label(cell.values[row])}"
-            for name, cell in cells.items()
-            if cell.kind != "matrix"
-        ]
+        causes = [f"{name} = {cell.label(cell.values[row])}" for name, cell in cells.items() if cell.kind != "matrix"]
         return NotFinite(
             f"{shorten(text)} is {'undefined' if math.isnan(value) else 'infinite'} in row {self.index[row] + 1}"
             + (f", where {shorten(' and '.join(causes), 200)}" if causes else "")

@@ -27,9 +27,7 @@ class Sample:
 
     def _each(self, summarise: Callable[[Column], T]) -> list[T]:
         read = self.read
-        parts = self.source.map(
-            lambda table: summarise(c) if len((c := read(table)).values) else None, self.names
-        )
+        parts = self.source.map(lambda table: summarise(c) if len((c := read(table)).values) else None, self.names)
         if not (found := [part for part in parts if part is not None]):
             raise no_rows()
         return found
@@ -68,11 +66,7 @@ class Sample:
         what = f"The number of levels of {self.text}"
 
         def distinct(column: Column) -> list[Label]:
-            values = (
-                np.flatnonzero(np.bincount(column.values))
-                if column.kind == "text"
-                else np.unique(column.values)
-            )
+            values = np.flatnonzero(np.bincount(column.values)) if column.kind == "text" else np.unique(column.values)
             require_within("max_levels", len(values), what)
             return [column.label(value) for value in values]
 

@@ -20,7 +20,7 @@ from solver.double_double import shift_columns
 from solver.errors import InvalidRequest, NotANumber, NotFinite, listing, shorten
 from solver.expression.evaluate import evaluate
 from solver.expression.nodes import Name, Node
-from solver.rows import CACHED_NUMBERS, Rows, block_height, is_small, no_rows
+from solver.rows import CACHED_NUMBERS, FEW_ROWS, Rows, block_height, is_small, no_rows
 from solver.run import require_memory
 from solver.table import Column, Kind, Label, Source, Table
 from solver.threads import map_in_threads
@@ -113,9 +113,7 @@ def train(
     def teach(_key: str, node: Node, lesson: Callable[[Sample], Any]) -> Any:
         return lesson(Sample(source, names, shorten(str(node)), partial(completeness.values, node)))
 
-    design = (
-        None if two_classes else _design_without_lessons(outline, tuple(kinds.items()), tuple(widths.items()))
-    )
+    design = None if two_classes else _design_without_lessons(outline, tuple(kinds.items()), tuple(widths.items()))
     design = design or build_design(outline, kinds, widths, teach, two_classes, positive)
     reading, weightless = _weigh(source, names, completeness, reading)
     width = len(design.shift)
@@ -143,9 +141,10 @@ def rows_under(design: Design, source: Source, reading: Reading) -> Rows:
 
 
 def _rows(source: Source, names: Sequence[str], design: Design, reading: Reading, **known: Any) -> Rows:
-    return Rows(
-        len(design.shift), design.intercept, source, names, partial(BlockReader, design, reading), **known
-    )
+    if design.layout.many_levelled and source.n_rows > FEW_ROWS and not design.shift[design.layout.is_indicator].any():
+        rest = design.without_indicators()
+        known["compact_reader"] = partial(BlockReader, rest, reading, apart=design.layout), len(rest.shift)
+    return Rows(len(design.shift), design.intercept, source, names, partial(BlockReader, design, reading), **known)
 
 
 def _names(source: Source, outline: Outline, reading: Reading) -> Sequence[str]:
@@ -181,9 +180,7 @@ def _design_without_lessons(
         return None
 
 
-def _weigh(
-    source: Source, names: Sequence[str], completeness: _Completeness, reading: Reading
-) -> tuple[Reading, int]:
+def _weigh(source: Source, names: Sequence[str], completeness: _Completeness, reading: Reading) -> tuple[Reading, int]:
     if (name := reading.weights) is None:
         return reading, 0
 
@@ -231,12 +228,10 @@ def _working_coordinates(design: Design, first: Block, shifted: bool) -> tuple[f
     sizes = np.concatenate([sizes, size])
     if sizes.max() > LARGEST or sizes.min(where=sizes > 0, initial=math.inf) < SMALLEST:
         names = [*design.names, str(design.outline.response)]
-        extreme = [
-            name for name, size in zip(names, sizes, strict=True) if size and not SMALLEST <= size <= LARGEST
-        ]
+        extreme = [name for name, size in zip(names, sizes, strict=True) if size and not SMALLEST <= size <= LARGEST]
         raise out_of_range(extreme)
     shift = means if shifted else np.zeros(len(means))
-    shift[:1] = 0.0
+    shift[:1] = shift[design.layout.is_indicator] = 0.0
     return float(anchor[0]), shift, np.where(whole | design.layout.exact_columns, 0.0, np.abs(shift))
 
 

@@ -18,12 +18,12 @@ from solver.arrays import EPSILON, Indices, Matrix, Vector
 from solver.block import Block
 from solver.double_double import add_combination
 from solver.problem import Redundancy
-from solver.products import gram, transposed_times
+from solver.products import gram
 from solver.rows import Rows, is_small
 from solver.run import checkpoint, require_memory
 from solver.threads import CORES
 
-WELL_CONDITIONED = 100.0  # The Gram matrix alone still gives the standard errors 12 digits.
+WELL_CONDITIONED = 1e3  # The Gram matrix alone still gives the standard errors 10 digits.
 CHOLESKY_REACH = 1e6
 # A column is redundant if rounding could explain what is left of it. The allowance, in units of the last
 # place, covers the factorisation's own error and values that were saved with 15 digits.
@@ -55,7 +55,7 @@ def scaled_by_weights(block: Block, columns: Matrix) -> Matrix:
 
 def cross_products(block: Block, anchor: float = 0.0) -> tuple[Matrix, Vector]:
     """XᵀWX, and XᵀW times the target less `anchor`."""
-    return gram(block.x, block.w), transposed_times(block.x, block.weighted(block.target - anchor))
+    return block.gram(block.w), block.transposed_times(block.weighted(block.target - anchor))
 
 
 def factorise(rows: Rows, route: str = "auto") -> Factor:
@@ -70,7 +70,7 @@ def factorise(rows: Rows, route: str = "auto") -> Factor:
 
 
 def _by_cholesky(rows: Rows, anchor: float) -> Factor | None:
-    squares, products = rows.reduce(partial(cross_products, anchor=anchor))
+    squares, products = rows.compact().reduce(partial(cross_products, anchor=anchor))
     triangle, failed = lapack.dpotrf(squares)
     if failed or not math.isfinite(squares.trace()):
         return None
@@ -149,9 +149,7 @@ def _conditions(triangle: Matrix, inverse: Matrix, norms: Vector, intercept: boo
         values = lapack.dgesdd(centred / scales, compute_uv=False)[1]
         condition = float(values[0] / max(values[-1], 1e-300))
     else:
-        condition = _largest_singular_value(centred / scales) * _largest_singular_value(
-            inverse * scales[:, None]
-        )
+        condition = _largest_singular_value(centred / scales) * _largest_singular_value(inverse * scales[:, None])
     return condition, condition / float(spreads.min())
 
 
@@ -167,9 +165,9 @@ def sharpened(rows: Rows, factor: Factor) -> Factor:
     """The factor with the digits that its condition cost it restored, by one more pass if it needs one."""
     small = is_small(rows.most_rows, rows.width)
     lost = factor.sensitivity ** (2 if factor.route == "normal" else 1)
-    if lost <= (WELL_CONDITIONED if small else WELL_CONDITIONED**2):
+    if lost <= (100 if small else WELL_CONDITIONED**2 if factor.route == "normal" else 1e8):
         return factor
-    exact = factor.sensitivity > (WELL_CONDITIONED if small and rows.width <= 100 else CHOLESKY_REACH)
+    exact = factor.route == "qr" or (small and rows.width <= 100 and factor.sensitivity > 100)
     root = factor.root
 
     def whitened_gram(block: Block) -> Matrix:

@@ -16,7 +16,6 @@ from scipy import linalg
 
 from solver.arrays import EPSILON, Matrix, Vector
 from solver.block import Block
-from solver.compiled import kernel
 from solver.design.training import LARGEST, out_of_range
 from solver.double_double import accumulate, add_combination, dot_columns, multiply
 from solver.errors import NotConverged, Notice, Singular, TooFewRows, listing
@@ -61,12 +60,10 @@ def solve_least_squares(problem: Problem) -> Solution:
         found.optimality,
         len(factor.kept),
         factor.root,
-        unestimated=()
-        if method == "svd" or factor.redundancy is None
-        else factor.redundancy.columns.tolist(),
+        unestimated=() if method == "svd" or factor.redundancy is None else factor.redundancy.columns.tolist(),
         redundancy=factor.redundancy,
         low=found.low,
-        needs_low=factor.sensitivity > WELL_CONDITIONED**2,
+        needs_low=factor.sensitivity > 10 * WELL_CONDITIONED,
         totals=found.totals,
         facts=facts,
         warnings=warnings,
@@ -136,30 +133,11 @@ class Refined:
     optimality: float
 
 
-@kernel("UniTuple(f8[::1], 2)(V, V, M, V, V)", reorder=True)
-def _residuals_and_products(
-    target: Vector, w: Vector, columns: Matrix, high: Vector, low: Vector
-) -> tuple[Vector, Vector]:
-    residuals = target.copy()
-    for j in range(len(columns)):
-        column, factor = columns[j], high[j]
-        for i in range(residuals.size):
-            residuals[i] -= factor * column[i]
-        if j == 0:  # An intercept may dwarf the residuals, so that its low part matters.
-            residuals -= low[0] * column
-    weighted, products = residuals * w if w.size else residuals, np.empty(len(columns))
-    for j in range(len(columns)):
-        column, total = columns[j], 0.0
-        for i in range(weighted.size):
-            total += column[i] * weighted[i]
-        products[j] = total
-    return residuals, products
-
-
-def _plain_gradient(block: Block, high: Vector, low: Vector) -> tuple[Vector, Vector, Totals]:
-    w = np.zeros(0) if block.w is None else block.w
-    target, columns = np.ascontiguousarray(block.target), np.ascontiguousarray(block.x.T)
-    residuals, products = _residuals_and_products(target, w, columns, high, low)
+def _plain_gradient(block: Block, high: Vector, low: Vector, intercept: bool = False) -> tuple[Vector, Vector, Totals]:
+    # The intercept may dwarf the residuals. It comes off first, and its low part after it.
+    residuals = block.target - high[0] * intercept
+    residuals -= block.times(np.concatenate([low[:intercept], high[intercept:]]))
+    products = block.transposed_times(block.weighted(residuals))
     return products, np.zeros(len(products)), totals_of(block, residuals)
 
 
@@ -181,14 +159,22 @@ def _add_gradients(
     return high, low, first[2] + second[2]
 
 
+def residual_products(rows: Rows, high: Vector, low: Vector, exact: bool) -> tuple[Vector, Totals]:
+    """XᵀWr and the sums for the metrics, at the coefficients high + low. `exact` is in double-double."""
+    gradient = _exact_gradient if exact else partial(_plain_gradient, intercept=rows.intercept)
+    blocks = rows.exact() if exact else rows.compact()
+    products, _, totals = blocks.reduce(partial(gradient, high=high, low=low), _add_gradients)
+    return products, totals
+
+
 def refine(rows: Rows, factor: Factor, names: Sequence[str]) -> Refined:
     """Newton steps on the sum of squares. `optimality` is the last one's length beside that of the residuals."""
     high, low = factor.start.copy(), np.zeros(rows.width)
-    exact = is_small(rows.most_rows, rows.width) or factor.sensitivity > WELL_CONDITIONED
-    previous = math.inf
+    small = is_small(rows.most_rows, rows.width)
+    exact, previous = small or factor.sensitivity > WELL_CONDITIONED, math.inf
+    tolerance = 1e-12 if small else 1e-9  # For the step that is taken last. What remains is far smaller.
     for steps in range(1, MOST_STEPS + 1):
-        gradient = partial(_exact_gradient if exact else _plain_gradient, high=high, low=low)
-        products, _, totals = (rows.exact() if exact else rows).reduce(gradient, _add_gradients)
+        products, totals = residual_products(rows, high, low, exact)
         step = products @ factor.root
         accumulate(high, low, factor.root @ step)
         length, residual = math.sqrt(step @ step), math.sqrt(totals.squares)
@@ -196,11 +182,11 @@ def refine(rows: Rows, factor: Factor, names: Sequence[str]) -> Refined:
         if not size < LARGEST * 1e10:
             raise out_of_range(["the response"])
         spread = math.sqrt(totals.target.about_mean(totals.weight)) if rows.intercept else size
-        if not exact and (residual < 1e-4 * spread or (steps > 1 and length > 1e-10 * residual)):
+        if not exact and (residual < 1e-4 * spread or (steps > 1 and length > tolerance * residual)):
             exact, previous = True, math.inf
             continue
         floor = EPSILON**2 * factor.sensitivity * size
-        if length <= (1e-12 if exact else 1e-10) * residual + 100 * floor or length > previous / 2:
+        if length <= tolerance * residual + 100 * floor or length > previous / 2:
             optimality = length / max(residual, EPSILON * size, 1e-300)
             if optimality < 1e-6 or length < EPSILON * size:
                 if residual < 1e3 * floor:

@@ -164,3 +164,17 @@ def test_bad_input_names_its_cause(change, options, error, words):
 def test_a_fit_obeys_its_run(run, error):
     with running(run), pytest.raises(error):
         solver.fit(frame(0), "y ~ a")
+
+
+def test_many_level_categories_agree_with_their_dummies_written_out():
+    random, n = np.random.default_rng(1), 12_000
+    data = frame(1, n).assign(g=random.integers(0, 40, n).astype(str), k=random.zipf(2, n) % 30)
+    data.loc[::7, "a"], data.loc[::11, "g"] = np.nan, None
+    result = solver.fit(data, "y ~ a + g + log(b) + C(k) + offset(c)", weights="w", predict=True)
+    complete = data.dropna()
+    expected = smf.wls("I(y - c) ~ a + g + np.log(b) + C(k)", complete, weights=complete.w).fit()
+    theirs = dict(
+        zip(map(canonical, expected.params.index), np.column_stack([expected.params, expected.bse]), strict=True)
+    )
+    assert_allclose([row[1:3] for row in result.coefficients], [theirs[canonical(term)] for term in result.estimates])
+    assert_allclose(result.predictions, expected.fittedvalues + data.c)
