@@ -53,7 +53,13 @@ def _open_column_file(store: Store, record: DatasetRecord) -> Source:
     return file.head() if file.partition_rows >= file.n_rows else file
 
 
-OPENERS: dict[str, Callable[[Store, DatasetRecord], Source]] = {"columns": _open_column_file}
+def _open_folder(store: Store, record: DatasetRecord) -> Source:
+    from service.folders.operations import open_folder  # It imports polars, which would slow the server's start.
+
+    return open_folder(store, record).simplest()
+
+
+OPENERS: dict[str, Callable[[Store, DatasetRecord], Source]] = {"columns": _open_column_file, "parquet": _open_folder}
 
 
 def open_dataset(store: Store, dataset_id: str) -> Source:

@@ -1,10 +1,11 @@
 """Where things are stored."""
 
 from pathlib import Path
+from typing import Annotated, Any
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
 class StorageSettings(BaseSettings):
@@ -27,3 +28,11 @@ class StorageSettings(BaseSettings):
     model_cache_bytes: PositiveInt = Field(
         default=64 * 2**20, description="The size of the model documents that each worker keeps loaded."
     )
+    dataset_roots: Annotated[tuple[Annotated[str, Field(pattern=r"^(/|s3://[^/])")], ...], NoDecode] = Field(
+        default=(), description="The folders and s3:// prefixes under which Parquet files may be registered."
+    )
+
+    @field_validator("dataset_roots", "api_keys", "predict_keys", mode="before", check_fields=False)
+    @classmethod
+    def _split(cls, items: Any) -> Any:
+        return [item.strip() for item in items.split(",") if item.strip()] if isinstance(items, str) else items

@@ -1,0 +1,7 @@
+from solver.errors import Interrupted
+
+
+class ClusterUnavailable(Interrupted):
+    """The scheduler or its workers failed the work, which is no fault of the request."""
+
+    code = "cluster_unavailable"

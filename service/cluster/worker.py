@@ -1,0 +1,74 @@
+"""What a worker does with a task: run it under the caller's limits, and stop it when nobody waits for it."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from distributed import get_worker
+from distributed.system import MEMORY_LIMIT
+
+from service.cluster.parcels import Parcel
+from service.jobs.errors import as_regressd_error
+from solver.errors import RegressdError, TooLarge
+from solver.run import Limits, Run, running
+
+PROGRESS_TOPIC = "regressd-progress"
+WATCH_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Task:
+    """With `reports`, the task's progress is published under `PROGRESS_TOPIC`."""
+
+    function: Parcel[Callable[..., Any]]
+    arguments: tuple[Parcel[Any], ...]
+    limits: Limits
+    reports: bool = False
+
+
+def memory_limit() -> int:
+    return int(get_worker().memory_manager.memory_limit or MEMORY_LIMIT)
+
+
+def perform(task: Task) -> Parcel[Any]:
+    """The result, or else the error: one that was raised would be logged, with any data that it quotes."""
+    room = min(task.limits.max_memory_bytes, memory_limit() // 2)
+    try:
+        with _Watch(Run(replace(task.limits, max_memory_bytes=room)), task.reports) as run, running(run):
+            return Parcel.of(task.function.open()(*(argument.open() for argument in task.arguments)))
+    except Exception as error:
+        return Parcel.of(_with_cause(as_regressd_error(error), room, task.limits))
+
+
+def _with_cause(error: RegressdError, room: int, limits: Limits) -> RegressdError:
+    if error.facts.get("setting") != "REGRESSD_MAX_MEMORY_BYTES" or room == limits.max_memory_bytes:
+        return error
+    detail = f"{error.detail} On the cluster, that limit is at most half of one worker's memory: use larger workers."
+    return TooLarge(detail, **error.facts)
+
+
+class _Watch:
+    """Dask cannot stop a running task. It only marks it, when its caller cancels it or dies."""
+
+    def __init__(self, run: Run, reports: bool) -> None:
+        self._run, self._worker, self._ended = run, get_worker(), threading.Event()
+        self._key = self._worker.get_current_task()
+        self._progress: dict[str, float] = {}
+        if reports:
+            run.on_progress = self._progress.__setitem__
+
+    def __enter__(self) -> Run:
+        threading.Thread(target=self._watch, daemon=True).start()
+        return self._run
+
+    def __exit__(self, *_error: object) -> None:
+        self._ended.set()
+
+    def _watch(self) -> None:
+        while not self._ended.wait(WATCH_SECONDS):
+            state = self._worker.state.tasks.get(self._key)
+            if state is None or state.state == "cancelled":
+                self._run.canceled = True
+            for stage in list(self._progress):
+                self._worker.log_event(PROGRESS_TOPIC, [self._key, stage, float(self._progress.pop(stage))])

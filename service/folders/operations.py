@@ -1,0 +1,55 @@
+"""Registering a folder as a dataset, and opening it again. These functions block."""
+
+import msgspec
+import orjson
+
+from service.datasets.operations import DatasetRecord, add_dataset, new_dataset_id
+from service.datasets.schemas import Dataset
+from service.errors import NotFound
+from service.folders.listing import inner_name, parquet_files
+from service.folders.manifest import ColumnType, Manifest
+from service.folders.parquet import changed
+from service.folders.partitions import Partitioned
+from service.folders.places import confine
+from service.folders.reader import partitions_of
+from service.folders.survey import survey
+from service.formats import ReadLimits
+from service.storage.store import Store
+from service.storage.tables import timestamp
+from solver.errors import Notice, listing, shorten
+from solver.run import checkpoint
+
+
+def register_folder(store: Store, path: str, limits: ReadLimits) -> Dataset:
+    folder = confine(path, store.settings.dataset_roots)
+    files, notices = parquet_files(folder)
+    if not files:
+        raise NotFound(f"There is no file named *.parquet at {shorten(path, 200)!r}.", field="path")
+    manifest, column_notices = survey(folder, files, notices, limits, store.settings.max_mapped_bytes)
+    columns = [{"name": name, **_describe(column)} for name, column in manifest.columns.items()]
+    description = orjson.dumps({"columns": columns, "warnings": [*manifest.notices, *column_notices]})
+    location, rows = msgspec.json.encode(manifest).decode(), sum(file.rows for file in manifest.files)
+    record = DatasetRecord(new_dataset_id(), timestamp(), "parquet", location, rows, description)
+    checkpoint()  # A caller who has gone would never learn the id.
+    with store.transaction() as connection:
+        add_dataset(connection, record)
+    return record.public()
+
+
+def _describe(column: ColumnType) -> dict[str, object]:
+    return {"type": column.kind} | ({"error": column.failure.error().to_dict()} if column.failure else {})
+
+
+def open_folder(store: Store, record: DatasetRecord) -> Partitioned:
+    """A dataset is the files that were there at registration, so that the same request gives the same answer."""
+    manifest = msgspec.json.decode(record.location, type=Manifest)
+    present = set(parquet_files(confine(manifest.folder, store.settings.dataset_roots))[0])
+    for file in manifest.files:
+        if file.listed not in present:
+            raise changed(file.listed)
+    if added := sorted(present.difference(file.listed for file in manifest.files)):
+        names = listing(inner_name(manifest.folder, file.path) for file in added)
+        detail = f"Left out {names}, added after the dataset was registered. Register the folder again to use all."
+        manifest.notices.append(Notice("files_skipped", detail))
+    partitions = partitions_of(manifest.files, manifest.columns, store.settings.max_mapped_bytes)
+    return Partitioned(list(manifest.columns), record.rows, partitions, manifest.notices)

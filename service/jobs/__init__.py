@@ -1,0 +1,1 @@
+"""Fits that run in the background, in child processes, and outlive the server that accepted them."""

@@ -1,0 +1,28 @@
+"""Refuses a job that can be seen to be wrong without fitting it, in the words that the fit would use."""
+
+from contextlib import suppress
+
+import numpy as np
+
+import solver
+from service.fit.schemas import FitRequest
+from solver.errors import TooFewRows
+from solver.problem import outline_and_reading
+from solver.rows import no_rows
+from solver.table import Column, Source, Table
+
+
+def check(spec: FitRequest, source: Source) -> None:
+    """The cells of a posted table are read too. A dataset may be too large for that."""
+    empty = Table(source.names, 0, lambda _: Column("number", np.empty(0)))
+    with suppress(TooFewRows):  # A fit checks all that it can before it asks for a row.
+        solver.fit(empty, predict=spec.rows_to_predict is not False, **spec.options())
+    outline, _ = outline_and_reading(source, solver.FitSpec.of(**spec.options()))
+    if not source.n_rows:
+        raise no_rows()
+    if spec.data is not None:
+        for name in outline.used:
+            (spec.data.labels if name in outline.labels else spec.data.column)(name)
+    if isinstance(spec.predict, Table) and spec.predict.n_rows:
+        for name in outline.inputs:
+            spec.predict.resolve(name, "predict")

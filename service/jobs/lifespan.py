@@ -1,0 +1,28 @@
+"""When an application's job runner starts and stops."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from starlette.datastructures import State
+
+from service.jobs.runner import Runner
+
+
+@contextmanager
+def running_jobs(state: State) -> Iterator[Runner]:
+    """A server looks for jobs once it is ready. An application inside another program waits to be given one."""
+    with closing(Runner(state.store, state.settings)) as runner:
+        if getattr(state, "serving", False):
+            state.warming.add_done_callback(lambda _: runner.wake())
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    _drain_on(number, runner)
+        yield runner
+
+
+def _drain_on(number: signal.Signals, runner: Runner) -> None:
+    """uvicorn ends the lifespan only after the last request, and a long poll would keep it waiting."""
+    if callable(stop_serving := signal.getsignal(number)):
+        signal.signal(number, lambda *arguments: (runner.drain(), stop_serving(*arguments)))

@@ -1,0 +1,138 @@
+"""Posting, finding, listing, canceling and deleting jobs. These functions block."""
+
+import hashlib
+import re
+import secrets
+import time
+from typing import Any
+
+import orjson
+from sqlalchemy import Connection, Row, delete, func, insert, select
+from sqlalchemy.exc import IntegrityError
+
+from service.datasets.operations import find_dataset
+from service.errors import Conflict, NotFound, Overloaded
+from service.fit.operations import open_source
+from service.fit.schemas import FitRequest
+from service.jobs import records
+from service.jobs.schemas import ACTIVE, JobPaging
+from service.jobs.settings import JobSettings
+from service.jobs.tables import jobs
+from service.storage.store import Store
+from service.storage.tables import timestamp
+from service.web.bodies import Body
+from solver.errors import InvalidRequest, shorten
+from solver.run import checkpoint
+
+_ID = re.compile("job_[0-9a-f]{32}")
+_LONGEST_KEY = 255
+_SHOWN = ("id", "status", "attempts", "created_at", "started_at", "finished_at")
+
+
+def submit(store: Store, settings: JobSettings, body: Body, key: str | None) -> tuple[str, bool]:
+    """The id of the job for this request, and whether an earlier request with this `key` had made it."""
+    from service.jobs.admission import check  # It loads the solver, which the server does only once it listens.
+
+    identity = {} if key is None else {"idempotency_key": _hashed(key), "digest": body.digest()}
+    if earlier := _earlier(store, identity):
+        return earlier, True
+    spec = body.parse(FitRequest)
+    check(spec, open_source(spec, store))
+    job_id = f"job_{time.time_ns():016x}{secrets.token_hex(8)}"
+    fresh = {"status": "queued", "stage": "queued", "fraction": 0, "attempts": 0, "crashes": 0}
+    request = {"content_type": body.content_type.encode(), "request_bytes": len(body.content)}
+    row = {"id": job_id, "created_at": timestamp(), "dataset_id": spec.dataset, **fresh, **request, **identity}
+    try:
+        with store.transaction() as connection:
+            connection.execute(insert(jobs), row)
+            _require_room(connection, settings)
+            records.write_content(connection, job_id, body.content)
+            checkpoint()  # A caller who has gone would never learn the id.
+    except IntegrityError:  # Since the checks above, a twin request has arrived or the dataset has gone.
+        if earlier := _earlier(store, identity):
+            return earlier, True
+        find_dataset(store, spec.dataset or "")
+        raise
+    return job_id, False
+
+
+def _hashed(key: str) -> str:
+    if not 0 < len(key) <= _LONGEST_KEY:
+        raise InvalidRequest(f"Idempotency-Key must have 1 to {_LONGEST_KEY} characters. A UUID serves well.")
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+def _earlier(store: Store, identity: dict[str, str]) -> str | None:
+    if not identity:
+        return None
+    query = select(jobs.c.id, jobs.c.digest).where(jobs.c.idempotency_key == identity["idempotency_key"])
+    with store.reading() as connection:
+        row = connection.execute(query).first()
+    if row is not None and row.digest != identity["digest"]:
+        raise Conflict(f"This Idempotency-Key made job {row.id!r} from another body. Use a new key for a new request.")
+    return None if row is None else str(row.id)
+
+
+def _require_room(connection: Connection, settings: JobSettings) -> None:
+    totals = select(func.count(), func.sum(jobs.c.request_bytes)).where(jobs.c.status.in_(ACTIVE))
+    count, size = connection.execute(totals).one()
+    for limit, amount in (("max_queued_jobs", count), ("max_queued_job_bytes", size)):
+        # One job alone is let in whatever its size, as waiting would make no more room for it.
+        if count > 1 and amount > (allowed := getattr(settings, limit)):
+            setting = f"REGRESSD_{limit.upper()}"
+            detail = f"The queue of jobs is at its limit of {allowed:,} ({setting}). Try again when some have ended."
+            raise Overloaded(detail, limit=allowed, setting=setting)
+
+
+def read_job(store: Store, job_id: str) -> dict[str, Any]:
+    """A `schemas.Job`, whose result is passed on without being parsed."""
+    with store.reading() as connection:
+        job = _entry(_find(connection, job_id))
+        if job["status"] == "succeeded":
+            if not (result := records.read_content(connection, job_id, "succeeded")):
+                raise _not_found(job_id)
+            job["result"] = orjson.Fragment(result)
+    return job
+
+
+def list_jobs(store: Store, paging: JobPaging) -> list[dict[str, Any]]:
+    """Newest first, and one more than the limit if there is one."""
+    query = select(jobs).order_by(jobs.c.id.desc()).limit(paging.limit + 1)
+    if paging.starting_after is not None:
+        query = query.where(jobs.c.id < paging.starting_after)
+    if paging.status is not None:
+        query = query.where(jobs.c.status == paging.status)
+    with store.reading() as connection:
+        return [_entry(row) for row in connection.execute(query)]
+
+
+def cancel_job(store: Store, settings: JobSettings, job_id: str) -> None:
+    """A runner that holds the job finds its claim gone, so it stops and saves nothing."""
+    with store.transaction() as connection:
+        _find(connection, job_id)
+        records.end(connection, job_id, jobs.c.status.in_(ACTIVE), "canceled", settings.job_retention_seconds)
+
+
+def delete_job(store: Store, job_id: str) -> None:
+    with store.transaction() as connection:
+        if (status := _find(connection, job_id).status) in ACTIVE:
+            raise Conflict(f"Job {job_id!r} is {status}. POST /v1/jobs/{job_id}/cancel first.")
+        connection.execute(delete(jobs).where(jobs.c.id == job_id))
+
+
+def _find(connection: Connection, job_id: str) -> Row[Any]:
+    if _ID.fullmatch(job_id) and (row := connection.execute(select(jobs).where(jobs.c.id == job_id)).first()):
+        return row
+    raise _not_found(job_id)
+
+
+def _not_found(job_id: str) -> NotFound:
+    return NotFound(
+        f"There is no job {shorten(job_id)!r}. GET /v1/jobs lists them; one that has ended is kept for "
+        "REGRESSD_JOB_RETENTION_SECONDS."
+    )
+
+
+def _entry(row: Row[Any]) -> dict[str, Any]:
+    entry = {name: getattr(row, name) for name in _SHOWN} | {"progress": {"stage": row.stage, "fraction": row.fraction}}
+    return entry if row.error is None else entry | {"error": orjson.loads(row.error)}

@@ -1,0 +1,65 @@
+"""A server's handle on one warm child process."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from multiprocessing import Pipe
+from typing import Any
+
+from service.jobs.errors import crashed
+from service.jobs.messages import Progress
+from service.jobs.settings import JobSettings
+
+# A fit that has not reached a checkpoint this soon after being canceled is killed.
+GRACE_SECONDS = 0.35
+
+
+class JobProcess:
+    def __init__(self, settings: JobSettings) -> None:
+        self._connection, theirs = Pipe()
+        with theirs:
+            self._child = subprocess.Popen(
+                [sys.executable, "-P", "-m", "service.jobs.child", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            )
+        self.send(settings)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._child.poll() is None
+
+    def send(self, message: object) -> None:
+        with suppress(OSError):  # The next `receive` reports a child that has died.
+            self._connection.send(message)
+
+    def receive(self, timeout: float) -> Any:
+        """The child's next message, None if there is none in time, or `JobCrashed` if it has died."""
+        try:
+            return self._connection.recv() if self._connection.poll(max(timeout, 0)) else None
+        except (EOFError, OSError):
+            with suppress(subprocess.TimeoutExpired):  # Its own exit status says more than that of a kill.
+                self._child.wait(GRACE_SECONDS)
+            self.kill()
+            return crashed(self._child.returncode)
+
+    def interrupt(self) -> None:
+        """Stop the fit in hand. The process stays warm if it stops by itself."""
+        self.send(None)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            if not isinstance(self.receive(left), Progress | None):
+                return
+        self.kill()
+
+    def kill(self) -> None:
+        if self.is_alive:
+            with suppress(ProcessLookupError):  # For its first moments it has no group of its own.
+                os.killpg(self._child.pid, signal.SIGKILL)
+            self._child.kill()
+        self._child.wait()
+        self._connection.close()

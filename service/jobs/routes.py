@@ -1,0 +1,81 @@
+import asyncio
+import time
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Path, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from service.fit.routes import LINE
+from service.fit.schemas import FitRequest
+from service.jobs import operations
+from service.jobs.runner import TICK_SECONDS
+from service.jobs.schemas import ACTIVE, Job, JobEntry, JobPaging, JobQuery
+from service.storage.paging import Page
+from service.web.bodies import read_body
+from service.web.openapi import request_body
+from service.web.replies import JSON, json_reply, negotiate
+from service.web.work import offload
+
+router = APIRouter(tags=["Jobs"])
+
+JobId = Annotated[str, Path(description="The id that posting the job gave.")]
+IdempotencyKey = Annotated[str | None, Header(description="Sent again with the same body, it gives the same job.")]
+
+_EXAMPLES = {"A straight line": {"data": LINE, "formula": "y ~ x"}}
+_SHORTEST_PAUSE = 0.005
+
+
+@router.post("/v1/jobs", status_code=202, response_model=Job, openapi_extra=request_body(FitRequest, _EXAMPLES))
+async def post_job(request: Request, idempotency_key: IdempotencyKey = None) -> Response:
+    """Queue a fit. Once accepted, it survives restarts and crashes, and `save_as` makes exactly one version."""
+    negotiate(request, (JSON,))
+    body, state = await read_body(request), request.app.state
+
+    def accept() -> Response:
+        job_id, replayed = operations.submit(state.store, state.settings, body, idempotency_key)
+        headers = {"Location": f"/v1/jobs/{job_id}"} | ({"Idempotent-Replayed": "true"} if replayed else {})
+        job = operations.read_job(state.store, job_id)
+        state.jobs.wake()
+        return json_reply(job, 202, headers)
+
+    return await offload(request, accept)
+
+
+@router.get("/v1/jobs", response_model_exclude_unset=True)
+def list_jobs(request: Request, paging: Annotated[JobPaging, Query()]) -> Page[JobEntry]:
+    """The jobs, newest first, without their results."""
+    entries = operations.list_jobs(request.app.state.store, paging)
+    return Page[JobEntry].of([JobEntry(**entry) for entry in entries], paging)
+
+
+@router.get("/v1/jobs/{id}", response_model=Job)
+async def get_job(request: Request, id: JobId, query: Annotated[JobQuery, Query()]) -> Response:
+    """A job's status and progress, then its result or its error. With `wait`, the answer comes when the job ends."""
+    return await run_in_threadpool(json_reply, await _wait_for(request, id, query.wait))
+
+
+async def _wait_for(request: Request, job_id: str, seconds: float) -> dict[str, Any]:
+    """Any replica may end the job, so the database is asked: often at first, then at a tenth of the time waited."""
+    state, start = request.app.state, time.monotonic()
+    while True:
+        job = await run_in_threadpool(operations.read_job, state.store, job_id)
+        waited = time.monotonic() - start
+        if job["status"] not in ACTIVE or waited >= seconds:
+            return job
+        if state.jobs.is_draining or await request.is_disconnected():
+            return job
+        await asyncio.sleep(min(max(waited / 10, _SHORTEST_PAUSE), TICK_SECONDS, seconds - waited))
+
+
+@router.post("/v1/jobs/{id}/cancel", response_model=Job)
+def cancel_job(request: Request, id: JobId) -> Response:
+    """Stop a job. One that has already ended keeps its status."""
+    state = request.app.state
+    operations.cancel_job(state.store, state.settings, id)
+    return json_reply(operations.read_job(state.store, id))
+
+
+@router.delete("/v1/jobs/{id}", status_code=204)
+def delete_job(request: Request, id: JobId) -> None:
+    """Forget a job that has ended, with its result and its idempotency key. A model that it saved stays."""
+    operations.delete_job(request.app.state.store, id)

@@ -1,0 +1,162 @@
+import datetime
+import os
+
+import polars as pl
+import pytest
+
+SMALL = pl.DataFrame({"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]})
+
+
+def write(folder, files):
+    for name, frame in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        pl.DataFrame(frame).write_parquet(folder / name)
+    return folder
+
+
+def register(client, path):
+    return client.post("/v1/datasets/register", json={"path": str(path)})
+
+
+def fit(client, dataset, formula="y ~ x", **fields):
+    return client.post("/v1/fit", json={"dataset": dataset.json()["id"], "formula": formula, **fields})
+
+
+@pytest.fixture
+def client(make_client, root):
+    return make_client(dataset_roots=root)
+
+
+@pytest.fixture(params=[2**29, 100], ids=["whole", "partitioned"])
+def any_client(request, make_client, root):
+    return make_client(dataset_roots=root, max_mapped_bytes=request.param)
+
+
+def test_files_are_rows_in_the_natural_order_of_their_names(any_client, root):
+    write(root, {"part-10.parquet": SMALL[2:], "part-2.parquet": SMALL[:2, ::-1], "part-3.parquet": SMALL[:0]})
+    (root / "_SUCCESS").touch()
+    dataset = register(any_client, root)
+    assert (dataset.status_code, dataset.json()["rows"], dataset.json()["warnings"]) == (201, 4, [])
+    assert any_client.get(dataset.headers["location"]).json() == dataset.json()
+    assert fit(any_client, dataset, predict=True).json()["predictions"] == pytest.approx([2.09, 4.03, 5.97, 7.91])
+
+
+def test_deleting_the_dataset_leaves_its_files(client, root):
+    dataset = register(client, write(root, {"a.parquet": SMALL}) / "a.parquet")
+    assert client.delete(dataset.headers["location"]).status_code == 204
+    assert pl.read_parquet(root / "a.parquet").equals(SMALL)
+
+
+def test_folder_names_give_columns(any_client, root):
+    files = {"year=2023/city=New%20York": [1, 3], "year=2024/city=New%20York": [4, 6], "year=2024/city=Oslo": [9, 11]}
+    dataset = register(any_client, write(root, {f"{name}/a.parquet": {"y": y} for name, y in files.items()}))
+    found = fit(any_client, dataset, "y ~ I(year - 2023) + city").json()["coefficients"]
+    assert [row["estimate"] for row in found] == pytest.approx([2, 3, 5])
+    assert found[2]["term"] == "city[Oslo]"
+
+
+def test_a_column_keeps_its_kind_where_a_partition_would_read_otherwise(any_client, root):
+    day = datetime.date(1970, 1, 2)
+    first = {"x": [1, 2], "g": ["a", "a"], "d": [None, None], "y": [1.0, 2.0]}
+    second = {"x": [3.5, 4.5], "g": ["7", "7"], "d": [day, day], "y": [13.5, 14.5]}
+    dataset = register(any_client, write(root, {"1.parquet": first, "2.parquet": second}))
+    found = fit(any_client, dataset, "y ~ x + C(g)").json()["coefficients"]
+    assert [row["estimate"] for row in found] == pytest.approx([10, 1, -10])
+    assert fit(any_client, dataset, "y ~ 0 + d").json()["coefficients"][0]["estimate"] == pytest.approx(14)
+
+
+@pytest.mark.parametrize("other", [{"z": ["a", "b"]}, {}, {"z": [datetime.date(2020, 1, 1)] * 2}], ids=str)
+def test_a_column_that_files_disagree_on_fails_only_when_used(any_client, root, other):
+    write(root, {"1.parquet": SMALL[:2].with_columns(z=1), "2.parquet": SMALL[2:].to_dict() | other})
+    dataset = register(any_client, root)
+    assert fit(any_client, dataset).status_code == 200
+    refusal = fit(any_client, dataset, "y ~ z").json()
+    assert (refusal["code"], refusal["column"]) == ("unreadable_file", "z")
+    assert "2.parquet" in refusal["detail"]
+
+
+def test_late_stray_text_among_numbers_is_refused_with_its_row(any_client, root):
+    dataset = register(any_client, write(root, {"a.parquet": SMALL.with_columns(x=pl.Series(["1", "2", "3", "oops"]))}))
+    refusal = fit(any_client, dataset).json()
+    assert (refusal["code"], refusal["row"]) == ("not_a_number", 4)
+    assert fit(any_client, dataset, "y ~ C(x)").status_code == 200
+
+
+def test_other_files_and_later_files_are_left_out_and_reported(any_client, root):
+    (root / "more.csv").touch()
+    dataset = register(any_client, write(root, {"a.parquet": SMALL}))
+    write(root, {"b.parquet": SMALL})
+    result = fit(any_client, dataset).json()
+    assert result["metrics"]["n"] == 4
+    assert [(it["code"], it["detail"].split("'")[1]) for it in result["warnings"]] == [
+        ("files_skipped", "more.csv"),
+        ("files_skipped", "b.parquet"),
+    ]
+
+
+@pytest.mark.parametrize("change", [os.remove, SMALL.reverse().write_parquet])
+def test_a_file_that_changes_after_registration_is_noticed(client, root, change):
+    dataset = register(client, write(root, {"a.parquet": SMALL, "b.parquet": SMALL}))
+    change(root / "b.parquet")
+    refusal = fit(client, dataset)
+    assert (refusal.status_code, "b.parquet" in refusal.json()["detail"]) == (409, True)
+
+
+def test_a_file_that_changes_between_two_passes_is_noticed(make_client, root):
+    from service.datasets.operations import open_dataset
+    from service.errors import Conflict
+
+    client = make_client(dataset_roots=root, max_mapped_bytes=50)
+    source = open_dataset(client.app.state.store, register(client, write(root, {"a.parquet": SMALL})).json()["id"])
+    assert sum(source.map(lambda table: table.column("x").values.sum(), ["x"])) == 10
+    write(root, {"a.parquet": SMALL.with_columns(x=0)})
+    with pytest.raises(Conflict):
+        list(source.map(lambda table: table.column("x"), ["x"]))
+
+
+@pytest.mark.parametrize(
+    ("files", "code"),
+    [
+        ({}, "not_found"),
+        ({"a.parquet": SMALL[:0]}, "too_few_rows"),
+        ({"a.parquet": SMALL, "_delta_log/0.checkpoint.parquet": SMALL}, "unreadable_file"),
+    ],
+)
+def test_a_folder_that_is_no_table_is_refused(client, root, files, code):
+    assert register(client, write(root, files)).json()["code"] == code
+
+
+@pytest.mark.parametrize("length", [0, 4, 200])
+def test_a_file_that_is_cut_short_is_named(client, root, length):
+    os.truncate(write(root, {"a.parquet": SMALL, "b.parquet": SMALL}) / "b.parquet", length)
+    refusal = register(client, root).json()
+    assert (refusal["code"], "b.parquet" in refusal["detail"]) == ("unreadable_file", True)
+
+
+def test_nothing_outside_the_roots_can_be_registered(client, root):
+    outside = write(root.with_name("root-private"), {"a.parquet": SMALL})
+    (root / "door").symlink_to(outside)
+    write(root, {"holder/own.parquet": SMALL})
+    (root / "holder/link.parquet").symlink_to(outside / "a.parquet")
+    paths = [outside, outside / "absent", root.parent, f"{root}/../root-private", f"file://{outside}", "root", ""]
+    paths += [root / "door", root / "door/a.parquet", root / "holder", root / "holder/link.parquet", root, f"{root}/\0"]
+    paths += [f"{root}*", f"simplecache::{root}", f"s3://{root}"]
+    assert {str(path): register(client, path).status_code for path in paths} == dict.fromkeys(map(str, paths), 403)
+
+
+def test_wildcards_are_plain_letters(client, root):
+    write(root, {"a/1.parquet": SMALL, "[a]*/1.parquet": SMALL[:3]})
+    assert register(client, root / "*").status_code == 404
+    assert register(client, root / "[a]*").json()["rows"] == 3
+
+
+def test_a_folder_replaced_by_a_link_out_of_the_roots_is_not_followed(client, root):
+    dataset = register(client, write(root / "data", {"a.parquet": SMALL}))
+    (root / "data").symlink_to((root / "data").rename(root.with_name("private")))
+    assert fit(client, dataset).status_code == 403
+
+
+def test_a_dataset_is_closed_when_its_root_is_withdrawn(make_client, root):
+    dataset = register(make_client(dataset_roots=f"/unused, {root}"), write(root, {"a.parquet": SMALL}))
+    assert dataset.status_code == 201
+    assert fit(make_client(dataset_roots=""), dataset).status_code == 403
