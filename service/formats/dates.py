@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 Order: TypeAlias = Literal["day", "month", "year"]
 ORDERS: tuple[Order, ...] = ("day", "month", "year")
 
+_LONGEST_DATE = 80
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
@@ -32,6 +33,8 @@ _SPELLINGS = [
 
 def read_date(word: str, order: Order) -> float | None:
     """`order` says which part comes first, where the spelling leaves that open."""
+    if len(word) > _LONGEST_DATE:
+        return None
     try:
         moment = _standard(word) or _spelled(word, order)
         if moment is None:

@@ -75,11 +75,15 @@ def _read(upload: Upload, labelled_json: bool) -> Table:
 
 
 def _gunzip(packed: IO[bytes], unpacked: IO[bytes], limits: ReadLimits) -> None:
+    packed_size = packed.seek(0, io.SEEK_END)
+    packed.seek(0)
     with gzip.GzipFile(fileobj=packed, mode="rb") as stream:
         try:
             while chunk := stream.read(2**20):
                 checkpoint()
-                limits.check_unpacked(stream.tell())
+                size, ratio = stream.tell(), stream.tell() / packed.tell()
+                # A long run that packs better than any real table is judged by where it is heading.
+                limits.check_unpacked(round(ratio * packed_size) if size > 2**25 and ratio > 100 else size)
                 unpacked.write(chunk)
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise UnreadableFile("The gzip data is damaged or cut short. Compress and send it again.") from None

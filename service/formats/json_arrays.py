@@ -8,10 +8,12 @@ the first element. An array that strays from its template is left to the general
 """
 
 import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
-from typing import Any
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import simdjson
@@ -19,13 +21,13 @@ from numpy.typing import NDArray
 
 from service.formats.errors import MalformedJson
 from service.formats.json_values import STRING, load_json
-from solver.arrays import Indices, Matrix
+from solver.arrays import Indices, Matrix, Vector
 from solver.compiled import kernel
 from solver.run import checkpoint
 
 Text = bytes | bytearray
 
-_BLOCK_BYTES = 2**18
+_BLOCK_BYTES = 2**19
 _MOST_BYTES_AT_ONCE = 2**22  # About 5 ms with the GIL held.
 _SPACE = r"[ \t\r\n]*+"
 _SCALAR = rf'{STRING}|[^\s",:\[\]{{}}]++'
@@ -73,6 +75,17 @@ class BulkArray:
         return order, np.searchsorted(cells[order], np.arange(len(self.numbers) + 1))
 
 
+class _Block(NamedTuple):
+    """A run of elements, as two JSON arrays and the kind of each cell."""
+
+    numbers: bytes
+    others: bytes
+    kinds: NDArray[np.uint8]
+    cells_before: int
+    end: int
+    is_last: bool
+
+
 class ArrayReader:
     """Reads arrays out of one text. It has a parser of its own, as threads cannot share one."""
 
@@ -86,7 +99,7 @@ class ArrayReader:
         except (ValueError, RuntimeError, MalformedJson):
             return None
 
-    def _convert(self, array: memoryview) -> Matrix:
+    def _convert(self, array: bytes | memoryview) -> Vector:
         parsed: Any = self._parser.parse(array)
         return np.frombuffer(parsed.as_buffer(of_type="d"))
 
@@ -120,25 +133,42 @@ class ArrayReader:
         return BulkArray(self._view[start : closing.end()], first, numbers, places, others)
 
     def _read_cells(self, at: int, gaps: list[bytes]) -> tuple[int, Matrix, Indices, list[Any]]:
+        cut = self._cut(at, gaps)
+        first = next(cut)
+        if first.is_last:
+            blocks = [self._parse(first)]
+        else:
+            # The kernel cuts the next block, without the GIL, while another thread parses this one.
+            with ThreadPoolExecutor(1) as parser:
+                blocks = list(parser.map(self._parse, chain([first], cut)))
+        ends, parts, places, others = zip(*blocks, strict=True)
+        numbers = np.empty((len(gaps), sum(map(len, parts)) // len(gaps)))
+        np.concatenate([part.reshape(-1, len(gaps)).T for part in parts], axis=1, out=numbers)
+        return ends[-1], numbers, np.concatenate(places), list(chain.from_iterable(others))
+
+    def _cut(self, at: int, gaps: list[bytes]) -> Iterator[_Block]:
         text, template = np.frombuffer(self._text, np.uint8), np.frombuffer(b"".join(gaps), np.uint8)
-        bounds = np.cumsum([0, *map(len, gaps)], dtype=np.uint64)
-        number_text, other_text, kinds = self._buffers
-        blocks, places, others, done, more = [], [], [], 0, 1
+        bounds = np.array([0, *accumulate(map(len, gaps))], np.uint64)
+        numbers, others, kinds = self._buffers
+        done, more = 0, 1
         while more:
             checkpoint()
-            at, more, n_cells, number_end, other_end = _sort_cells(
-                text, at, template, bounds, number_text, other_text, kinds
+            at, more, count, number_end, other_end = _sort_cells(text, at, template, bounds, numbers, others, kinds)
+            yield _Block(
+                _close(numbers, number_end), _close(others, other_end), kinds[:count].copy(), done, at, not more
             )
-            block = np.full(n_cells, np.nan)
-            block[kinds[:n_cells] == _NUMBER] = self._convert(_close(number_text, number_end))
-            blocks.append(block.reshape(-1, len(gaps)).T)
-            places.append(np.flatnonzero(kinds[:n_cells] == _OTHER) + done)
-            others += load_json(bytes(_close(other_text, other_end))) if len(places[-1]) else []
-            done += n_cells
-        if len(others) != sum(map(len, places)):
+            done += count
+
+    def _parse(self, block: _Block) -> tuple[int, Vector, Indices, list[Any]]:
+        numbers = self._convert(block.numbers)
+        if len(numbers) == len(block.kinds):
+            return block.end, numbers, _NO_CELLS, []
+        cells = np.full(len(block.kinds), np.nan)
+        cells[block.kinds == _NUMBER] = numbers
+        places, others = np.flatnonzero(block.kinds == _OTHER), load_json(block.others)
+        if len(others) != len(places):
             raise ValueError("an empty cell")
-        numbers = np.concatenate(blocks, axis=1, out=np.empty((len(gaps), done // len(gaps))))
-        return at, numbers, np.concatenate(places), others
+        return block.end, cells, places + block.cells_before, others
 
     @cached_property
     def _buffers(self) -> NDArray[np.uint8]:
@@ -146,11 +176,11 @@ class ArrayReader:
         return np.empty((3, len(self._text) + 2), np.uint8)
 
 
-def _close(buffer: NDArray[np.uint8], end: int) -> memoryview:
+def _close(buffer: NDArray[np.uint8], end: int) -> bytes:
     """The kernel's comma-ended cells as a JSON array."""
     last = max(end - 1, 1)
     buffer[0], buffer[last] = b"[]"
-    return buffer[: last + 1].data
+    return buffer[: last + 1].tobytes()
 
 
 _BYTES = "Array(uint8, 1, 'C', readonly=True)"

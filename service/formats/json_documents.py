@@ -1,4 +1,4 @@
-"""JSON texts that hold tables: request bodies, JSON files and JSON Lines."""
+"""JSON texts that hold tables: request bodies and files."""
 
 import re
 from typing import Any
@@ -8,7 +8,6 @@ from service.formats.json_arrays import ArrayReader, BulkArray, Text
 from service.formats.json_tables import table_from_json
 from service.formats.json_values import STRING, load_json
 from solver.errors import InvalidRequest
-from solver.table import Table
 
 TABLE_FIELDS = ("data", "predict")
 
@@ -16,7 +15,6 @@ _TABLE_KEYS = {f'"{field}"'.encode() for field in TABLE_FIELDS}
 _SHORT_TEXT = 2048  # Below this, setting up the bulk reader costs more than it saves.
 _NEXT_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|({STRING}))*+([\[\]{{}}])'.encode(), re.DOTALL)
 _LONGEST_STRIDE = 2**20
-_BETWEEN_LINES = re.compile(rb"\}(?=[ \t\r]*+\n\s*+\{)")
 
 
 def read_json_request(body: Text, limits: ReadLimits = DEFAULT_LIMITS) -> dict[str, Any]:
@@ -30,19 +28,11 @@ def read_json_request(body: Text, limits: ReadLimits = DEFAULT_LIMITS) -> dict[s
     return request
 
 
-def read_json_table(text: bytes, field: str, limits: ReadLimits) -> Table:
-    """One table, bare or as the `data` of a wrapper, or one object to a line."""
-    if _is_json_lines(text):
-        text = b"[" + _BETWEEN_LINES.sub(b"},", text) + b"]"
+def load_table(text: bytes, limits: ReadLimits) -> Any:
+    """One table, bare or as the `data` of a wrapper, for `table_from_json`."""
     value = _load(text, limits, table_depth=0)
-    if isinstance(value, dict) and value.keys() - {"schema"} == {"data"} and _is_table(value["data"]):
-        value = value["data"]
-    return table_from_json(value, field, limits)
-
-
-def _is_json_lines(text: bytes) -> bool:
-    """In one JSON document, a comma always separates a closing brace from an opening one."""
-    return _BETWEEN_LINES.search(text, 0, 16 * _LONGEST_STRIDE) is not None
+    is_wrapper = isinstance(value, dict) and value.keys() - {"schema"} == {"data"} and _is_table(value["data"])
+    return value["data"] if is_wrapper else value
 
 
 def _is_table(value: Any) -> bool:

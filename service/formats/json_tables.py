@@ -1,5 +1,6 @@
 """Parsed JSON as a table: columns, rows, pandas' split form, and columns of equal-length lists."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from itertools import chain
@@ -28,17 +29,23 @@ class _Slice(NamedTuple):
     cell: int
 
 
-_Values: TypeAlias = list[Any] | BulkArray | _Slice
+Values: TypeAlias = list[Any] | BulkArray | _Slice
 
 
-class _Shape(NamedTuple):
+class Shape(NamedTuple):
+    """A table in any form, as the untyped cells of each column."""
+
     names: list[str]
     n_rows: int
-    values: Callable[[str], _Values]
+    values: Callable[[str], Values]
 
 
 def table_from_json(value: Any, field: str = "data", limits: ReadLimits = DEFAULT_LIMITS) -> Table:
-    names, n_rows, values = _shape(value, field)
+    return table_of_shape(shape_of(value, field), field, limits)
+
+
+def table_of_shape(shape: Shape, field: str, limits: ReadLimits) -> Table:
+    names, n_rows, values = shape
     limits.check_columns(len(names))
     interpreter = Interpreter(field_name=field)
 
@@ -51,7 +58,7 @@ def table_from_json(value: Any, field: str = "data", limits: ReadLimits = DEFAUL
     return Table(names, n_rows, read, read_text, notices=interpreter.notices)
 
 
-def _shape(value: Any, field: str) -> _Shape:
+def shape_of(value: Any, field: str) -> Shape:
     if not isinstance(value, dict):
         return _rows(value, field)
     if value.keys() - {"index"} == {"columns", "data"} and _holds(value["data"], list):
@@ -67,7 +74,7 @@ def _shape(value: Any, field: str) -> _Shape:
                 f"Column {shorten(name)!r} is not a list of values. Write {field} as {_FORMS}.", field=field
             )
     try:
-        return _Shape(list(value), common_length({name: len(value[name]) for name in value}), value.__getitem__)
+        return Shape(list(value), common_length({name: len(value[name]) for name in value}), value.__getitem__)
     except InvalidRequest as error:
         raise InvalidRequest(error.detail, field=field) from None
 
@@ -83,7 +90,7 @@ def _plain(value: Any) -> Any:
     return value.plain() if isinstance(value, BulkArray) else value
 
 
-def _rows(rows: Any, field: str) -> _Shape:
+def _rows(rows: Any, field: str) -> Shape:
     if not _holds(rows, dict):
         raise InvalidRequest(f"The values in {field} have no column names. Write it as {_FORMS}.", field=field)
     if isinstance(rows, BulkArray):
@@ -92,15 +99,15 @@ def _rows(rows: Any, field: str) -> _Shape:
         if type(row) is not dict:
             raise InvalidRequest(f"Row {number} of {field} is not an object, as the first row is.", field=field)
     if len(rows) == 1:
-        return _Shape(list(rows[0]), 1, lambda name: [rows[0][name]])
+        return Shape(list(rows[0]), 1, lambda name: [rows[0][name]])
     names: dict[str, Any] = {}
     for row in rows:
         names.update(row)
     require_memory(len(rows) * len(names), f"the rows of {field}, with their absent keys")
-    return _Shape(list(names), len(rows), lambda name: [row.get(name) for row in rows])
+    return Shape(list(names), len(rows), lambda name: [row.get(name) for row in rows])
 
 
-def _split(header: Any, rows: list[Any] | BulkArray, field: str) -> _Shape:
+def _split(header: Any, rows: list[Any] | BulkArray, field: str) -> Shape:
     if not isinstance(header, list) or not all(isinstance(name, str | int | float) for name in header):
         raise InvalidRequest(f"In {field}, 'columns' must be a list of names.", field=field)
     names = [spell(name) for name in header]
@@ -117,15 +124,15 @@ def _split(header: Any, rows: list[Any] | BulkArray, field: str) -> _Shape:
     if isinstance(rows, BulkArray):
         return _sliced(names, rows)
     places = {name: place for place, name in enumerate(names)}
-    return _Shape(names, len(rows), lambda name: [row[places[name]] for row in rows])
+    return Shape(names, len(rows), lambda name: [row[places[name]] for row in rows])
 
 
-def _sliced(names: list[str], rows: BulkArray) -> _Shape:
+def _sliced(names: list[str], rows: BulkArray) -> Shape:
     slices = {name: _Slice(rows, cell) for cell, name in enumerate(names)}
-    return _Shape(names, len(rows), slices.__getitem__)
+    return Shape(names, len(rows), slices.__getitem__)
 
 
-def _column(name: str, values: _Values, interpreter: Interpreter) -> Column:
+def _column(name: str, values: Values, interpreter: Interpreter) -> Column:
     if isinstance(values, BulkArray):
         if isinstance(values.first, list) and not values.others:
             return Column("matrix", values.numbers.T)
@@ -145,7 +152,7 @@ def _column(name: str, values: _Values, interpreter: Interpreter) -> Column:
     return interpreter.column(name, Cells(numbers, *words))
 
 
-def _labels(name: str, values: _Values, field: str) -> Column:
+def _labels(name: str, values: Values, field: str) -> Column:
     if isinstance(values, BulkArray):
         values = _unpack(values)
     if isinstance(values, _Slice):
@@ -157,6 +164,25 @@ def _labels(name: str, values: _Values, field: str) -> Column:
     whole = (int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 2**63 else cell for cell in values)
     codes, levels = encode(None if cell is None else tidy(spell(cell)) or None for cell in whole)
     return Column("text", codes, levels)
+
+
+def exact_cells(values: Values) -> Vector | list[Any]:
+    """A column as doubles if they hold all of it exactly, and otherwise as plain values."""
+    if not isinstance(values, _Slice):
+        return list(_plain(values))
+    cells = _slice_cells(values)
+    if (np.abs(cells.numbers) >= _LARGEST_EXACT_INTEGER).any():
+        return _exact(values)
+    if not cells.words:
+        return cells.numbers
+    plain = with_nulls(cells.numbers)
+    for row, other in zip(*values.array.others_at(values.cell), strict=True):
+        plain[row] = other
+    return plain
+
+
+def with_nulls(numbers: Vector) -> list[Any]:
+    return [None if math.isnan(number) else number for number in numbers.tolist()]
 
 
 def _unpack(column: BulkArray) -> list[Any] | _Slice:

@@ -15,7 +15,7 @@ Row: TypeAlias = list[str]
 _PREAMBLE_ROWS = 50
 _ROWS_TO_JUDGE_BY = 12
 _SPREADSHEET_ERROR = re.compile(r"#(N/?A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)", re.IGNORECASE)
-_PLAIN_NUMBER = re.compile(r"[-+]?[.\d]+(?:[eE][-+]?\d+)?|NA|")
+_PLAIN_NUMBER = re.compile(r"[-+]?[.\d]++(?:[eE][-+]?\d+)?|NA|")
 _UNIT = re.compile(r"[(\[].*[)\]]|[^\s,]{1,12}")
 
 

@@ -8,7 +8,8 @@ Mark: TypeAlias = Literal[".", ","]
 
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[£¥₠-₿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|kr\.?|zł|Kč)(?![A-Za-z]))"
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
-_PLAIN = re.compile(r"-?\d+(?:\.\d+)?")
+_LONGEST_NUMERAL = 1100  # Any double written out in full. Longer text is slow to rule out.
+_PLAIN = re.compile(r"-?\d++(?:\.\d++)?")
 _NOT_A_DIGIT = re.compile(r"\D")
 
 
@@ -35,7 +36,7 @@ _GRAMMARS = {".": _grammar(r"\.(?P<fraction>\d*)", ","), ",": _grammar(r",(?P<fr
 
 
 def read_numeral(word: str, mark: Mark) -> Numeral | None:
-    match = _GRAMMARS[mark].fullmatch(word)
+    match = _GRAMMARS[mark].fullmatch(word) if len(word) <= _LONGEST_NUMERAL else None
     if match is None:
         return Numeral(float(word), "") if _INFINITY.fullmatch(word) else None
     bracket, sign, before, inner_sign, whole, _, fraction, exponent, after, last_sign = match.groups("")

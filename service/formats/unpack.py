@@ -13,8 +13,13 @@ def columnar(source: str, target: str) -> None:
     import polars as pl
 
     with open(source, "rb") as stream:
-        scan = {b"PAR1": pl.scan_parquet, b"ARRO": pl.scan_ipc}.get(stream.read(4))
-    frame = scan(source, glob=False, hive_partitioning=False) if scan else pl.read_ipc_stream(source).lazy()
+        start = stream.read(4)
+    if start == b"PAR1":
+        frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+    elif start == b"ARRO":
+        frame = pl.scan_ipc(source, glob=False, hive_partitioning=False)
+    else:
+        frame = pl.read_ipc_stream(source).lazy()
     frame.sink_ipc(target, compression="uncompressed")
 
 

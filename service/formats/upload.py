@@ -9,6 +9,7 @@ from typing import IO, TextIO
 from service.formats.errors import ReadLimits, UnreadableFile
 
 _EXCERPT_BYTES = 2**20
+_LONGEST_LINE = 2**28
 UTF_8 = "utf_8_sig"  # With or without a byte-order mark.
 _CODECS = {"utf_8": UTF_8, "utf_16": "utf_16", "cp1252": "cp1252"}
 
@@ -22,6 +23,9 @@ class Upload:
 
     def open(self) -> IO[bytes]:
         return self.content.open("rb") if isinstance(self.content, Path) else io.BytesIO(self.content)
+
+    def size(self) -> int:
+        return self.content.stat().st_size if isinstance(self.content, Path) else len(self.content)
 
     def open_text(self) -> TextIO:
         """The text, with every kind of line end as a newline."""
@@ -40,7 +44,7 @@ class Upload:
     def _excerpt(self) -> bytes:
         """The first lines that can tell encodings apart, which ASCII cannot."""
         with self.open() as stream:
-            while lines := stream.read(_EXCERPT_BYTES) + stream.readline():
+            while lines := stream.read(_EXCERPT_BYTES) + stream.readline(_LONGEST_LINE):
                 if not lines.isascii():
                     return lines + b"\n" * (len(lines) % 2)  # UTF-16 comes in pairs of bytes.
         return b""

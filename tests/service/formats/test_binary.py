@@ -107,6 +107,11 @@ def test_small_files_that_unpack_to_much_are_refused(read):
         decompress(zeros, SMALL)
 
 
+def test_a_gzip_bomb_is_refused_long_before_its_end():
+    with pytest.raises(TooLarge):  # Unpacking all that the limit allows would reach the damage.
+        decompress(gzip.compress(bytes(2**20)) * 64 + b"damage" * 200_000)
+
+
 def test_a_sheet_with_a_cell_in_its_far_corner_does_not_take_the_process_down(read):
     book = workbook(Data=[["x"], [1]])
     book["Data"]["XFD1048576"] = 1

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.formats import MalformedJson, ReadLimits, json_documents, load_json, read_json_request
+from service.formats import MalformedJson, ReadLimits, json_documents, json_file, load_json, read_json_request
 from service.formats.json_arrays import ArrayReader
 from solver.errors import InvalidRequest, NotANumber, RegressdError, TooLarge
 
@@ -52,7 +52,7 @@ def test_regular_arrays_are_read_in_bulk(form):
 
 def test_many_blocks_keep_every_digit_and_label(post):
     random = np.random.default_rng(0)
-    x = (random.normal(size=20_000) * 10.0 ** random.integers(-300, 300, 20_000)).tolist()
+    x = (random.normal(size=40_000) * 10.0 ** random.integers(-300, 300, 40_000)).tolist()
     labels = random.choice(["a", "b", "c"], len(x)).tolist()
     file = post([{"x": value, "g": label} for value, label in zip(x, labels, strict=True)])
     assert (file.table.column("x").values.tolist(), file["g"]) == (x, labels)
@@ -152,6 +152,22 @@ def test_json_files(read, encoding):
     lines = "\r\n\r\n".join(map(json.dumps, ROWS)) + "\n"
     for text in (lines, json.dumps(ROWS, indent=1), json.dumps(TABLE), json.dumps({"data": TABLE})):
         assert read(text.encode(encoding)).columns() == TABLE
+
+
+def test_json_lines_on_disk_are_read_in_blocks_to_the_same_table(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(json_file, "_BLOCK_CHARACTERS", 3000)
+    rows = [{"x": row / 7, "late": row, "id": 2**53 - 150 + row, "g": f"g{row % 3}"} for row in range(300)]
+    rows[250] = {"late": "oops", "new": [1, 2]}
+    path = tmp_path / "upload"
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    file = read(path)
+    assert (file["x"], file["g"]) == ([row.get("x") for row in rows], [row.get("g") for row in rows])
+    assert (file.text("id")[151], file["new"][250]) == (str(2**53 + 1), [1, 2])
+    with pytest.raises(NotANumber, match="row 251"):
+        file["late"]
+    path.write_text(path.read_text().replace('"oops"', "oops"))
+    with pytest.raises(MalformedJson, match="line 251"):
+        read(path)
 
 
 def test_a_broken_line_is_named(read):
