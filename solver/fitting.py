@@ -4,14 +4,13 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
-from solver.design.outline import Outline
 from solver.errors import InvalidRequest, Notice, listing
 from solver.frames import Data, as_source
 from solver.inference.choose import infer
 from solver.methods.choose import solve
 from solver.metrics import Metrics, fit_metrics, is_perfect, tally
 from solver.model import Model, Prediction
-from solver.problem import Problem, Solution, outline_and_reading, pose
+from solver.problem import Problem, Solution, pose
 from solver.result import FitResult, coefficient_table
 from solver.run import report_progress
 from solver.spec import FitSpec
@@ -31,31 +30,15 @@ def fit(
 
     `predict` is a table of new rows, or True for those of `data`.
     """
-    source, spec, new_rows = _request(data, formula, predict, options)
+    source, spec = as_source(data), FitSpec.of(formula=formula, **options)
+    new_rows = source if predict is True else None if predict is False else as_source(predict)
+    if spec.interval is not None and new_rows is None:
+        raise InvalidRequest("interval needs predictions: set predict to true or to a table.", field="interval")
     if spec.by:
         from solver.groups.fit import fit_groups
 
         return fit_groups(source, spec, new_rows)
     return fit_source(source, spec, new_rows)
-
-
-def check(data: Data, formula: str = "y ~ .", *, predict: Data | bool = False, **options: Any) -> Outline:
-    """Refuse what `fit` would refuse for its options and the columns' names, without reading a row."""
-    source, spec, new_rows = _request(data, formula, predict, options)
-    outline, _ = outline_and_reading(source, spec)
-    for name in [*outline.inputs, *spec.by]:
-        (new_rows or source).resolve(name, "predict")
-    return outline
-
-
-def _request(
-    data: Data, formula: str, predict: Data | bool, options: dict[str, Any]
-) -> tuple[Source, FitSpec, Source | None]:
-    source, spec = as_source(data), FitSpec.of(formula=formula, **options)
-    new_rows = source if predict is True else None if predict is False else as_source(predict)
-    if spec.interval is not None and new_rows is None:
-        raise InvalidRequest("interval needs predictions: set predict to true or to a table.", field="interval")
-    return source, spec, new_rows
 
 
 def fit_source(source: Source, spec: FitSpec, new_rows: Source | None = None) -> FitResult:

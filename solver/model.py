@@ -89,16 +89,19 @@ class Model:
     ) -> Prediction:
         """Columns are matched by name. `lenient` gives NaN for a row that would otherwise be an error."""
         source = as_source(data)
-        return self.predict_rows(source, self.rows(source, _POSTED_ROWS if lenient else _NEW_ROWS), interval, level)
+        rows = self.rows(source, _POSTED_ROWS if lenient else _NEW_ROWS)
+        return self.predict_rows(source, rows, interval, level, lenient)
 
-    def predict_rows(self, source: Source, rows: Rows, interval: Interval | None, level: float) -> Prediction:
+    def predict_rows(
+        self, source: Source, rows: Rows, interval: Interval | None, level: float, lenient: bool = False
+    ) -> Prediction:
         """`rows` are those of `source` under this model's design."""
         band = self._band(interval, level)
         require_memory(source.n_rows * (3 if band is None else 7), "the predictions")
         found, unsupported = np.full((1 if band is None else 3, source.n_rows), np.nan), 0
         needs_columns = band is not None or self.redundancy is not None
         for index, values, doubtful in (rows if needs_columns else rows.compact()).collect(
-            partial(self._predict_block, band)
+            partial(self._predict_block, band, lenient)
         ):
             found[:, index] = values
             unsupported += doubtful
@@ -138,7 +141,9 @@ class Model:
             )
         return uncertainty.multiplier(level), uncertainty.sigma
 
-    def _predict_block(self, band: tuple[float, float] | None, block: Block) -> tuple[Indices, Sequence[Vector], int]:
+    def _predict_block(
+        self, band: tuple[float, float] | None, lenient: bool, block: Block
+    ) -> tuple[Indices, Sequence[Vector], int]:
         with np.errstate(all="ignore"):
             eta = self.eta(block)
             values = [self.loss.mean(eta)]
@@ -146,7 +151,7 @@ class Model:
                 errors = row_lengths(self.form.jacobian(block, self.coefficients) @ self.uncertainty.root)
                 half = band[0] * np.hypot(errors, band[1])
                 values += [self.loss.mean(eta - half), self.loss.mean(eta + half)]
-            if not math.isfinite(values[0].sum()) and not np.isfinite(values[0]).all():
+            if not lenient and not math.isfinite(values[0].sum()) and not np.isfinite(values[0]).all():
                 row = int(block.index[np.argmin(np.isfinite(values[0]))]) + 1
                 detail = f"The prediction for row {row} is not finite. Its inputs lie outside the model's range."
                 raise NotFinite(detail, row=row)
