@@ -1,20 +1,17 @@
 """How well a model's predictions match the response. Undefined values are NaN."""
 
 import math
-from collections.abc import Callable
 from typing import TypeAlias
 
 from scipy import special
 
-from solver.arrays import EPSILON, Vector
-from solver.block import Block
-from solver.losses.loss import Loss
-from solver.losses.squared import Squared
+from solver.arrays import EPSILON
+from solver.inference.classical import evidence_of
+from solver.losses.loss import Eta, Loss
 from solver.problem import Problem, Solution
 from solver.rows import Rows
 from solver.totals import Totals, totals_of
 
-Eta: TypeAlias = Callable[[Block], Vector]
 Metrics: TypeAlias = dict[str, float]
 
 
@@ -44,6 +41,7 @@ def prediction_metrics(rows: Rows, loss: Loss, eta: Eta, totals: Totals | None =
         "mae": totals.absolutes / totals.weight,
         "msle": totals.log_errors / totals.weight,
         "r2": 1 - ratio(totals.squares, totals.y.about_mean(totals.weight)),
+        **loss.metrics(rows, eta),
     }
 
 
@@ -59,14 +57,13 @@ def fit_metrics(problem: Problem, solution: Solution, eta: Eta, totals: Totals) 
     }
     if not rows.intercept and not problem.spec.parameters:
         metrics["r2_uncentered"] = 1 - ratio(totals.squares, totals.y.about_zero(totals.weight))
-    metrics |= dict.fromkeys(("f_statistic", "f_p_value", "log_likelihood", "aic", "bic"), math.nan)
-    if isinstance(solution.loss, Squared) and totals.squares > 0:
-        spec = problem.spec
-        if not (spec.parameters or spec.penalty or spec.bounds):
-            metrics |= _f_test(totals, rows.intercept, solution.rank, df)
-        log_likelihood = (totals.log_weights - n * (math.log(2 * math.pi * totals.squares / n) + 1)) / 2
-        metrics |= information_criteria(log_likelihood, solution.rank + 1, n)
-    return metrics
+    metrics |= dict.fromkeys(("f_statistic", "f_p_value"), math.nan)
+    spec, loss = problem.spec, solution.loss
+    if loss.normal_errors and totals.squares > 0 and not (spec.parameters or spec.penalty or spec.bounds):
+        metrics |= _f_test(totals, rows.intercept, solution.rank, df)
+    deviance = metrics.get("deviance", math.nan)
+    log_likelihood, counted = loss.log_likelihood(evidence_of(problem, solution), totals, deviance)
+    return metrics | information_criteria(log_likelihood, solution.rank + counted, n)
 
 
 def _f_test(totals: Totals, intercept: bool, rank: float, df: float) -> Metrics:

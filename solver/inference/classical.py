@@ -1,19 +1,71 @@
-"""The covariance that each loss's own theory gives."""
+"""The covariance that each loss's own theory gives, and the parts of a sandwich for those who doubt it."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
+import numpy as np
+
+from solver.arrays import Matrix, Vector
+from solver.block import Block
+from solver.form import Form
+from solver.inference.evidence import Derivatives, Evidence, bread_and_meat
 from solver.inference.uncertainty import Uncertainty
-from solver.losses.squared import Squared
 from solver.problem import Problem, Solution
 from solver.totals import Totals
 
 
+@dataclass(frozen=True)
+class Influence:
+    """`terms` gives a block's scores and curvatures, weighted. root·rootᵀ inverts Jᵀ·diag(curvatures)·J.
+
+    A score is the slope of the loss, up to a factor that it shares with the curvature. `df` is the tests'.
+    """
+
+    root: Matrix
+    terms: Callable[[Block], tuple[Vector, Vector]]
+    df: float
+
+
+def _whitened(form: Form, coefficients: Vector, root: Matrix, block: Block) -> Matrix:
+    return (root.T @ form.jacobian(block, coefficients).T).T
+
+
+def evidence_of(problem: Problem, solution: Solution, squares: float = math.nan) -> Evidence:
+    form, coefficients, rows = problem.form, solution.coefficients, problem.rows
+    root = np.zeros((len(coefficients), 0)) if solution.root is None else solution.root
+    eta = partial(form.eta, coefficients=coefficients, low=solution.low if solution.needs_low else None)
+    whitened = partial(_whitened, form, coefficients, root)
+    return Evidence(
+        rows.exact() if solution.needs_low else rows, eta, whitened, root, rows.count - solution.rank, squares
+    )
+
+
+def _has_theory(problem: Problem, solution: Solution) -> bool:
+    return problem.spec.penalty is None and solution.root is not None and problem.rows.count > solution.rank
+
+
 def classical(problem: Problem, solution: Solution, totals: Totals) -> Uncertainty | None:
     """None where theory gives no covariance."""
-    df = problem.rows.count - solution.rank
-    if problem.spec.penalty is not None or solution.root is None or df <= 0:
+    if not _has_theory(problem, solution):
         return None
-    if isinstance(solution.loss, Squared):
-        sigma = math.sqrt(totals.squares / df)
-        return Uncertainty(sigma * solution.root, df, sigma)
-    return None
+    return solution.loss.covariance(evidence_of(problem, solution, totals.squares))
+
+
+def _weighted_terms(eta: Callable[[Block], Vector], terms: Derivatives, block: Block) -> tuple[Vector, Vector]:
+    with np.errstate(all="ignore"):
+        slopes, curvatures = terms(block, eta(block))
+    return block.weighted(slopes), block.weighted(curvatures)
+
+
+def influence(problem: Problem, solution: Solution) -> Influence | None:
+    """None where theory gives no sandwich."""
+    fit, loss = evidence_of(problem, solution), solution.loss
+    if not _has_theory(problem, solution) or (terms := loss.estimating_terms(fit)) is None:
+        return None
+    weighted = partial(_weighted_terms, fit.eta, terms)
+    if loss.natural_link or loss.normal_errors:
+        return Influence(fit.root, weighted, math.inf if loss.natural_link else fit.df)
+    halves = bread_and_meat(fit, terms)
+    return None if halves is None else Influence(halves[0], weighted, fit.df)

@@ -3,11 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+from solver.losses.gamma import Gamma
+from solver.losses.huber import Huber
+from solver.losses.logistic import Logistic
 from solver.losses.loss import Loss
+from solver.losses.poisson import Poisson
+from solver.losses.quantile import Absolute, Quantile
 from solver.losses.squared import Squared
 from solver.options import build_option
 
-LOSSES: dict[str, type[Loss]] = {loss.kind: loss for loss in (Squared,)}
+LOSSES: dict[str, type[Loss]] = {
+    loss.kind: loss for loss in (Squared, Absolute, Quantile, Huber, Logistic, Poisson, Gamma)
+}
 
 
 def loss_of(option: Loss | str | Mapping[str, Any]) -> Loss:

@@ -1,21 +1,45 @@
-"""What every loss provides. A loss works on rows and never sees the design."""
+"""What every loss provides. A loss works on rows and never sees the design.
 
+A new smooth loss needs only `value` and `derivatives`. Everything else has a default that suits one.
+"""
+
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
-from solver.arrays import Vector
+import numpy as np
+
+from solver.arrays import Mask, Matrix, Vector
 from solver.block import Block
+from solver.errors import InvalidRequest, RegressdError, Unbounded
+from solver.inference.evidence import Derivatives, Evidence, sandwich
+from solver.inference.uncertainty import Uncertainty
+from solver.losses.shape import Kinks, Shape, probe_shape
+from solver.rows import Rows
 from solver.table import Label
+from solver.totals import Totals
+
+if TYPE_CHECKING:
+    from solver.losses.whole import WholeCost
+
+Eta: TypeAlias = Callable[[Block], Vector]
 
 
 @dataclass(frozen=True)
 class Loss(ABC):
-    """`eta` is the model's value before any link. Subclasses add a `kind` field, and their parameters."""
+    """`eta` is the model's value before any link. Subclasses add a `kind` field, and their parameters.
+
+    With `natural_link`, the curvature is the Fisher information, and a solution's root carries it.
+    With `normal_errors`, the F test holds.
+    """
 
     kind: str
     two_classes: ClassVar[bool] = False
+    natural_link: ClassVar[bool] = False
+    normal_errors: ClassVar[bool] = False
 
     @property
     def columns(self) -> Sequence[str]:
@@ -27,14 +51,114 @@ class Loss(ABC):
         """With `two_classes`, the label that counts as 1, if not the later in sorted order."""
         return None
 
+    @property
+    def whole(self) -> "WholeCost | None":
+        """Set for a cost that is no mean over rows, and so has neither `value` nor `derivatives`."""
+        return None
+
+    @property
+    def per_row(self) -> bool:
+        return self.whole is None
+
+    @property
+    def of_residuals(self) -> bool:
+        """Whether adding a constant to both y and `eta` changes nothing."""
+        return False
+
     def mean(self, eta: Vector) -> Vector:
         """The prediction, which rises with `eta`."""
         return eta
 
+    def link(self, mean: Vector) -> Vector:
+        """The inverse of `mean`."""
+        return mean
+
+    def check(self, block: Block) -> None:  # noqa: B027 (most losses take any response)
+        """Refuse a response that the loss is not defined for."""
+
     @abstractmethod
-    def value(self, block: Block, eta: Vector) -> Vector:
-        """Each row's loss, before weighting."""
+    def value(self, block: Block, eta: Matrix) -> Matrix:
+        """Each row's loss, before weighting. `eta` may hold several fits, with the rows on its last axis."""
 
     @abstractmethod
     def derivatives(self, block: Block, eta: Vector) -> tuple[Vector, Vector]:
         """The first and second derivatives of `value` by `eta`."""
+
+    def expansion(self, block: Block, eta: Vector) -> tuple[Vector, Vector, Vector]:
+        """The value with both derivatives, for a loss that can share work between them."""
+        return self.value(block, eta), *self.derivatives(block, eta)
+
+    def cost_in(self, block: Block, eta: Matrix) -> Vector:
+        """The cost of each fit in `eta`, where `block` holds all the rows."""
+        return np.asarray(np.average(self.value(block, eta), axis=-1, weights=block.w))
+
+    def cost(self, rows: Rows, eta: Eta) -> float:
+        """The weighted mean loss, or the whole cost."""
+        total, weight = rows.reduce(partial(_total, self, eta))
+        return total / weight
+
+    def unit(self, block: Block, eta: Vector) -> float:
+        """A change in `eta` that matters: a typical residual, unless there is a link."""
+        sizes = np.abs(block.y - eta)
+        return float(np.median(sizes) or sizes.mean() or np.abs(eta).max() or 1.0)
+
+    @property
+    def may_have_kinks(self) -> bool:
+        return False
+
+    def kinks(self, block: Block) -> Kinks | None:
+        """Where each row's slope jumps up, if any does."""
+        return None
+
+    def shape(self, sample: Block) -> Shape:
+        return probe_shape(sample, self.expansion)
+
+    def simplified(self, sample: Block, rows: Rows, penalised: bool) -> "Loss":
+        """A loss with the same minimum on these rows that is easier to minimise."""
+        return self
+
+    @property
+    def needs_scale(self) -> bool:
+        """Whether the loss has no value until `at_scale` gives it the residuals' robust standard deviation."""
+        return False
+
+    def at_scale(self, scale: float) -> "Loss":
+        return self
+
+    def no_minimum(self, terms: str) -> RegressdError:
+        """The error for a cost that falls for ever as the coefficients of `terms` run off."""
+        return Unbounded(
+            f"The cost has no minimum: it keeps falling as {terms} moves on. Use a loss that grows on both sides of "
+            "its lowest point, or add bounds or a penalty."
+        )
+
+    def estimating_terms(self, fit: Evidence) -> Derivatives | None:
+        """Each row's slope and expected curvature, which a sandwich is made of. None where there is no theory."""
+        return self.derivatives
+
+    def covariance(self, fit: Evidence) -> Uncertainty | None:
+        """The loss's classical covariance."""
+        terms = self.estimating_terms(fit)
+        root = None if terms is None else sandwich(fit, terms)
+        return None if root is None else Uncertainty(root * math.sqrt(fit.rows.count / fit.df), fit.df)
+
+    def metrics(self, rows: Rows, eta: Eta) -> dict[str, float]:
+        """The metrics that are particular to this loss, on any rows."""
+        return {}
+
+    def log_likelihood(self, fit: Evidence, totals: Totals, deviance: float) -> tuple[float, int]:
+        """On the training rows, with the number of parameters that it counts besides the coefficients."""
+        return math.nan, 0
+
+
+def _total(loss: Loss, eta: Eta, block: Block) -> tuple[float, float]:
+    with np.errstate(all="ignore"):
+        total = float(block.weighted(loss.value(block, eta(block))).sum())
+    return total, len(block) if block.w is None else float(block.w.sum())
+
+
+def refuse_response(block: Block, faulty: Mask, rule: str, advice: str) -> None:
+    if faulty.any():
+        place = int(np.argmax(faulty))
+        row = int(block.index[place]) + 1
+        raise InvalidRequest(f"{rule}, but it is {block.y[place]:.15g} in row {row}. {advice}", field="loss", row=row)

@@ -1,0 +1,49 @@
+"""What the losses of generalised linear models share. Their value is half the deviance."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from solver.arrays import Vector
+from solver.block import Block
+from solver.inference.evidence import Evidence
+from solver.inference.uncertainty import Uncertainty
+from solver.losses.loss import Eta, Loss
+from solver.losses.shape import Shape
+from solver.rows import Rows
+
+
+@dataclass(frozen=True)
+class Likelihood(Loss):
+    """Subclasses give `expansion`, as the value and its derivatives share one exponential."""
+
+    natural_link: ClassVar[bool] = True
+
+    def derivatives(self, block: Block, eta: Vector) -> tuple[Vector, Vector]:
+        return self.expansion(block, eta)[1:]
+
+    def unit(self, block: Block, eta: Vector) -> float:
+        return 1.0
+
+    def shape(self, sample: Block) -> Shape:
+        return Shape()
+
+    def covariance(self, fit: Evidence) -> Uncertainty:
+        return Uncertainty(fit.root, math.inf)
+
+    def metrics(self, rows: Rows, eta: Eta) -> dict[str, float]:
+        rows.collect(self.check)
+        return {"deviance": max(2 * self.cost(rows, eta) * rows.count, 0.0)}
+
+
+@dataclass(frozen=True)
+class LogLink(Likelihood):
+    def mean(self, eta: Vector) -> Vector:
+        with np.errstate(over="ignore"):
+            return np.exp(eta)
+
+    def link(self, mean: Vector) -> Vector:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.log(mean)

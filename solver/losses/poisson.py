@@ -1,0 +1,44 @@
+"""Counts, with a log link."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from solver.arrays import Matrix, Vector
+from solver.block import Block
+from solver.errors import Separation
+from solver.inference.evidence import Evidence
+from solver.losses.likelihood import LogLink
+from solver.losses.loss import refuse_response
+from solver.totals import Totals
+
+
+@dataclass(frozen=True)
+class Poisson(LogLink):
+    """Half the Poisson deviance, with a log link. Predictions are means."""
+
+    kind: Literal["poisson"] = "poisson"
+
+    def check(self, block: Block) -> None:
+        advice = "Correct or remove that row, or choose another loss."
+        refuse_response(block, block.y < 0, "The poisson loss needs a response of 0 or more", advice)
+
+    def value(self, block: Block, eta: Matrix) -> Matrix:
+        return self.expansion(block, eta)[0]
+
+    def expansion(self, block: Block, eta: Vector) -> tuple[Vector, Vector, Vector]:
+        # By the log of mean/y, which keeps the deviance's digits when the counts are large.
+        mean, excess = np.exp(eta), eta - np.log(block.y + (block.y == 0))
+        return np.where(block.y > 0, block.y * (np.expm1(excess) - excess), mean), mean - block.y, mean
+
+    def no_minimum(self, terms: str) -> Separation:
+        return Separation(
+            f"The rows set apart by {terms} all have a count of 0, so the estimate is infinite. "
+            'Add a penalty such as "ridge" that covers it, or remove the term or merge its level.'
+        )
+
+    def log_likelihood(self, fit: Evidence, totals: Totals, deviance: float) -> tuple[float, int]:
+        saturated = fit.total(lambda block, _: special.xlogy(block.y, block.y) - block.y - special.gammaln(block.y + 1))
+        return saturated - deviance / 2, 0

@@ -1,0 +1,115 @@
+"""The losses whose minimum is a median or another quantile."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from solver.arrays import EPSILON, Matrix, Vector
+from solver.block import Block
+from solver.errors import InvalidRequest
+from solver.inference.evidence import Derivatives, Evidence, sandwich
+from solver.inference.uncertainty import Uncertainty
+from solver.losses.loss import Loss
+from solver.losses.shape import Kinks, Shape
+from solver.totals import Totals
+
+
+@dataclass(frozen=True)
+class Pinball(Loss):
+    """Linear on each side of a zero residual."""
+
+    @property
+    def prices(self) -> tuple[float, float]:
+        """The cost of each unit by which y lies above the prediction, and below it."""
+        return 1.0, 1.0
+
+    @property
+    def of_residuals(self) -> bool:
+        return True
+
+    def value(self, block: Block, eta: Matrix) -> Matrix:
+        (above, below), residuals = self.prices, block.y - eta
+        return np.asarray(np.maximum(above * residuals, -below * residuals))
+
+    def derivatives(self, block: Block, eta: Vector) -> tuple[Vector, Vector]:
+        above, below = self.prices
+        return (above + below) * (eta > block.y) - above, np.zeros(eta.shape)
+
+    @property
+    def may_have_kinks(self) -> bool:
+        return True
+
+    def kinks(self, block: Block) -> Kinks:
+        return Kinks(block.y[None], np.full((1, len(block)), sum(self.prices)), np.zeros(len(block)))
+
+    def shape(self, sample: Block) -> Shape:
+        return Shape(straight=True)
+
+    def estimating_terms(self, fit: Evidence) -> Derivatives | None:
+        terms = self._kernel_terms(fit)
+        return None if terms is None else lambda block, eta: (self.derivatives(block, eta)[0], terms(block, eta)[1])
+
+    def covariance(self, fit: Evidence) -> Uncertainty | None:
+        """Powell's (1991) kernel sandwich, as `se = "ker"` in R's quantreg."""
+        terms = self._kernel_terms(fit)
+        root = None if terms is None else sandwich(fit, terms)
+        return None if root is None else Uncertainty(root, fit.df)
+
+    def _kernel_terms(self, fit: Evidence) -> Derivatives | None:
+        eta, (above, below) = fit.eta, self.prices
+        residuals = np.concatenate(fit.rows.collect(lambda block: block.y - eta(block)))
+        rounding = 64 * EPSILON * fit.rows.reduce(lambda block: float(np.abs(eta(block)).max()), max)
+        low, high = np.quantile(residuals, [0.25, 0.75])
+        deviation = float(residuals.std(ddof=1))
+        spread = min(deviation, (high - low) / 1.34) if high - low > rounding else deviation
+        if not spread > rounding:
+            return None
+        return partial(_smoothed, above, below, spread * _bandwidth(above / (above + below), len(residuals)))
+
+    def log_likelihood(self, fit: Evidence, totals: Totals, deviance: float) -> tuple[float, int]:
+        """That of the asymmetric Laplace distribution, as in quantreg."""
+        (above, below), n = self.prices, fit.rows.count
+        mean = fit.total(self.value) / n
+        return n * (math.log(above * below / (above + below) / mean) - 1) if mean > 0 else math.nan, 0
+
+
+def _smoothed(above: float, below: float, width: float, block: Block, eta: Vector) -> tuple[Vector, Vector]:
+    """The slope's standard deviation, and the kink's jump spread over a normal kernel."""
+    density = np.exp(-0.5 * np.square((block.y - eta) / width)) / (width * math.sqrt(2 * math.pi))
+    return np.full(len(eta), math.sqrt(above * below)), (above + below) * density
+
+
+def _bandwidth(tau: float, n: int) -> float:
+    """Hall and Sheather's (1988), in standard deviations of the residuals."""
+    z = float(special.ndtri(tau))
+    half = (special.ndtri(0.975) ** 2 * 1.5 * math.exp(-z * z) / (2 * math.pi) / (2 * z * z + 1) / n) ** (1 / 3)
+    while half >= min(tau, 1 - tau):
+        half /= 2
+    return float(special.ndtri(tau + half) - special.ndtri(tau - half))
+
+
+@dataclass(frozen=True)
+class Absolute(Pinball):
+    """The absolute residual. Predictions are medians."""
+
+    kind: Literal["absolute"] = "absolute"
+
+
+@dataclass(frozen=True)
+class Quantile(Pinball):
+    """max(τ·r, (τ - 1)·r). A share `tau` of the rows lies below the predictions."""
+
+    kind: Literal["quantile"] = "quantile"
+    tau: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not 0 < self.tau < 1:
+            raise InvalidRequest(f"tau must lie between 0 and 1, as 0.9 does; got {self.tau}.", field="loss")
+
+    @property
+    def prices(self) -> tuple[float, float]:
+        return self.tau, 1 - self.tau

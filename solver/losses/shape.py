@@ -1,0 +1,66 @@
+"""What a method needs to know of a loss's graph before it can choose how to descend it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from solver.arrays import EPSILON, Matrix, Vector
+from solver.block import Block
+
+PROBED_ROWS = 24
+_LADDER = np.geomspace(1e-14, 1e14, 500)
+
+
+class Shape(NamedTuple):
+    """`straight` is piecewise linear. `rough` has steps, or kinks that no row's `Kinks` describe."""
+
+    convex: bool = True
+    straight: bool = False
+    rough: bool = False
+
+
+class Kinks(NamedTuple):
+    """At `eta` = `places[k, i]`, row i's slope rises by `jumps[k, i]`. A jump of 0 marks no kink.
+
+    Slopes within `widths[i]` of a kink cannot be trusted to belong to one side.
+    """
+
+    places: Matrix
+    jumps: Matrix
+    widths: Vector
+
+
+def spread_of(values: Vector) -> float:
+    """A typical distance from the median that is never zero."""
+    distances = np.abs(values - np.median(values))
+    return float(np.median(distances[distances > 0])) if distances.any() else abs(float(values[0])) or 1.0
+
+
+def probes(sample: Block) -> tuple[Block, Matrix]:
+    """A few rows that span the response and the loss's columns, and for each a rising series of `eta`.
+
+    The series closes in on y and on 0 from both sides, in units of y and of 1.
+    """
+    keys = [sample.y, *(column.values for column in sample.columns.values() if column.values.ndim == 1)]
+    ranks = np.linspace(0, len(sample) - 1, max(2, PROBED_ROWS // len(keys))).astype(int)
+    block = sample.take(np.unique([np.argsort(key, kind="stable")[ranks] for key in keys]))
+    unit = spread_of(sample.y)
+    ladder = _LADDER * unit if 1e-6 < unit < 1e6 else np.concatenate([_LADDER * unit, _LADDER])
+    both = np.concatenate([-ladder, ladder])[:, None]
+    return block, np.sort(np.concatenate([block.y + both, np.zeros(len(block)) + both]), axis=0)
+
+
+def probe_shape(sample: Block, expansion: Callable[[Block, Matrix], tuple[Matrix, Matrix, Matrix]]) -> Shape:
+    """A function is convex if each chord is steeper than the tangent before it, and less steep than the next."""
+    block, eta = probes(sample)
+    with np.errstate(all="ignore"):
+        value, slope, _ = expansion(block, eta)
+        run, rise = np.diff(eta, axis=0), np.diff(value, axis=0)
+        # An expression may lose digits near its minimum, in proportion to its values further out.
+        near = np.abs(eta - block.y) <= max(spread_of(sample.y), 1.0)
+        nearby = np.minimum(np.abs(value).max(axis=0, where=near & np.isfinite(value), initial=0.0), 1e6)
+        rounding = 64 * EPSILON * (np.abs(value) + np.abs(slope) * (np.abs(eta) + np.abs(block.y)) + nearby)
+        allowed = rounding[1:] + rounding[:-1] + 1e-7 * np.abs(rise)
+        dented = (rise < slope[:-1] * run - allowed) | (rise > slope[1:] * run + allowed)
+    return Shape(convex=not dented.any())

@@ -1,0 +1,118 @@
+"""Newton's method for any cost that has a local model, with a line search and damping.
+
+A penalty, bounds and kinks stay in the model as they are, which makes it the proximal Newton method
+of Lee, Sun and Saunders (2014). A piecewise-linear cost is its own model, and takes one step.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from solver.arrays import EPSILON, Matrix, Vector
+from solver.methods.objective import Local, Objective
+from solver.methods.separation import endless_direction
+from solver.methods.steps import Step, propose
+from solver.run import checkpoint
+
+MOST_STEPS = 300
+SHORT_STEP = 1e-8  # In units. It is still taken, and leaves an error of about its square.
+
+
+@dataclass(frozen=True)
+class Descent:
+    """Where a descent ended. `cost` is n·C. With `endless`, the cost falls for ever in that direction."""
+
+    point: Vector
+    cost: float
+    iterations: int
+    optimality: float
+    converged: bool
+    endless: Vector | None = None
+    hessian: Matrix | None = None
+    held: Vector | None = None
+
+
+class _Trial(NamedTuple):
+    point: Vector
+    local: Local
+    share: float
+    change: float
+
+
+def newton(objective: Objective, start: Vector, tolerance: float = SHORT_STEP, most: int = MOST_STEPS) -> Descent:
+    """`optimality` is the root of the gain that the model still promises, beside the gain of a unit's move."""
+    point, here = start, objective.local(start)
+    damping, previous, iterations, optimality, first_gain, stalls = 0.0, math.inf, 0, math.inf, 0.0, 0
+
+    def ending(converged: bool, endless: Vector | None = None, last: Step | None = None) -> Descent:
+        cost = here.cost + float(objective.restraints.cost(point))
+        at, held = (point, None) if last is None else (last.target, last.held)
+        return Descent(at, cost, max(iterations, 1), optimality, converged, endless, here.hessian, held)
+
+    for _ in range(most):
+        checkpoint()
+        if not here.finite:
+            return ending(False, point - start if here.cost == -math.inf else None)
+        unit, rounding = objective.unit(point), 16 * EPSILON * (here.reach + objective.scales @ np.abs(point))
+        gain = here.pull * unit + float(objective.restraints.cost(point))
+        first_gain = first_gain or gain
+        step = propose(objective, here, point, unit, damping)
+        if step is not None and damping and (step.length <= tolerance * unit or step.decrease <= here.noise):
+            step = propose(objective, here, point, unit, 0.0)
+        if step is None:
+            return ending(False)
+        iterations += step.iterations
+        optimality = math.sqrt(max(step.decrease, 0.0) / gain) if gain and step.length > rounding else 0.0
+        if step.length <= rounding or (step.length <= tolerance * unit and optimality <= 10 * tolerance):
+            return ending(True, last=step)
+        creeping = step.length > previous / 2
+        if step.length > 1e6 * unit or (creeping and step.decrease <= 1e-9 * first_gain):
+            for direction in (step.target - point, point):
+                if (endless := endless_direction(objective, point, direction, unit, here.noise)) is not None:
+                    return ending(False, endless)
+        stalls = stalls + 1 if creeping and step.decrease <= here.noise else 0
+        if stalls > 5 or (creeping and optimality**2 <= EPSILON):
+            return ending(True)
+        if (trial := _search(objective, here, point, step, rounding)) is None:
+            return ending(step.decrease <= 10 * here.noise + 1e-13 * gain)
+        if trial.share < 1:
+            curvature = 2 * max(step.decrease, 0.0) / step.length**2
+            damping = step.damping + curvature * min(1 / trial.share - 1, 1e6) / 2
+        else:
+            damping /= 10 if trial.change > -0.9 * step.decrease else 100
+        point, here, previous = trial.point, trial.local, step.length
+    return ending(False)
+
+
+def _search(objective: Objective, here: Local, point: Vector, step: Step, rounding: float) -> _Trial | None:
+    """Back off until the cost falls enough, or press on while it falls faster than the model said."""
+    limits, move = objective.restraints, step.target - point
+
+    def tried(share: float) -> _Trial:
+        checkpoint()
+        at = step.target if share == 1 else limits.clipped(point + share * move)
+        there = objective.local(at)
+        change = there.cost - here.cost
+        if abs(change) <= here.noise:
+            # The costs cannot tell, but the slopes can (Hager and Zhang, 2005). A kink's model stands as it is.
+            smooth = here.hinges is None and there.hinges is None and there.finite
+            change = float((here.gradient + there.gradient) @ (at - point)) / 2 if smooth else change - here.noise
+        usable = there.finite or there.cost == -math.inf
+        return _Trial(at, there, share, change + limits.change(point, at) if usable else math.inf)
+
+    trial = tried(1.0)
+    while not trial.change <= -1e-4 * trial.share * step.decrease:
+        promised = 2 * trial.share * max(step.decrease, 1e-300)
+        shrink = promised / (2 * (trial.change + promised)) if trial.change + promised > 0 else 0.5
+        share = trial.share * min(max(shrink, 0.1 if trial.share > 0.01 else 0.01), 0.5)
+        if share * step.length <= rounding or share < 1e-40:
+            return None
+        trial = tried(share)
+    eager = trial.share == 1 and trial.change < -1.2 * step.decrease - 100 * here.noise
+    while eager and trial.share < 1e6 and trial.local.finite:
+        further = tried(2 * trial.share)
+        eager = further.change < trial.change - 100 * here.noise and further.local.pull > 1e-6 * here.pull
+        trial = further if eager else trial
+    return trial

@@ -1,0 +1,90 @@
+"""The step to the minimum of a cost's local model, under the penalty and within the bounds."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from solver.arrays import Matrix, Vector
+from solver.methods.hinges import Programme, stacked
+from solver.methods.interior_point import minimise_hinges
+from solver.methods.objective import Local, Objective
+from solver.methods.quadratic import minimise_quadratic
+
+SINGULAR = 1e-14
+
+
+class Step(NamedTuple):
+    """`decrease` is what the model promises at `target`, and `length` is the typical change in eta on the way.
+
+    `held` is the bound or zero that each coefficient lands on, and NaN for the free ones.
+    """
+
+    target: Vector
+    decrease: float
+    length: float
+    damping: float
+    held: Vector | None = None
+    iterations: int = 1
+
+
+def propose(objective: Objective, local: Local, point: Vector, unit: float, damping: float) -> Step | None:
+    """`damping` is a curvature added in every direction. More is used if the model has no minimum without it."""
+    scales, width = objective.scales, len(point)
+    hessian = local.hessian if objective.shape.convex else _made_convex(local.hessian, scales)
+    usual = (local.pull or 1.0) / unit
+    for added in [damping, *(share * usual for share in (1e-12, 1e-8, 1e-4, 1.0, 1e4) if share * usual > damping)]:
+        damped = hessian.copy()
+        damped[range(width), range(width)] += added * scales**2
+        if local.hinges is None and (objective.restraints.smooth or objective.restraints.basis is None):
+            found = _without_hinges(objective, local.gradient, damped, point)
+        else:
+            found = _with_hinges(objective, local, damped, point, unit)
+        if found is not None and math.isfinite(length := float(np.linalg.norm((found.target - point) * scales))):
+            return found._replace(length=length, damping=added)
+    return None
+
+
+def _made_convex(hessian: Matrix, scales: Vector) -> Matrix:
+    """Downward curvature is mirrored, so that a step leads away from a saddle (Greenstadt, 1967)."""
+    if not hessian.any() or not lapack.dpotrf(hessian)[1]:
+        return hessian
+    sizes = np.outer(*[np.pad(scales, (0, len(hessian) - len(scales)), constant_values=1.0)] * 2)
+    values, vectors = np.linalg.eigh(hessian / sizes)
+    return np.asarray((vectors * np.abs(values)) @ vectors.T * sizes)
+
+
+def _without_hinges(objective: Objective, gradient: Vector, hessian: Matrix, point: Vector) -> Step | None:
+    limits = objective.restraints
+    if limits.smooth:
+        full = hessian + np.diag(2 * limits.l2)
+        triangle, failed = lapack.dpotrf(full)
+        if failed or not (triangle.diagonal() ** 2 > SINGULAR * full.diagonal()).all():
+            return None
+        move = -lapack.dpotrs(triangle, gradient + 2 * limits.l2 * point)[0]
+        return Step(point + move, float(np.square(triangle @ move).sum()) / 2, 0.0, 0.0)
+    found = minimise_quadratic(hessian, gradient, point, limits.l1, limits.l2, limits.lower, limits.upper)
+    move = found.coefficients - point
+    decrease = -float(move @ (gradient + hessian @ move / 2)) - limits.change(point, found.coefficients)
+    return Step(found.coefficients, decrease, 0.0, 0.0) if found.converged else None
+
+
+def _with_hinges(objective: Objective, local: Local, hessian: Matrix, point: Vector, unit: float) -> Step | None:
+    limits, width, extra = objective.restraints, len(point), len(local.gradient) - len(point)
+    own, slope, owners, places = limits.hinges(point, objective.scales)
+    programme = Programme(
+        hessian + np.diag(np.pad(2 * limits.l2, (0, extra))),
+        local.gradient + np.pad(slope, (0, extra)),
+        stacked([own] if local.hinges is None else [own, local.hinges], width + extra),
+        np.concatenate([objective.scales, np.ones(extra)]),
+        unit,
+        local.reach + float(objective.scales @ np.abs(point)),
+    )
+    if (answer := minimise_hinges(programme)) is None:
+        return None
+    target, held, landed = point + answer.step[:width], np.full(width, np.nan), answer.tied[: len(owners)]
+    held[owners[landed]] = places[landed]
+    if limits.basis is None:
+        target = limits.clipped(np.where(np.isnan(held), target, held))
+    return Step(target, programme.decrease(answer.step), 0.0, 0.0, held, answer.iterations)
