@@ -12,7 +12,7 @@ from service.models.cache import ModelCache
 from service.models.export import Export, ExportDocument
 from service.models.names import Reference, check_name
 from service.models.predictions import CSV
-from service.models.scheduling import SMALL_BODY_BYTES, run_prediction
+from service.models.scheduling import run_prediction
 from service.models.schemas import (
     Alias,
     AliasTarget,
@@ -28,8 +28,7 @@ from service.web.bodies import read_body
 from service.web.openapi import also, request_body
 from service.web.replies import JSON, json_reply, negotiate
 from service.web.specs import TableRequest
-from service.web.work import new_run, offload
-from solver.run import running
+from service.web.work import offload
 
 
 @asynccontextmanager
@@ -58,23 +57,17 @@ _NEW_ROWS = {
 )
 async def predict(request: Request, ref: Ref) -> Response:
     """Predict new rows, whose columns are matched by name. `Accept` picks JSON or CSV."""
-    state, media_type = request.app.state, negotiate(request, (JSON, CSV))
-    body = await read_body(request)
-    loaded = await state.models.get(ref)
+    media_type, body = negotiate(request, (JSON, CSV)), await read_body(request)
+    loaded = await request.app.state.models.get(ref)
 
-    def answer(spec: PredictRequest) -> Response:
+    def answer() -> Response:
+        spec = body.parse(PredictRequest)
         if spec.dataset is not None and request.state.may_only_predict:
             raise Forbidden("This key cannot read stored datasets. Send the rows as 'data'.", field="dataset")
-        reply = predictions.predict(loaded, spec, state.store)
+        reply = predictions.predict(loaded, spec, request.app.state.store)
         return predictions.as_csv(reply) if media_type == CSV else json_reply(reply)
 
-    # A file may be packed, and a dataset is not in the body at all, so only plain JSON is known to be small.
-    if len(body.content) <= SMALL_BODY_BYTES and body.content.lstrip().startswith(b"{"):
-        with running(new_run(request)):
-            spec = body.parse(PredictRequest)
-        if spec.dataset is None:
-            return await run_prediction(request, loaded, len(body.content), lambda: answer(spec))
-    return await offload(request, lambda: answer(body.parse(PredictRequest)))
+    return await run_prediction(request, loaded, body.content, answer)
 
 
 @router.post(

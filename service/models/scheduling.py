@@ -1,6 +1,7 @@
 """Where a prediction runs. Small ones must stay quick however many fits are queued."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -12,14 +13,24 @@ from solver.run import running
 
 T = TypeVar("T")
 
-SMALL_BODY_BYTES = 2**14
+_SMALL_BODY_BYTES = 2**14
 # The body's bytes times the model's bound the arithmetic. This much takes about a millisecond.
 _INLINE_WORK = 2 * 10**7
+_ESCAPED_LETTER = re.compile(rb"\\u00[67]")
 
 
-async def run_prediction(request: Request, loaded: Loaded, body_bytes: int, function: Callable[[], T]) -> T:
-    """`function` predicts rows that came, unpacked, in `body_bytes`."""
-    if body_bytes > SMALL_BODY_BYTES:
+async def run_prediction(request: Request, loaded: Loaded, body: bytes, function: Callable[[], T]) -> T:
+    """`function` reads `body` and predicts. It runs at once if it is small, and else joins the queue."""
+    if not _holds_few_rows(body):
         return await offload(request, function)
     with running(new_run(request)):
-        return function() if body_bytes * loaded.size <= _INLINE_WORK else await asyncio.to_thread(function)
+        return function() if len(body) * loaded.size <= _INLINE_WORK else await asyncio.to_thread(function)
+
+
+def _holds_few_rows(body: bytes) -> bool:
+    """Only JSON shows its size: a file may be packed. It must not name a dataset, plainly or by escapes."""
+    return (
+        len(body) <= _SMALL_BODY_BYTES
+        and body.lstrip().startswith(b"{")
+        and not (b'"dataset"' in body or _ESCAPED_LETTER.search(body))
+    )

@@ -1,0 +1,118 @@
+"""A source made of partitions that any process can load for itself."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from service.datasets.operations import OPENERS, find_dataset
+from service.datasets.reader import ColumnFile
+from service.storage.errors import StorageUnavailable
+from service.storage.store import Store
+from solver.errors import Notice
+from solver.run import checkpoint, report_progress
+from solver.table import Source, Table
+
+T = TypeVar("T")
+
+# Progress under this name is an estimate for the whole of the work, and leaves the stage as it was.
+ANY_STAGE = ""
+
+
+class Partition(Protocol):
+    """Says where some rows are, and holds none of them."""
+
+    @property
+    def first_row(self) -> int: ...
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def load(self, names: Sequence[str]) -> Table:
+        """`names` are about to be used, and may be read together. Other columns are read when asked for."""
+
+
+class Partitioned(Source):
+    """Each pass loads one partition at a time and lets it go, so memory does not grow with the rows."""
+
+    def __init__(
+        self, dataset_id: str, names: Sequence[str], partitions: Sequence[Partition], notices: Sequence[Notice]
+    ) -> None:
+        self.id, self.names, self.partitions = dataset_id, names, partitions
+        self.n_rows, self._loads = sum(partition.n_rows for partition in partitions), 0
+        self.notices: list[Notice] = list(notices)
+
+    def head(self) -> Table:
+        return self.partitions[0].load(())
+
+    def simplest(self) -> Source:
+        """A lone partition as a plain table, on which every method takes its fastest path."""
+        if len(self.partitions) > 1:
+            return self
+        table = self.head()
+        if isinstance(table.notices, list):  # Its reader goes on adding to this very list.
+            table.notices[:0] = [notice for notice in self.notices if notice not in table.notices]
+        return table
+
+    def map(self, function: Callable[[Table], T], names: Sequence[str]) -> Iterator[T]:
+        for result, notices in self._visit(function, names):
+            # Each partition would repeat a column's notice with an example of its own.
+            told = {_subject(notice) for notice in self.notices}
+            self.notices += [notice for notice in notices if _subject(notice) not in told]
+            self._report_load()
+            yield result
+
+    def _report_load(self) -> None:
+        """Nothing says how many passes a method will make, so the estimate always allows for two more."""
+        self._loads += 1
+        report_progress(ANY_STAGE, self._loads / (self._loads + 2 * len(self.partitions)))
+
+    def _visit(self, function: Callable[[Table], T], names: Sequence[str]) -> Iterable[tuple[T, Sequence[Notice]]]:
+        for partition in self.partitions:
+            checkpoint()
+            yield visit(function, partition.load(names))
+
+
+def visit(function: Callable[[Table], T], table: Table) -> tuple[T, Sequence[Notice]]:
+    return function(table), table.notices
+
+
+def _subject(notice: Notice) -> tuple[str, ...]:
+    """The code, and the first name that the detail quotes."""
+    return notice.code, *notice.detail.split("'")[1:2]
+
+
+def open_partitioned(store: Store, dataset_id: str) -> Partitioned:
+    """Any stored dataset, in the partitions that `open_dataset` would read it in."""
+    record = find_dataset(store, dataset_id)
+    if record.kind == "parquet":
+        from service.folders.operations import open_folder  # It imports polars, which would slow the server's start.
+
+        return open_folder(store, record)
+    source = OPENERS[record.kind](store, record)
+    path, size = store.dataset_path(record.location), store.settings.max_mapped_bytes
+    height = source.partition_rows if isinstance(source, ColumnFile) else source.n_rows
+    ends = ((start, min(start + height, source.n_rows)) for start in range(0, source.n_rows, height))
+    return Partitioned(
+        record.id, source.names, [_ColumnFilePartition(path, size, *pair) for pair in ends], source.notices
+    )
+
+
+@dataclass(frozen=True)
+class _ColumnFilePartition:
+    path: Path
+    max_mapped_bytes: int
+    first_row: int
+    stop: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.stop - self.first_row
+
+    def load(self, names: Sequence[str]) -> Table:
+        try:
+            return ColumnFile(self.path, self.max_mapped_bytes).partition(self.first_row, self.stop)
+        except FileNotFoundError:
+            raise StorageUnavailable(
+                "The dataset's file is not on this machine. Mount REGRESSD_DATA_DIR at the same path on every worker."
+            ) from None
