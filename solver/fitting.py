@@ -99,7 +99,7 @@ def _sections(problem: Problem, solution: Solution) -> dict[str, Any]:
     if spec.validate is not None:
         from solver.validation import validate
 
-        sections["validation"] = validate(problem)
+        sections["validation"] = validate(problem, solution.loss)
     return sections
 
 

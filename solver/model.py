@@ -155,7 +155,7 @@ class Model:
                 row = int(block.index[np.argmin(np.isfinite(values[0]))]) + 1
                 detail = f"The prediction for row {row} is not finite. Its inputs lie outside the model's range."
                 raise NotFinite(detail, row=row)
-        return (block.index, values, 0 if self.redundancy is None else int(_breaks(self.redundancy, block).sum()))
+        return (block.index, values, 0 if self.redundancy is None else int(breaks_redundancy(self.redundancy, block).sum()))
 
     def _notices(self, rows: Rows, source: Source, unsupported: int) -> list[Notice]:
         notices = []
@@ -179,7 +179,7 @@ def _rows(count: int) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
 
 
-def _breaks(redundancy: Redundancy, block: Block) -> Mask:
+def breaks_redundancy(redundancy: Redundancy, block: Block) -> Mask:
     """The rows in which a redundant column is not the combination of the others that it was in training."""
     redundant, others = block.x[:, redundancy.columns], np.delete(block.x, redundancy.columns, axis=1)
     gap = np.abs(redundant - others @ redundancy.combinations)

@@ -14,7 +14,7 @@ from solver.form import Form
 from solver.losses.loss import Loss
 from solver.methods.choose import solve
 from solver.metrics import prediction_metrics
-from solver.model import _breaks as breaks_redundancy
+from solver.model import breaks_redundancy
 from solver.problem import Problem, Redundancy, Solution
 from solver.run import report_progress, require_memory
 
@@ -25,7 +25,7 @@ class _FoldFit(NamedTuple):
     redundancy: Redundancy | None
 
 
-def validate(problem: Problem, loss: Loss | None = None) -> dict[str, Any]:
+def validate(problem: Problem, loss: Loss) -> dict[str, Any]:
     """Each fold repeats the whole fit, any choice of λ included. `loss` is the full fit's, and scores them all."""
     assert problem.spec.validate is not None
     problem = problem.on(problem.rows.kept())
@@ -38,7 +38,6 @@ def validate(problem: Problem, loss: Loss | None = None) -> dict[str, Any]:
             solution = _fit_without(problem, folds, fold)
         fits.append(_FoldFit(solution.coefficients, solution.low if solution.needs_low else None, solution.redundancy))
         lambdas += [solution.sections["penalty"]["lambda"]] if "penalty" in solution.sections else []
-    loss = loss or solution.loss
     rows = problem.rows if all(fit.low is None for fit in fits) else problem.rows.exact()
     # The predictions take the design's place, so that the metrics' passes do not repeat them.
     rows = rows.transformed(partial(_predicted, problem.form, loss, folds, fits)).kept()

@@ -209,7 +209,7 @@ def _finish(
     return size, allowed
 
 
-@kernel("void(M, f8[:, ::1], f8[:, ::1], i8[::1], i8[::1], f8[::1], V, f8[:, ::1])")
+@kernel("void(M, f8[:, ::1], f8[:, ::1], i8[::1], i8[::1], f8[::1], V, M, f8[:, ::1])")
 def descend(
     hessian: Matrix,
     terms: Matrix,
@@ -218,6 +218,7 @@ def descend(
     counts: Indices,
     factored_at: Vector,
     lambdas: Vector,
+    gradients: Matrix,
     path: Matrix,
 ) -> None:
     """Fill in rows of `path` for a fraction of a second. Call it until all are DONE, or MOST_ROUNDS are spent."""
@@ -226,6 +227,10 @@ def descend(
     noise = _refresh(hessian, terms)
     while counts[DONE] < lambdas.size and allowed > 0 and counts[ROUNDS] < MOST_ROUNDS:
         lam = lambdas[counts[DONE]]
+        if len(gradients):
+            for j in range(width):
+                terms[PULL, j] += terms[GRADIENT, j] - gradients[counts[DONE], j]
+                terms[GRADIENT, j] = gradients[counts[DONE], j]
         if size == 0 or (curved and lam != factored_at[0]):
             for j in range(width):
                 terms[PLACED, j] = 0.0

@@ -32,7 +32,7 @@ class Descent:
     ) -> None:
         width = len(gradient)
         require_memory(3 * width**2, f"coordinate descent on {width:,} terms")
-        self._hessian = np.ascontiguousarray(hessian)
+        self._hessian, self.origin = np.ascontiguousarray(hessian), origin.copy()
         self._terms = np.zeros((kernels.PLACED + 1, width))
         self._terms[: kernels.PULL] = origin, gradient, l1, l2, lower, upper, np.clip(origin, lower, upper)
         self._terms[kernels.NORM] = np.sqrt(np.abs(hessian.diagonal()))
@@ -43,14 +43,18 @@ class Descent:
     def rounds(self) -> int:
         return int(self._counts[kernels.ALL_ROUNDS])
 
-    def along(self, lambdas: Vector) -> Matrix:
-        """The minimum at each λ, one to a row. The rows stop short at a λ where it could not be found."""
+    def along(self, lambdas: Vector, gradients: Matrix | None = None) -> Matrix:
+        """The minimum at each λ, one to a row. The rows stop short at a λ where it could not be found.
+
+        `gradients` gives each λ a gradient of its own at the origin.
+        """
+        gradients = np.empty((0, 0)) if gradients is None else np.ascontiguousarray(gradients)
         path, counts = np.empty((len(lambdas), self._terms.shape[1])), self._counts
         counts[kernels.DONE] = counts[kernels.ROUNDS] = 0
         state = self._hessian, self._terms, self._factor, self._members, counts, self._factored_at
         while counts[kernels.DONE] < len(lambdas) and counts[kernels.ROUNDS] < kernels.MOST_ROUNDS:
             checkpoint()
-            kernels.descend(*state, np.ascontiguousarray(lambdas), path)
+            kernels.descend(*state, np.ascontiguousarray(lambdas), gradients, path)
         return path[: counts[kernels.DONE]]
 
     @property

@@ -7,7 +7,6 @@ costs the others no digits, and a column that is constant in the training rows h
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from solver.arrays import Indices, Matrix, Vector
 from solver.block import Block
 from solver.compiled import kernel
 from solver.products import gram
+from solver.rows import Rows
 
 _EQUAL = np.zeros(0)
 
@@ -33,17 +33,14 @@ class Moments:
         return np.sqrt(self.squares / self.weight)
 
     def __add__(self, other: "Moments") -> "Moments":
-        return _pooled([self, other])[0]
+        weight, means, gap = self.pooled_with(other)
+        return Moments(weight, means, self.squares + other.squares + gap * gap)
 
-
-def _pooled(parts: Sequence[Moments]) -> tuple[Moments, Matrix]:
-    """The moments of all the parts' rows, and one row for each part whose products are what centring it hid."""
-    weights, origin = np.array([part.weight for part in parts]), parts[0].means
-    gaps = np.array([part.means for part in parts]) - origin
-    shift = weights @ gaps / weights.sum()
-    between = (gaps - shift) * np.sqrt(weights)[:, None]
-    squares = sum(part.squares for part in parts) + np.square(between).sum(axis=0)
-    return Moments(float(weights.sum()), origin + shift, squares), between
+    def pooled_with(self, other: "Moments") -> tuple[float, Vector, Vector]:
+        """The joint weight and means, and a row whose products are what centring the two apart left out."""
+        weight, gap = self.weight + other.weight, other.means - self.means
+        share = other.weight / weight
+        return weight, self.means + share * gap, (share * self.weight) ** 0.5 * gap
 
 
 @dataclass(frozen=True)
@@ -52,23 +49,14 @@ class Scatter(Moments):
 
     products: Matrix
 
-    @classmethod
-    def merged(cls, parts: Sequence["Scatter"]) -> "Scatter":
-        if len(parts) == 1:
-            return parts[0]
-        whole, between = _pooled(parts)
-        products = between.T @ between
-        for part in parts:
-            products += part.products
-        return cls(whole.weight, whole.means, whole.squares, products)
-
-    @classmethod
-    def stacked(cls, parts: Sequence["Deviations"]) -> "Scatter":
-        whole, between = _pooled(parts)
-        columns = np.hstack([*(part.columns for part in parts), between.T])
-        return cls(whole.weight, whole.means, whole.squares, gram(columns.T))
+    def merged(self, other: "Scatter") -> "Scatter":
+        weight, means, gap = self.pooled_with(other)
+        products = _added(self.products, other.products, gap)
+        return Scatter(weight, means, products.diagonal(), products)
 
     def among(self, columns: Indices) -> Matrix:
+        if len(columns) == len(self.means) - 1 and (np.diff(columns) == 1).all():
+            return self.products[:-1, :-1].copy()
         return self.products.take(columns, axis=0).take(columns, axis=1)
 
     def times(self, vectors: Matrix) -> Matrix:
@@ -82,15 +70,15 @@ class Deviations(Moments):
     columns: Matrix
 
     @classmethod
-    def of(cls, block: Block, members: Indices | None = None) -> Self:
-        members = np.arange(len(block)) if members is None else members
-        w = _EQUAL if block.w is None else block.w[members]
-        columns = np.empty((block.x.shape[1] + 1, len(members)))
-        means, squares = _centre(np.ascontiguousarray(block.x.T), np.ascontiguousarray(block.target), members, w, columns)
-        return cls(float(w.sum()) if w.size else len(members), means, squares, columns)
-
-    def moments(self) -> Moments:
-        return Moments(self.weight, self.means, self.squares)
+    def of(cls, pieces: Sequence[tuple[Block, Indices]]) -> "Deviations":
+        """Of the chosen rows of some blocks."""
+        first, place = pieces[0][0], 0
+        columns = np.empty((first.x.shape[1] + 1, sum(len(members) for _, members in pieces)))
+        for block, members in pieces:
+            _pick(np.ascontiguousarray(block.x.T), np.ascontiguousarray(block.target), members, columns, place)
+            place += len(members)
+        w = _EQUAL if first.w is None else np.concatenate([block.w[members] for block, members in pieces])  # type: ignore[index]
+        return cls(float(w.sum()) if w.size else place, *_centre(columns, w), columns)
 
     def scatter(self) -> Scatter:
         return Scatter(self.weight, self.means, self.squares, gram(self.columns.T))
@@ -103,24 +91,51 @@ class Deviations(Moments):
         return (vectors[:, used] @ self.columns[used]) @ self.columns.T
 
 
-def moments_of(block: Block) -> Moments:
-    return Deviations.of(block).moments()
+def deviations_of(block: Block) -> Deviations:
+    return Deviations.of([(block, np.arange(len(block)))])
 
 
-@kernel("UniTuple(f8[::1], 2)(M, V, i8[::1], V, f8[:, ::1])", reorder=True)
-def _centre(columns: Matrix, target: Vector, members: Indices, w: Vector, out: Matrix) -> tuple[Vector, Vector]:
-    means, squares, roots = np.empty(len(out)), np.empty(len(out)), np.sqrt(w)
-    weight = w.sum() if w.size else float(members.size)
+def moments_of(rows: Rows) -> Moments:
+    def of_block(block: Block) -> Moments:
+        found = deviations_of(block)
+        return Moments(found.weight, found.means, found.squares)
+
+    return rows.reduce(of_block)
+
+
+def scatter_of(rows: Rows) -> Scatter:
+    return rows.reduce(lambda block: deviations_of(block).scatter(), Scatter.merged)
+
+
+@kernel("void(M, V, i8[::1], f8[:, ::1], i8)")
+def _pick(columns: Matrix, target: Vector, members: Indices, out: Matrix, place: int) -> None:
     for j in range(len(out)):
-        source, centred = columns[j] if j < len(columns) else target, out[j]
-        first, total, size = source[members[0]], 0.0, 0.0
+        source, picked = columns[j] if j < len(columns) else target, out[j, place:]
         for i in range(members.size):
-            centred[i] = source[np.uint64(members[i])] - first
-        for i in range(members.size):
-            total += centred[i] * w[i] if w.size else centred[i]
-        excess = total / weight
-        for i in range(members.size):
-            centred[i] = (centred[i] - excess) * roots[i] if w.size else centred[i] - excess
-            size += centred[i] * centred[i]
-        means[j], squares[j] = first + excess, size
+            picked[i] = source[np.uint64(members[i])]
+
+
+@kernel("UniTuple(f8[::1], 2)(f8[:, ::1], V)", reorder=True)
+def _centre(columns: Matrix, w: Vector) -> tuple[Vector, Vector]:
+    means, squares, roots = np.empty(len(columns)), np.empty(len(columns)), np.sqrt(w)
+    weight = w.sum() if w.size else float(columns.shape[1])
+    for j in range(len(columns)):
+        column, total, size = columns[j], 0.0, 0.0
+        first = column[0]
+        for i in range(column.size):
+            total += (column[i] - first) * w[i] if w.size else column[i] - first
+        mean = first + total / weight
+        for i in range(column.size):
+            column[i] = (column[i] - mean) * roots[i] if w.size else column[i] - mean
+            size += column[i] * column[i]
+        means[j], squares[j] = mean, size
     return means, squares
+
+
+@kernel("f8[:, ::1](M, M, V)")
+def _added(first: Matrix, second: Matrix, row: Vector) -> Matrix:
+    result = np.empty(first.shape)
+    for i in range(row.size):
+        for j in range(row.size):
+            result[i, j] = first[i, j] + second[i, j] + row[i] * row[j]
+    return result

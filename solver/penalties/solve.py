@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 
 from solver.arrays import Matrix, Vector
+from solver.design.training import LARGEST
 from solver.errors import InvalidRequest, Notice, listing
 from solver.folds import Folds, make_folds
 from solver.losses.squared import Squared
 from solver.methods.choose import solve
 from solver.methods.least_squares import require_enough_rows
+from solver.penalties.any_loss_route import AnyLossRoute
 from solver.penalties.grid import LENGTH
 from solver.penalties.penalty import DEFAULT_FOLDS, Penalty
 from solver.penalties.selection import Route, Trials, cross_validate, search
 from solver.penalties.squared_route import SquaredRoute
 from solver.penalties.terms import Plan, plan_of
 from solver.problem import Problem, Solution
+from solver.products import WIDEST_FOR_KERNEL
 from solver.run import report_progress
 
 CLOSED_FORMS = ("normal", "qr", "svd")
@@ -27,6 +30,8 @@ def solve_penalised(problem: Problem) -> Solution:
     assert penalty is not None
     _check_method(problem, penalty)
     report_progress("factoring", 0.0)
+    if penalty.single is None and problem.rows.width > WIDEST_FOR_KERNEL:
+        problem = problem.on(problem.rows.kept())
     plan = plan_of(problem)
     if penalty.single is None:
         return _with_chosen_lambda(problem, penalty, plan)
@@ -54,11 +59,13 @@ def _check_method(problem: Problem, penalty: Penalty) -> None:
 
 
 def _route(problem: Problem, plan: Plan, folds: Folds | None) -> Route:
-    if isinstance(problem.spec.loss, Squared) and problem.spec.method != "minimize":
-        return SquaredRoute(problem, plan, folds)
-    from solver.penalties.any_loss_route import AnyLossRoute
-
-    return AnyLossRoute(problem, plan, folds)
+    spec = problem.spec
+    kind = SquaredRoute if isinstance(spec.loss, Squared) and spec.method != "minimize" else AnyLossRoute
+    route: Route = kind(problem, plan, folds)
+    lam, terms = max(spec.penalty.given if spec.penalty else [], default=0.0), route.null.terms
+    if not lam * float(max(terms.l1.max(), terms.l2.max(), 1.0)) < LARGEST**2:
+        raise InvalidRequest(f"lambda is {lam:g}, too large to compute with. Give a smaller one.", field="penalty")
+    return route
 
 
 def _with_chosen_lambda(problem: Problem, penalty: Penalty, plan: Plan) -> Solution:
@@ -92,7 +99,8 @@ def _is_wide(problem: Problem) -> bool:
 
 def _fit(problem: Problem, plan: Plan, route: Route | None, lam: float, start: Vector | None) -> Solution:
     if route is None or lam == 0:
-        return solve(problem.on(problem.rows, penalty=None, include=()))
+        method = "auto" if problem.spec.method == "coordinate_descent" else problem.spec.method
+        return solve(problem.on(problem.rows, penalty=None, include=(), method=method))
     solution = route.solution(lam / problem.rows.count, start)
     redundant = [] if plan.redundancy is None else plan.redundancy.columns.tolist()
     warnings = list(solution.warnings)

@@ -74,7 +74,11 @@ class SquaredCost:
         return NotConverged(
             "The terms are too nearly dependent for so small a penalty. Raise lambda, remove near copies, or use "
             "legendre or spline for high powers.",
-            last_iterate={self.plan.names[j]: float(value) for j, value in zip(columns, values, strict=True) if j or not self.plan.free_intercept},
+            last_iterate={
+                self.plan.names[j]: float(value)
+                for j, value in zip(columns, values, strict=True)
+                if j or not self.plan.free_intercept
+            },
             field="penalty",
         )
 

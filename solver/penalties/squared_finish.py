@@ -11,27 +11,22 @@ from typing import NamedTuple
 import numpy as np
 
 from solver.arrays import EPSILON, Indices, Matrix, Vector
-from solver.errors import Notice, Singular, listing
+from solver.errors import Singular
 from solver.losses.squared import Squared
 from solver.methods.factorisation import factorise
-from solver.methods.least_squares import _add_gradients, _exact_gradient, _plain_gradient
+from solver.methods.least_squares import residual_products
 from solver.methods.quadratic import minimise_quadratic
 from solver.penalties import ridge
 from solver.penalties.moments import Deviations
 from solver.penalties.squared_cost import SquaredCost
 from solver.penalties.terms import Terms
+from solver.penalties.ties import tie_notices
 from solver.problem import Solution
 from solver.rows import Rows, is_small
 from solver.run import require_memory
 
 MOST_STEPS = 30
 SETTLED, ACCEPTED = 1e-11, 1e-7
-
-
-def residual_products(rows, high, low, exact):
-    gradient = _exact_gradient if exact else _plain_gradient
-    products, _, totals = (rows.exact() if exact else rows).reduce(lambda b: gradient(b, high, low), _add_gradients)
-    return products, totals
 
 
 class Corrector(NamedTuple):
@@ -123,7 +118,7 @@ def finish(cost: SquaredCost, terms: Terms, rows: Rows, corrector: Corrector, st
         optimality,
         degrees + centred,
         totals=totals if moved <= SETTLED and totals.squares > 1e-6 * cost.moments.squares[-1] else None,
-        warnings=_ties(cost, terms, coefficients, gradient),
+        warnings=tie_notices(rows, cost.plan, terms, coefficients, gradient),
     )
 
 
@@ -145,22 +140,3 @@ def _duality_gap(terms: Terms, at: Vector, gradient: Vector, sizes: Vector, obje
 def _is_definite(cost: SquaredCost, terms: Terms) -> bool:
     """Whether the data alone fix the coefficients, so that a penalty lost in rounding does no harm."""
     return not isinstance(cost.moments, Deviations) and ridge.by_cholesky(cost, terms) is not None
-
-
-def _ties(cost: SquaredCost, terms: Terms, coefficients: Vector, gradient: Vector) -> list[Notice]:
-    """The lasso has many minima if a column at 0 is on the point of entering, and those in the fit span it."""
-    free = np.flatnonzero(terms.free(coefficients))
-    at_zero = (coefficients == 0) & terms.movable & (terms.l1 > 0) & (terms.l2 == 0)
-    tied = np.flatnonzero(at_zero & (np.abs(np.abs(gradient) - terms.l1) < 1e-8 * terms.l1))[:100]
-    if not (len(tied) and len(free)):
-        return []
-    columns, split = np.append(free, tied), len(free)
-    cosines = cost.hessian(columns) / (2 * np.outer(cost.sizes[columns], cost.sizes[columns]))
-    explained = cosines[:split, split:] * np.linalg.lstsq(cosines[:split, :split], cosines[:split, split:])[0]
-    if not len(spanned := tied[explained.sum(axis=0) > 1 - 1e-13]):
-        return []
-    detail = (
-        f"These terms follow from others in the fit, so the lasso could as well have chosen them: "
-        f"{listing(cost.plan.names[j] for j in spanned)}. Their estimates are 0; elastic_net would share the effect."
-    )
-    return [Notice("redundant_terms", detail)]

@@ -1,7 +1,8 @@
 """Penalised least squares. Tall data is read once for all folds and strengths; wide data is held whole."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
+from itertools import accumulate
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from solver.folds import Folds, members_of
 from solver.methods.factorisation import CHOLESKY_REACH
 from solver.penalties import squared_finish
 from solver.penalties.grid import NullFit
-from solver.penalties.moments import Deviations, Scatter
+from solver.penalties.moments import Deviations, Scatter, scatter_of
 from solver.penalties.ridge import ridge_path
 from solver.penalties.squared_cost import SquaredCost, with_target
 from solver.penalties.terms import Plan
@@ -83,7 +84,7 @@ class _Held:
         self.weights = np.bincount(self._folds, block.w).astype(float)
 
     def training(self, fold: int | None) -> Deviations:
-        return Deviations.of(self._block, None if fold is None else np.flatnonzero(self._folds != fold))
+        return Deviations.of([(self._block, np.flatnonzero(self._folds != fold))])
 
     def errors(self, fold: int, path: Matrix) -> Vector:
         return np.asarray(_squared_errors(path, self._block.take(self._folds == fold)) / self.weights[fold])
@@ -94,10 +95,14 @@ class _Summed:
         require_memory(_copies(folds) * rows.width**2, f"the products of {rows.width:,} terms in each fold")
         self._rows, self._folds = rows, folds
         self._parts = _scatters(rows, folds)
+        self._up_to = list(accumulate(self._parts, Scatter.merged))
+        self._after = list(accumulate(self._parts[:0:-1], Scatter.merged))[::-1]
         self.weights = np.array([part.weight for part in self._parts])
 
     def training(self, fold: int | None) -> Scatter:
-        return Scatter.merged([part for other, part in enumerate(self._parts) if other != fold])
+        if fold is None:
+            return self._up_to[-1]
+        return reduce(Scatter.merged, [*self._up_to[:fold][-1:], *self._after[fold : fold + 1]])
 
     def errors(self, fold: int, path: Matrix) -> Vector:
         part, vectors = self._parts[fold], with_target(path)
@@ -115,8 +120,8 @@ def _squared_errors(path: Matrix, block: Block) -> Vector:
 
 def _scatters(rows: Rows, folds: Folds | None) -> list[Scatter]:
     if folds is None:
-        return [rows.reduce(lambda block: Deviations.of(block).scatter(), lambda *parts: Scatter.merged(parts))]
-    if rows.width > WIDEST_FOR_KERNEL and (rows := rows.kept()).held is not None and not rows.steps:
+        return [scatter_of(rows)]
+    if rows.width > WIDEST_FOR_KERNEL and rows.held is not None and not rows.steps:
         # One block's share of a fold has too few rows to be worth a matrix of products this large.
         members = [dict(members_of(folds.of(block))) for block in rows.held]
         return list(map_in_threads(partial(_held_scatter, rows.held, members), range(len(folds))))
@@ -126,12 +131,12 @@ def _scatters(rows: Rows, folds: Folds | None) -> list[Scatter]:
 
 def _held_scatter(blocks: Sequence[Block], members: list[dict[int, Indices]], fold: int) -> Scatter:
     pairs = zip(blocks, members, strict=True)
-    return Scatter.stacked([Deviations.of(block, chosen[fold]) for block, chosen in pairs if fold in chosen])
+    return Deviations.of([(block, chosen[fold]) for block, chosen in pairs if fold in chosen]).scatter()
 
 
 def _block_scatters(fold_of: Callable[[Block], Indices], block: Block) -> dict[int, Scatter]:
-    return {fold: Deviations.of(block, members).scatter() for fold, members in members_of(fold_of(block))}
+    return {fold: Deviations.of([(block, members)]).scatter() for fold, members in members_of(fold_of(block))}
 
 
 def _merged_by_fold(first: dict[int, Scatter], second: dict[int, Scatter]) -> dict[int, Scatter]:
-    return first | {fold: Scatter.merged([first[fold], part]) if fold in first else part for fold, part in second.items()}
+    return first | {fold: first[fold].merged(part) if fold in first else part for fold, part in second.items()}

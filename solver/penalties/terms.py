@@ -130,17 +130,19 @@ def _without_redundant(plan: Plan, rows: Rows) -> Plan:
 
 
 def on_columns(rows: Rows, columns: Indices) -> Rows:
-    """The rows with only some of the design's columns, given in order."""
-    if len(columns) == rows.width:
+    """The rows with only some of the design's columns."""
+    if np.array_equal(columns, np.arange(rows.width)):
         return rows
 
     def narrowed(block: Block) -> Block:
         return block.with_design(block.x.T[columns].T, block.offset)
 
-    return rows.transformed(narrowed, width=len(columns), intercept=rows.intercept and 0 in columns[:1])
+    chosen = rows.transformed(narrowed, width=len(columns), intercept=rows.intercept and 0 in columns[:1])
+    chosen.rounding = None if rows.rounding is None else rows.rounding[columns]
+    return chosen
 
 
 def penalty_terms(problem: Problem, lam: float) -> Terms:
     """The terms whose `value` is λ·P/n, the penalty's part of the cost C."""
-    moments = problem.rows.reduce(moments_of)
+    moments = moments_of(problem.rows)
     return plan_of(problem).terms(moments).at(lam / problem.rows.count)

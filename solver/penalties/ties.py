@@ -1,0 +1,30 @@
+"""Notices a lasso with many minima: a column at 0 is on the point of entering, and those in the fit span it.
+
+Tibshirani (2013), "The lasso problem and uniqueness".
+"""
+
+import numpy as np
+
+from solver.arrays import Vector
+from solver.errors import Notice, listing
+from solver.methods.factorisation import factorise
+from solver.penalties.terms import Plan, Terms, on_columns
+from solver.rows import Rows
+
+
+def tie_notices(rows: Rows, plan: Plan, terms: Terms, coefficients: Vector, gradient: Vector) -> list[Notice]:
+    """`terms` are at their strength, and `gradient` is the mean loss's."""
+    free = terms.free(coefficients) | (np.arange(rows.width) < plan.free_intercept)
+    tied = ~free & (coefficients == 0) & terms.movable & (terms.l1 > 0) & (terms.l2 == 0)
+    tied &= np.abs(np.abs(gradient) - terms.l1) < 1e-7 * terms.l1
+    if not (tied.any() and coefficients[terms.penalised].any()):
+        return []
+    columns = np.append(np.flatnonzero(free), np.flatnonzero(tied))
+    redundancy = factorise(on_columns(rows, columns)).redundancy
+    if redundancy is None or not (spanned := [plan.names[j] for j in columns[redundancy.columns] if tied[j]]):
+        return []
+    detail = (
+        f"These terms follow from others in the fit, so the lasso could as well have chosen them: {listing(spanned)}. "
+        "Their estimates are 0; elastic_net would share the effect."
+    )
+    return [Notice("redundant_terms", detail)]
