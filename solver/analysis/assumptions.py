@@ -1,0 +1,78 @@
+"""Checks of what classical standard errors assume: distinct terms, and independent errors of equal variance."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from solver.arrays import Matrix, Vector
+from solver.block import Block
+from solver.losses.squared import Squared
+from solver.methods.factorisation import Factor, factorise
+from solver.metrics import ratio, tally
+from solver.problem import Problem
+from solver.rows import Rows
+
+
+def inflation_factors(problem: Problem, factor: Factor) -> list[dict[str, Any]]:
+    """1/(1 - R²) of each term on the other estimated ones. As R² is uncentred without an intercept, so is this."""
+    first = problem.rows.intercept
+    values = np.square(factor.triangle[first:]).sum(axis=0) * np.square(factor.root).sum(axis=1)
+    values = np.where(np.isin(np.arange(len(values)), factor.kept), np.maximum(values, 1.0), math.nan)
+    return [{"term": term, "value": value} for term, value in zip(problem.form.names, values.tolist(), strict=True)][
+        first:
+    ]
+
+
+class _Run(NamedTuple):
+    """Consecutive residuals: those at the ends, the sum of the squares, and that of the squared steps."""
+
+    first: float
+    last: float
+    squares: float
+    steps: float
+
+    def joined(self, other: "_Run") -> "_Run":
+        steps = self.steps + other.steps + (other.first - self.last) ** 2
+        return _Run(self.first, other.last, self.squares + other.squares, steps)
+
+
+def durbin_watson(rows: Rows, residuals: Callable[[Block], Vector]) -> float:
+    """Durbin and Watson (1950), "Testing for serial correlation in least squares regression", in row order."""
+
+    def of(block: Block) -> _Run:
+        values = residuals(block)
+        return _Run(float(values[0]), float(values[-1]), np.square(values).sum(), np.square(np.diff(values)).sum())
+
+    whole = rows.reduce(of, _Run.joined)
+    return float(ratio(whole.steps, whole.squares))
+
+
+def breusch_pagan(
+    rows: Rows, columns: Callable[[Block], Matrix], width: int, residuals: Callable[[Block], Vector]
+) -> dict[str, Any] | None:
+    """n·R² of the squared residuals, which are of about unit size, on a constant and `columns`.
+
+    Koenker (1981), "A note on studentizing a test for heteroscedasticity".
+    """
+    step = partial(_auxiliary, columns, rows.intercept, residuals)
+    auxiliary = replace(rows.transformed(step, width=width + (not rows.intercept), intercept=True), anchor=1.0)
+    if rows.intercept:
+        auxiliary.rounding = rows.rounding
+    factor, totals = factorise(auxiliary), tally(auxiliary, Squared(), lambda block: block.y)
+    spread, df = totals.y.about_mean(totals.weight), len(factor.kept) - 1
+    if not df or not spread > 1e-20 * totals.y.about_zero(totals.weight):
+        return None
+    statistic = rows.count * float(np.square(factor.triangle[1:] @ factor.start).sum()) / spread
+    return {"statistic": statistic, "df": df, "p_value": float(special.chdtrc(df, statistic))}
+
+
+def _auxiliary(
+    columns: Callable[[Block], Matrix], intercept: bool, residuals: Callable[[Block], Vector], block: Block
+) -> Block:
+    x = columns(block) if intercept else np.vstack([np.ones(len(block)), columns(block).T]).T
+    return Block(x, np.square(residuals(block)), block.index, gaps=block.gaps)

@@ -1,0 +1,185 @@
+"""The cost over a grid of one or two coefficients, with the others held at the optimum."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from solver.arrays import Matrix, Vector
+from solver.block import Block
+from solver.curves.form import Curve, values_at
+from solver.errors import InvalidRequest, Notice, listing, shorten
+from solver.expression.evaluate import evaluate
+from solver.fitting import dropped_notice, model_of
+from solver.frames import Data, as_source
+from solver.inference.classical import classical
+from solver.inference.uncertainty import row_lengths
+from solver.losses.squared import Squared
+from solver.methods.choose import solve
+from solver.methods.factorisation import scaled_by_weights, triangle_of
+from solver.metrics import is_perfect, tally
+from solver.model import Model
+from solver.penalties.terms import penalty_terms
+from solver.problem import Problem, Solution, pose
+from solver.rows import CACHED_NUMBERS
+from solver.run import checkpoint, require_memory, require_within
+from solver.spec import FitSpec
+from solver.threads import map_in_threads, serial_blas
+
+Vary: TypeAlias = Mapping[str, Sequence[float] | None]
+
+POINTS = 41
+STANDARD_ERRORS = 4
+_UNUSED = ("by", "cluster", "include", "interval", "level", "resamples", "std_errors", "validate")
+
+
+@serial_blas
+def surface(data: Data, formula: str = "y ~ .", *, vary: Vary, **options: Any) -> dict[str, Any]:
+    """The reply of /v1/surface. `vary` gives each term its values, or None for a range about the optimum."""
+    source, spec, default = as_source(data), FitSpec.of(formula=formula, **options), FitSpec()
+    for name in _UNUSED:
+        if getattr(spec, name) and getattr(spec, name) != getattr(default, name):
+            raise InvalidRequest(f"{name} has no effect on a surface, which is one fit's cost. Remove it.", field=name)
+    problem = pose(source, spec)
+    _axes_of(problem, vary)  # A faulty grid is refused before the fit, which may be long.
+    reply = surface_of(problem, solve(problem), vary)
+    return reply | {"warnings": [*(notice.to_dict() for notice in source.notices), *reply["warnings"]]}
+
+
+def surface_of(problem: Problem, solution: Solution, vary: Vary) -> dict[str, Any]:
+    places, given = _axes_of(problem, vary)
+    model = model_of(problem, solution)
+    optimum = problem.form.reported(solution.coefficients, solution.low)[places] + 0.0
+    chosen = _ranges(problem, solution, model, places, optimum) if any(axis is None for axis in given) else []
+    axes = [chosen[k] if axis is None else axis for k, axis in enumerate(given)]
+    grid = _Grid(model, places, optimum, np.array([part.ravel() for part in np.meshgrid(*axes, indexing="ij")]))
+    with np.errstate(all="ignore"):
+        cost = _mean_loss(problem, solution, grid) + _penalty(problem, solution, grid)
+    rows, warnings = problem.rows, list(solution.warnings)
+    if dropped := problem.dropped_rows():
+        warnings.insert(0, dropped_notice(dropped, rows.count, rows.census.gaps))
+    if undefined := int(np.count_nonzero(~np.isfinite(cost))):
+        detail = f"The cost is undefined or too large to hold at {undefined:,} of {len(cost):,} points, which are null."
+        warnings.append(Notice("undefined_cost", detail))
+    return {
+        "axes": dict(zip(vary, axes, strict=True)),
+        "cost": np.where(np.isfinite(cost), cost, np.nan).reshape([len(axis) for axis in axes]),
+        "optimum": dict(zip(vary, optimum.tolist(), strict=True)),
+        "minimum": solution.objective,
+        "warnings": [notice.to_dict() for notice in warnings],
+    }
+
+
+def _axes_of(problem: Problem, vary: Vary) -> tuple[list[int], list[Vector | None]]:
+    """The coefficients that vary, and the values given for each."""
+    if not 1 <= len(vary) <= 2:
+        raise InvalidRequest(f"vary must name one term or two, not {len(vary)}.", field="vary")
+    size = math.prod(POINTS if values is None else len(values) for values in vary.values())
+    require_within("max_grid_points", size, "The number of grid points")
+    places, axes = list[int](), [None if values is None else np.array(values, float) for values in vary.values()]
+    for name, axis in zip(vary, axes, strict=True):
+        if len(found := problem.positions(name, "vary")) > 1:
+            parts = listing(problem.form.names[j] for j in found)
+            raise InvalidRequest(f"{shorten(name)!r} has several coefficients. Vary one of {parts}.", field="vary")
+        if found[0] in places:
+            raise InvalidRequest(f"vary names {problem.form.names[found[0]]!r} twice.", field="vary")
+        if axis is not None and not (axis.ndim == 1 and len(axis) and np.isfinite(axis).all()):
+            raise InvalidRequest(f"Give {shorten(name)!r} a list of finite numbers, or null for a range.", field="vary")
+        places += found
+    return places, axes
+
+
+def _ranges(problem: Problem, solution: Solution, model: Model, places: list[int], optimum: Vector) -> list[Vector]:
+    """Some standard errors to each side or, without those, as far as moves the fit by a few typical residuals."""
+    rows, form, loss = problem.rows, problem.form, solution.loss
+    totals = solution.totals or tally(rows, loss, model.eta)
+    uncertainty = None if is_perfect(totals) else classical(problem, solution, totals)
+    errors = np.zeros(len(places)) if uncertainty is None else row_lengths(form.reported(uncertainty.root))[places]
+    shifts = 0.0 if problem.spec.parameters else problem.design.shift[places]
+
+    def sizes(block: Block) -> tuple[float, Vector]:
+        columns = form.jacobian(block, model.coefficients)[:, places] + shifts
+        return len(block) * loss.unit(block, model.eta(block)), np.square(columns).sum(axis=0)
+
+    unit, squares = rows.reduce(sizes)
+    fallback = unit / rows.count / np.sqrt(np.where(squares > 0, squares / rows.count, 1.0))
+    if is_perfect(totals):
+        fallback = np.maximum(fallback, np.abs(optimum) / (2 * STANDARD_ERRORS))
+    reach = np.maximum(STANDARD_ERRORS * np.where(errors > 0, errors, fallback), POINTS * np.spacing(np.abs(optimum)))
+    lower, upper = (ends[places] for ends in problem.bounds())
+    steps = np.linspace(-1, 1, POINTS)
+    steps[POINTS // 2] = 0.0
+    return [np.unique(np.clip(optimum[k] + reach[k] * steps, lower[k], upper[k])) for k in range(len(places))]
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """`points` has a row for each varied coefficient, in the caller's coordinates, and a column for each point."""
+
+    model: Model
+    places: list[int]
+    optimum: Vector
+    points: Matrix
+
+    def columns(self, block: Block) -> Matrix:
+        """Of a linear model: ones, and the varied terms as they are stored. The intercept's place holds zeros."""
+        terms = block.x.T[self.places] * (np.array(self.places) >= self.model.design.intercept)[:, None]
+        return np.vstack([np.ones(len(block)), terms])
+
+    def moves(self, points: Matrix) -> Matrix:
+        """The change in the coefficient of each of those columns. That of the ones undoes the shifts."""
+        design, moves = self.model.design, points - self.optimum[:, None]
+        shifts = np.where(np.array(self.places) < design.intercept, 1.0, design.shift[self.places])
+        return np.vstack([shifts @ moves, moves])
+
+    def triangle(self, block: Block) -> Matrix:
+        residuals = block.y - self.model.eta(block)
+        return triangle_of(scaled_by_weights(block, np.vstack([self.columns(block), residuals]).T))
+
+    def costs(self, block: Block) -> Vector:
+        """The cost of each point on these rows alone."""
+        model, form = self.model, self.model.form
+        eta, columns = (None, None) if isinstance(form, Curve) else (model.eta(block), self.columns(block))
+
+        def of(start: int) -> Vector:
+            checkpoint()
+            points = self.points[:, start : start + step]
+            with np.errstate(all="ignore"):
+                if not isinstance(form, Curve):
+                    return model.loss.cost_in(block, eta + self.moves(points).T @ columns)
+                values: list[Any] = model.coefficients.tolist()
+                for place, row in zip(self.places, points, strict=True):
+                    values[place] = row[:, None]
+                fits = evaluate(form.node, values_at(form.names, values, block.value_of))
+                return model.loss.cost_in(block, np.broadcast_to(fits, (points.shape[1], len(block))))
+
+        step = max(1, CACHED_NUMBERS // (4 * len(block)))
+        return np.concatenate(list(map_in_threads(of, range(0, self.points.shape[1], step))))
+
+    def totals(self, block: Block) -> Vector:
+        return self.costs(block) * (len(block) if block.w is None else block.w.sum())
+
+
+def _mean_loss(problem: Problem, solution: Solution, grid: _Grid) -> Vector:
+    rows = problem.rows.exact() if solution.needs_low else problem.rows
+    require_memory(16 * grid.points.shape[1], "the surface")
+    if isinstance(solution.loss, Squared) and not problem.spec.parameters:
+        # One small triangle holds all that the rows have to say.
+        triangle = rows.reduce(grid.triangle, lambda first, second: triangle_of(np.vstack([first, second])))
+        residuals = triangle[:, -1:] - triangle[:, :-1] @ grid.moves(grid.points)
+        return np.asarray(np.square(residuals).sum(axis=0) / rows.count)
+    if solution.loss.per_row:
+        return rows.reduce(grid.totals) / rows.count
+    return grid.costs(rows.whole("a surface of a whole cost"))
+
+
+def _penalty(problem: Problem, solution: Solution, grid: _Grid) -> Vector | float:
+    """Shifting changes only the intercept, which is never penalised."""
+    if problem.spec.penalty is None:
+        return 0.0
+    terms, held = penalty_terms(problem, solution.sections["penalty"]["lambda"]), solution.coefficients.copy()
+    held[grid.places] = 0.0
+    varied = terms.l1[grid.places] @ np.abs(grid.points) + terms.l2[grid.places] @ np.square(grid.points)
+    return np.asarray(terms.value(held) + varied)

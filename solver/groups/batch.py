@@ -1,0 +1,196 @@
+"""Least squares for all groups at once, by the steps that a single small fit takes.
+
+Those are a Cholesky factor, sharpened by a second pass where the condition calls for it, and refinement in
+double-double arithmetic. A group with anything unusual about it, such as a redundant term, a faulty value or an
+exact fit, is left out of the batch, for the single fit to judge.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+
+import numpy as np
+
+from solver.arrays import Indices, Mask, Matrix, Vector
+from solver.design.design import Design
+from solver.design.outline import Outline
+from solver.design.reader import Reading
+from solver.design.training import train
+from solver.double_double import accumulate
+from solver.errors import Interrupted, RegressdError
+from solver.groups.keys import sizes_of
+from solver.groups.members import Members
+from solver.groups.sums import LOG_WEIGHTS, SQUARES, TARGET, WEIGHT, Passes, Products, Y
+from solver.losses.squared import Squared
+from solver.methods.factorisation import WELL_CONDITIONED
+from solver.rows import add
+from solver.run import current_run, report_progress, require_memory
+from solver.spec import FitSpec
+from solver.table import Source, Table
+
+WIDEST = 32  # Beyond this, the single fit's matrix products outrun a row at a time.
+MOST_SENSITIVE = 1e3
+MOST_STEPS = 3
+COPIES = 24  # Of a square matrix for each group, at the peak.
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One entry for each of `groups`. `high`, `low` and `roots` are in the coordinates that `anchors` shift to.
+
+    Weights are as given, not scaled to mean 1. `gaps` marks the columns, among `names`, that cost a group rows.
+    """
+
+    design: Design
+    names: Sequence[str]
+    groups: Indices
+    counts: Indices
+    dropped: Indices
+    gaps: Mask
+    anchors: Matrix
+    high: Matrix
+    low: Matrix
+    roots: Matrix
+    totals: Matrix
+    conditions: Vector
+    steps: Indices
+    optimality: Vector
+
+
+def is_plain(spec: FitSpec) -> bool:
+    """Whether the request is for least squares with classical inference, and no more."""
+    more = (
+        spec.parameters,
+        spec.penalty,
+        spec.bounds,
+        spec.label_columns,
+        spec.validate,
+        "diagnostics" in spec.include,
+    )
+    ordinary = isinstance(spec.loss, Squared) and spec.method in ("auto", "normal") and spec.std_errors == "classical"
+    return ordinary and not any(more)
+
+
+def fit_batch(source: Source, outline: Outline, reading: Reading, members: Members) -> Batch | None:
+    """None if the groups cannot share a design, or it is too large."""
+    design, count = _shared_design(source, outline, reading), len(members.membership.sizes)
+    if design is None or (width := len(design.names)) > WIDEST:
+        return None
+    if 8 * (numbers := COPIES * count * (width + 1) ** 2) > current_run().limits.max_memory_bytes:
+        return None
+    require_memory(numbers, "the groups' sums")
+    passes = Passes(design, Reading(weights=reading.weights, lenient=True), members.membership, list(members.read))
+    with np.errstate(all="ignore"):
+        return _solve(source, passes, members, strict=reading.missing == "error")
+
+
+def _shared_design(source: Source, outline: Outline, reading: Reading) -> Design | None:
+    """Knots and scalings differ between groups. Levels may too, but a group that lacks one turns out singular."""
+    try:
+        design = train(source, outline, replace(reading, missing="drop", lenient=True), shifted=False).design
+    except Interrupted:
+        raise
+    except RegressdError:
+        return None  # The single fits find which groups are at fault.
+    return design if all(lesson.startswith("levels of ") for lesson in design.learned) else None
+
+
+def _solve(source: Source, passes: Passes, members: Members, strict: bool) -> Batch:
+    intercept, width = passes.design.intercept, len(passes.design.names)
+    report_progress("factoring", 0.0)
+    counts, anchors, sums = products = passes.products(source)
+    complete, dropped, gaps = _completeness(source, members, passes.reading.weights, counts)
+    roots = _inverse_roots(sums[:, :-1, :-1])
+    high, low = _times(roots, _times(roots.swapaxes(1, 2), sums[:, :-1, -1])), np.zeros((len(counts), width))
+    high[:, 0] += anchors[:, width] * intercept
+    conditions, sensitivities = _conditions(products, intercept)
+    sound = (counts > width) & (counts == complete) & (sensitivities < MOST_SENSITIVE) & ~(strict & (dropped > 0))
+    if (blunt := sound & (sensitivities**2 > WELL_CONDITIONED)).any():
+        roots[blunt] @= _inverse_roots(passes.whitened_products(source, blunt, anchors, roots)[blunt])
+
+    totals, steps, optimality = None, np.zeros(len(counts), int), np.zeros(len(counts))
+    unsettled = sound
+    for turn in range(MOST_STEPS):
+        report_progress("refining", turn / MOST_STEPS)
+        gradients = passes.gradients(source, unsettled, anchors, high, low)
+        totals = gradients.totals if totals is None else np.where(unsettled[:, None], gradients.totals, totals)
+        step = _times(roots.swapaxes(1, 2), gradients.high + gradients.low)
+        accumulate(high.reshape(-1), low.reshape(-1), _times(roots, step).reshape(-1))
+        optimality = np.where(unsettled, np.sqrt(np.square(step).sum(axis=1) / totals[:, SQUARES]), optimality)
+        steps, sound = steps + unsettled, sound & _is_ordinary(totals, anchors)
+        if not (unsettled := sound & ~(optimality <= 1e-12)).any():
+            break
+    assert totals is not None
+    groups = np.flatnonzero(sound & ~unsettled)
+    parts = (counts, dropped, gaps, anchors, high, low, roots, totals, conditions, steps, optimality)
+    return Batch(passes.design, passes.names, groups, *(part[groups] for part in parts))
+
+
+def _times(matrices: Matrix, vectors: Matrix) -> Matrix:
+    return np.ascontiguousarray(np.einsum("gij,gj->gi", matrices, vectors))
+
+
+def _inverse_roots(grams: Matrix) -> Matrix:
+    """The inverse of each matrix's Cholesky factor, or NaN where it has none."""
+    roots = np.zeros(grams.shape)
+    for j in range(grams.shape[1]):
+        known = roots[:, :j, :j]
+        along = _times(known.swapaxes(1, 2), grams[:, :j, j])
+        roots[:, j, j] = 1 / np.sqrt(grams[:, j, j] - np.square(along).sum(axis=1))
+        roots[:, :j, j] = -_times(known, along) * roots[:, j, j, None]
+    return roots
+
+
+def _conditions(products: Products, intercept: bool) -> tuple[Vector, Vector]:
+    """As `Factor` defines them. The sensitivity is NaN where a term is tiny, huge or all but constant."""
+    grams = products.sums[:, :-1, :-1]
+    centred = grams[:, 1:, 1:] - grams[:, 1:, :1] * (grams[:, :1, 1:] / grams[:, :1, :1]) if intercept else grams
+    if not centred.shape[1]:
+        return np.ones(len(grams)), np.ones(len(grams))
+    spreads, sizes = np.sqrt(centred.diagonal(0, 1, 2)), np.sqrt(grams.diagonal(0, 1, 2))
+    rounding = np.abs(products.anchors[:, intercept:-2]) * sizes[:, :1]
+    usable = (_in_range(spreads) & (spreads > 1e-9 * rounding)).all(axis=1)
+    correlations = np.where(usable[:, None, None], centred / (spreads[:, :, None] * spreads[:, None, :]), 0.0)
+    values = np.linalg.eigvalsh(correlations)
+    conditions = np.sqrt(values[:, -1] / values[:, 0])
+    return conditions, conditions * (sizes[:, intercept:] / spreads).max(axis=1)
+
+
+def _in_range(sizes: Matrix) -> Mask:
+    return (sizes > 1e-60) & (sizes < 1e60)
+
+
+def spread_of(totals: Matrix, place: int) -> Vector:
+    """The sum of squares about the mean, of the quantity whose total is at `place`."""
+    return totals[:, place + 1] - totals[:, place] * (totals[:, place] / totals[:, WEIGHT])
+
+
+def _is_ordinary(totals: Matrix, anchors: Matrix) -> Mask:
+    """Weights are positive, the response varies, its first value is no wild one, and the fit is not exact."""
+    size = totals[:, Y + 1] + totals[:, WEIGHT] * np.square(anchors[:, -1])
+    ordinary = np.isfinite(totals[:, LOG_WEIGHTS]) & _in_range(totals[:, WEIGHT]) & _in_range(np.sqrt(size))
+    for place in (Y, TARGET):
+        ordinary &= spread_of(totals, place) * MOST_SENSITIVE > totals[:, place + 1]
+    return np.asarray(ordinary & (totals[:, SQUARES] > 1e-26 * size))
+
+
+def _completeness(
+    source: Source, members: Members, weights: str | None, counts: Indices
+) -> tuple[Indices, Indices, Mask]:
+    """Each group's complete and incomplete rows of some weight, and the columns in which it has gaps."""
+    if np.array_equal(counts, members.membership.sizes):
+        return counts, np.zeros_like(counts), np.zeros((len(counts), len(members.read)), bool)
+    complete, dropped, gaps = reduce(add, source.map(partial(_count_gaps, members, weights), list(members.read)))
+    return complete, dropped, gaps > 0
+
+
+def _count_gaps(members: Members, weights: str | None, table: Table) -> tuple[Indices, Indices, Indices]:
+    codes, count = members.membership.codes(table), len(members.membership.sizes)
+    weighty = np.ones(table.n_rows, bool) if weights is None else table.column(weights).values != 0
+    incomplete, gaps = np.zeros(table.n_rows, bool), []
+    for column in members.columns(table).values():
+        missing = column.missing()
+        incomplete |= missing
+        gaps.append(sizes_of(codes[missing], count))
+    kept, dropped = (sizes_of(codes[weighty & rows], count) for rows in (~incomplete, incomplete))
+    return kept, dropped, np.column_stack(gaps)

@@ -1,0 +1,187 @@
+"""Fits each group as if it stood alone. A group that fails carries its error, and spoils no other."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from solver.analysis.diagnostics import ROW_LISTS
+from solver.arrays import Mask, Vector
+from solver.errors import Interrupted, InvalidRequest, MissingValues, Notice, RegressdError, TooFewRows, listing
+from solver.fitting import dropped_notice, fit_source
+from solver.frames import Data
+from solver.groups.batch import fit_batch, is_plain
+from solver.groups.entries import entries_of, stack_of
+from solver.groups.keys import Grouping, find_groups
+from solver.groups.members import Members, Renumber, renumbered, renumbered_text
+from solver.groups.model import GroupedModel
+from solver.model import Model, Prediction
+from solver.problem import outline_and_reading
+from solver.progress import counting
+from solver.result import PER_ROW_SECTIONS, FitResult
+from solver.rows import no_rows
+from solver.run import report_progress
+from solver.spec import FitSpec, Interval
+from solver.summary import summarise
+from solver.table import Source, Table
+
+
+@dataclass(frozen=True)
+class GroupedResult:
+    """`groups` are as in the reply: sorted by `key`, each with a fit result or an `error`."""
+
+    formula: str
+    by: Sequence[str]
+    groups: Sequence[Mapping[str, Any]]
+    fitted: GroupedModel | None
+    warnings: Sequence[Notice] = ()
+    prediction: Prediction | None = None
+    residuals: Vector | None = None
+
+    @property
+    def model(self) -> GroupedModel:
+        if self.fitted is None:
+            raise TooFewRows(
+                f"No group could be fitted, so there is no model. The first says: {self.groups[0]['error']['detail']}",
+                field="by",
+            )
+        return self.fitted
+
+    @property
+    def predictions(self) -> Vector | None:
+        return None if self.prediction is None else self.prediction.predictions
+
+    def predict(self, data: Data, interval: Interval | None = None, level: float = 0.95) -> Prediction:
+        return self.model.predict(data, interval, level)
+
+    def to_dict(self, per_row: bool = True) -> dict[str, Any]:
+        """The HTTP reply, with arrays for bulk numbers and NaN for null."""
+        return {
+            "formula": self.formula,
+            "by": self.by,
+            "groups": self.groups if per_row else list(map(_without_rows, self.groups)),
+            **(self.prediction.per_row() if per_row and self.prediction else {}),
+            **({"residuals": self.residuals} if per_row and self.residuals is not None else {}),
+            "warnings": [notice.to_dict() for notice in self.warnings],
+        }
+
+    def __str__(self) -> str:
+        return summarise(self.to_dict())
+
+
+def _without_rows(entry: Mapping[str, Any]) -> Mapping[str, Any]:
+    if entry.keys().isdisjoint(PER_ROW_SECTIONS):
+        return entry
+    return {name: part for name, part in entry.items() if name not in PER_ROW_SECTIONS}
+
+
+def fit_groups(source: Source, spec: FitSpec, new_rows: Source | None = None) -> GroupedResult:
+    """`new_rows` is `source` itself to predict the training rows."""
+    report_progress("reading", 0.0)
+    outline, reading = outline_and_reading(source, spec)
+    membership = find_groups(source, spec.by)
+    grouping, keyless = membership.grouping, source.n_rows - int(membership.sizes.sum())
+    if keyless and spec.missing == "error":
+        _refuse_missing_keys(source, grouping)
+    if not grouping.keys:
+        raise no_rows(grouping.kinds if source.n_rows else ())
+    read = {name: name in outline.labels for name in outline.used}
+    for name, as_labels in (*reading.carried.items(), *([(spec.weights, False)] if spec.weights else ())):
+        read[source.resolve(name)] = read.get(source.resolve(name), True) and as_labels
+    members, keys = Members(membership, read), [dict(zip(grouping.kinds, key, strict=True)) for key in grouping.keys]
+
+    entries: dict[int, Mapping[str, Any]] = {}
+    pending, stack = np.ones(len(keys), bool), None
+    if is_plain(spec) and (batch := fit_batch(source, outline, reading, members)) and len(batch.groups):
+        stack, done, pending[batch.groups] = stack_of(batch, spec), batch.groups.tolist(), False
+        entries |= zip(done, entries_of(batch, stack, spec, [keys[group] for group in done]), strict=True)
+    models, failures = _fit_singly(source, spec, members, pending, keys, entries)
+    if len(failures) == len(keys) and len({error.detail for error in failures.values()}) == 1:
+        if isinstance(error := failures[0], InvalidRequest) or (len(keys) > 1 and error.facts.get("column")):
+            raise error  # The fault lies in the request or in a whole column, and in no group.
+
+    model = GroupedModel(grouping, models, stack) if models or stack else None
+    warnings = [*source.notices, *_notices(grouping, keyless, source.n_rows, list(failures))]
+    result = GroupedResult(spec.formula, list(grouping.kinds), [entries[k] for k in range(len(keys))], model, warnings)
+    return _with_rows(result, source, spec, new_rows)
+
+
+def _refuse_missing_keys(source: Source, grouping: Grouping) -> None:
+    def first_gap(table: Table) -> int:
+        gaps = np.flatnonzero(grouping.codes(table) < 0)
+        return int(table.first_row + gaps[0] + 1) if len(gaps) else 0
+
+    row = next(filter(None, source.map(first_gap, list(grouping.kinds))))
+    raise MissingValues(
+        f"Row {row} misses a value in {listing(grouping.kinds)}, so it has no group. "
+        'Fill it in, or set missing to "drop" to leave such rows out.',
+        row=row,
+        field="missing",
+    )
+
+
+def _fit_singly(
+    source: Source,
+    spec: FitSpec,
+    members: Members,
+    pending: Mask,
+    keys: Sequence[Mapping[str, Any]],
+    entries: dict[int, Mapping[str, Any]],
+) -> tuple[dict[int, Model], dict[int, RegressdError]]:
+    """Adds to `entries`."""
+    models: dict[int, Model] = {}
+    failures: dict[int, RegressdError] = {}
+    if not pending.any():
+        return models, failures
+    spec = replace(spec, include=[extra for extra in spec.include if extra != "residuals"])
+    with counting("fitting groups", int(pending.sum())) as advance:
+        for group, rows, renumber in members.each(source, pending):
+            try:
+                result = fit_source(rows, spec)
+            except Interrupted:
+                raise
+            except RegressdError as error:
+                failures[group] = renumbered(error, renumber)
+                entries[group] = {"key": keys[group], "error": failures[group].to_dict()}
+            else:
+                models[group], entries[group] = result.model, {"key": keys[group], **_entry(result, renumber)}
+            advance()
+    return dict(sorted(models.items())), dict(sorted(failures.items()))
+
+
+def _entry(result: FitResult, renumber: Renumber) -> dict[str, Any]:
+    """The reply of a group's own fit, with rows numbered as in the whole table."""
+    entry = result.to_dict()
+    del entry["formula"]
+    for warning in entry["warnings"]:
+        warning["detail"] = renumbered_text(warning["detail"], renumber)
+    for name in ROW_LISTS if "diagnostics" in entry else ():
+        entry["diagnostics"][name] = [row | {"row": renumber(row["row"])} for row in entry["diagnostics"][name]]
+    return entry
+
+
+def _notices(grouping: Grouping, keyless: int, n_rows: int, failed: Sequence[int]) -> list[Notice]:
+    notices = [dropped_notice(keyless, n_rows - keyless, grouping.kinds)] if keyless else []
+    if failed:
+        first = "; ".join(grouping.named(grouping.keys[group]) for group in failed[:5]) + "; …" * (len(failed) > 5)
+        detail = f"{len(failed):,} of {len(grouping.keys):,} groups could not be fitted, and carry an error: {first}."
+        notices.append(Notice("groups_failed", detail))
+    return notices
+
+
+def _with_rows(result: GroupedResult, source: Source, spec: FitSpec, new_rows: Source | None) -> GroupedResult:
+    """Adds the predictions and residuals that were asked for."""
+    model = result.fitted
+    if "residuals" in spec.include:
+        result = replace(result, residuals=model.residuals(source) if model else np.full(source.n_rows, np.nan))
+    if new_rows is None:
+        return result
+    if model is None:
+        return replace(result, prediction=Prediction(np.full(new_rows.n_rows, np.nan)))
+    report_progress("predicting", 0.0)
+    prediction = model.predict(new_rows, spec.interval, spec.level, lenient=new_rows is source)
+    # That a posted row which was left out has no prediction goes without saying.
+    repeated = "missing_inputs" if new_rows is source else None
+    more = [notice for notice in prediction.warnings if notice not in result.warnings and notice.code != repeated]
+    return replace(result, prediction=prediction, warnings=[*result.warnings, *more])

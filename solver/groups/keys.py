@@ -1,0 +1,162 @@
+"""Which group each row belongs to."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TypeAlias
+
+import numpy as np
+
+from solver.arrays import Indices, Mask
+from solver.compiled import kernel
+from solver.design.reader import read_column
+from solver.errors import InvalidRequest, shorten
+from solver.run import require_within
+from solver.table import Column, Kind, Label, Source, Table, spell
+
+Key: TypeAlias = tuple[Label, ...]
+
+MISSING, UNKNOWN = -1, -2
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """`kinds` are those of the columns that make a key. A group's code is its position among the sorted `keys`."""
+
+    kinds: Mapping[str, Kind]
+    keys: Sequence[Key]
+
+    @cached_property
+    def _positions(self) -> dict[Key, int]:
+        return {key: position for position, key in enumerate(self.keys)}
+
+    def codes(self, table: Table) -> Indices:
+        """Each row's group, or MISSING where a part of its key is, or UNKNOWN."""
+        return self.recoded(*keys_in(self.kinds, table))
+
+    def recoded(self, codes: Indices, keys: Sequence[Key]) -> Indices:
+        positions = self._positions
+        return np.array([*(positions.get(key, UNKNOWN) for key in keys), MISSING], np.int32).take(codes)
+
+    def named(self, key: Key) -> str:
+        return shorten(", ".join(f"{name} = {spell(label)}" for name, label in zip(self.kinds, key, strict=True)), 200)
+
+
+@dataclass(frozen=True)
+class Membership:
+    """A grouping of one source: each group's number of rows and, if the source is one table, each row's group."""
+
+    grouping: Grouping
+    sizes: Indices
+    known: Indices | None
+
+    def codes(self, table: Table) -> Indices:
+        return self.grouping.codes(table) if self.known is None else self.known
+
+
+def find_groups(source: Source, by: Sequence[str]) -> Membership:
+    head = source.head()
+    kinds = {name: head.labels(name).kind for name in (source.resolve(name, "by") for name in by)}
+    if len(kinds) < len(by) or "matrix" in kinds.values():
+        raise InvalidRequest("by must name different columns, each with one value in a row.", field="by")
+    if isinstance(source, Table):
+        codes, keys = _limited_keys(kinds, source)
+        grouping = Grouping(kinds, sorted(keys))
+        known = codes if keys == grouping.keys else grouping.recoded(codes, keys)
+        return Membership(grouping, sizes_of(known, len(keys)), known)
+    sizes = Counter[Key]()
+    for part in source.map(partial(_census, kinds), list(kinds)):
+        sizes.update(part)
+        _require_few(len(sizes))
+    keys = sorted(sizes)
+    return Membership(Grouping(kinds, keys), np.array([sizes[key] for key in keys], np.int64), None)
+
+
+def _census(kinds: Mapping[str, Kind], table: Table) -> dict[Key, int]:
+    codes, keys = _limited_keys(kinds, table)
+    return dict(zip(keys, sizes_of(codes, len(keys)).tolist(), strict=True))
+
+
+def _require_few(count: int) -> None:
+    require_within("max_groups", count, "The number of groups")
+
+
+def _limited_keys(kinds: Mapping[str, Kind], table: Table) -> tuple[Indices, list[Key]]:
+    columns = _key_columns(kinds, table)
+    codes, rows = _distinct_rows(columns)
+    _require_few(len(rows))
+    return codes, _keys_at(columns, rows)
+
+
+def keys_in(kinds: Mapping[str, Kind], table: Table) -> tuple[Indices, list[Key]]:
+    """The keys that the table holds, and each row's position among them."""
+    columns = _key_columns(kinds, table)
+    codes, rows = _distinct_rows(columns)
+    return codes, _keys_at(columns, rows)
+
+
+def _key_columns(kinds: Mapping[str, Kind], table: Table) -> list[Column]:
+    # New rows may give a boolean or a date as its number.
+    found = {name: read_column(table, name, kind) for name, kind in kinds.items()}
+    return [Column(kinds[name], column.values, column.levels) for name, column in found.items()]
+
+
+def _keys_at(columns: Sequence[Column], rows: Indices) -> list[Key]:
+    return list(zip(*(map(column.label, column.values[rows].tolist()) for column in columns), strict=True))
+
+
+def _distinct_rows(columns: Sequence[Column]) -> tuple[Indices, Indices]:
+    """A code for each row, and a row for each code."""
+    codes, rows = _ranked(columns[0].values, columns[0].missing())
+    for column in columns[1:]:
+        more, others = _ranked(column.values, column.missing())
+        codes, rows = _ranked(codes.astype(np.int64) * len(others) + more, (codes < 0) | (more < 0))
+    return codes, rows
+
+
+def _ranked(values: Indices, missing: Mask) -> tuple[Indices, Indices]:
+    """Small whole numbers index a table of ranks. Anything else is sorted."""
+    present = values[~missing] if missing.any() else values
+    least, greatest = (float(present.min()), float(present.max())) if len(present) else (0.0, 0.0)
+    if math.isfinite(greatest - least) and greatest - least <= 2 * len(values) and abs(least) < 2**52:
+        slots = (present - least).astype(np.int32) if least else present.astype(np.int32)
+        if values.dtype.kind != "f" or np.array_equal(present, np.floor(present)):
+            return _rank_slots(slots, missing, int(greatest - least) + 1)
+    distinct, slots = np.unique(present, return_inverse=True)
+    return _rank_slots(slots.astype(np.int32), missing, len(distinct))
+
+
+@kernel("Tuple((i4[::1], i8[::1]))(i4[::1], b1[::1], i8)")
+def _rank_slots(slots: Indices, missing: Mask, span: int) -> tuple[Indices, Indices]:
+    """`slots` has an entry for each row that is not missing."""
+    ranks, count = np.zeros(span, np.int32), 0
+    for slot in slots:
+        ranks[slot] = 1
+    for slot in range(span):
+        ranks[slot], count = count, count + ranks[slot]
+    codes, rows, seen = np.empty(len(missing), np.int32), np.empty(count, np.int64), 0
+    for i in range(len(missing)):
+        codes[i] = MISSING
+        if not missing[i]:
+            codes[i] = ranks[slots[seen]]
+            rows[codes[i]], seen = i, seen + 1
+    return codes, rows
+
+
+@kernel("i8[::1](i4[::1], i8)")
+def sizes_of(codes: Indices, count: int) -> Indices:
+    sizes = np.zeros(count, np.int64)
+    for code in codes:
+        if code >= 0:
+            sizes[code] += 1
+    return sizes
+
+
+def rows_by_group(codes: Indices, chosen: Mask) -> dict[int, Indices]:
+    """The positions of the `chosen` rows, in order, for each code among them."""
+    rows = np.flatnonzero(chosen)
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    found, starts = np.unique(codes[rows], return_index=True)
+    return dict(zip(found.tolist(), np.split(rows, starts[1:]), strict=False))

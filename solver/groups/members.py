@@ -1,0 +1,134 @@
+"""Each group's rows as a source of their own, and the way back to the rows of the whole table."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+
+from solver.arrays import Indices, Mask
+from solver.block import join_columns
+from solver.errors import RegressdError
+from solver.groups.keys import Membership, rows_by_group
+from solver.run import current_run, require_memory
+from solver.table import Column, Source, Table
+
+T = TypeVar("T")
+# From a row's number in a part of a table to its number in the whole. Both count from 1.
+Renumber: TypeAlias = Callable[[int], int]
+
+_ROW_OR_QUOTE = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|\b([Rr]ow) (\d+(?:,\d{3})*)""")
+
+
+def renumbered_text(text: str, renumber: Renumber) -> str:
+    def replacement(found: re.Match[str]) -> str:
+        return f"{found[1]} {renumber(int(found[2].replace(',', '')))}" if found[1] else found[0]
+
+    return _ROW_OR_QUOTE.sub(replacement, text)
+
+
+def renumbered(error: RegressdError, renumber: Renumber) -> RegressdError:
+    row = {"row": renumber(error.facts["row"])} if "row" in error.facts else {}
+    return type(error)(renumbered_text(error.detail, renumber), **(error.facts | row))
+
+
+def renumbering(positions: Indices) -> Renumber:
+    return lambda row: int(positions[row - 1]) + 1 if 0 < row <= len(positions) else row
+
+
+def table_of(names: Sequence[str], columns: Mapping[str, Column], rows: Indices, first_row: int = 0) -> Table:
+    return Table(names, len(rows), lambda name: columns[name].take(rows), first_row=first_row)
+
+
+@dataclass(frozen=True)
+class Members:
+    """What the fits need of a source, without its data. Columns mapped to True in `read` are read as labels."""
+
+    membership: Membership
+    read: Mapping[str, bool]
+
+    def columns(self, table: Table) -> dict[str, Column]:
+        return {name: table.labels(name) if labels else table.column(name) for name, labels in self.read.items()}
+
+    def each(self, source: Source, wanted: Mask) -> Iterator[tuple[int, Source, Renumber]]:
+        """The `wanted` groups. From partitions they are fetched many at a time, but a large one stays where it is."""
+        if isinstance(source, Table):
+            codes = self.membership.codes(source)
+            yield from _split(source.names, self.columns(source), codes, _among(codes, wanted), None)
+            return
+        sizes, head = self.membership.sizes, self.columns(source.head())
+        width = 2 + sum(column.values.shape[1] if column.kind == "matrix" else 1 for column in head.values())
+        most_rows = current_run().limits.max_memory_bytes // (8 * 32 * width)
+        for group in np.flatnonzero(wanted & (sizes > most_rows)).tolist():
+            selection = _Selection(source, self, group)
+            yield group, selection, selection.renumber
+        small = wanted & (sizes <= most_rows)
+        loads = np.cumsum(sizes * small) // max(most_rows, 1)
+        for load in np.unique(loads[small]):
+            chosen = small & (loads == load)
+            require_memory(2 * width * sizes[chosen].sum(), "the rows of the groups being fitted")
+            codes, positions, parts = zip(*source.map(partial(self._fetch, chosen), list(self.read)), strict=True)
+            columns = {name: join_columns([part[name] for part in parts]) for name in self.read}
+            every = np.concatenate(codes)
+            yield from _split(source.names, columns, every, every >= 0, np.concatenate(positions))
+
+    def _fetch(self, chosen: Mask, table: Table) -> tuple[Indices, Indices, dict[str, Column]]:
+        codes = self.membership.codes(table)
+        rows = np.flatnonzero(_among(codes, chosen))
+        columns = {name: column.take(rows) for name, column in self.columns(table).items()}
+        return codes[rows], rows + table.first_row, columns
+
+    def rows_of(self, group: int, table: Table) -> Indices:
+        return np.flatnonzero(self.membership.codes(table) == group)
+
+
+def _among(codes: Indices, chosen: Mask) -> Mask:
+    return np.asarray((codes >= 0) & chosen[codes])
+
+
+def _split(
+    names: Sequence[str], columns: Mapping[str, Column], codes: Indices, chosen: Mask, positions: Indices | None
+) -> Iterator[tuple[int, Source, Renumber]]:
+    for group, rows in rows_by_group(codes, chosen).items():
+        yield group, table_of(names, columns, rows), renumbering(rows if positions is None else positions[rows])
+
+
+class _Selection(Source):
+    """One group's rows, picked out of each partition on every pass."""
+
+    def __init__(self, source: Source, members: Members, group: int) -> None:
+        self._source, self._members, self._group = source, members, group
+        self.names, self.n_rows = source.names, 0
+        self._starts: dict[int, int] = {}
+        for first_row, count in self._ask(lambda table, rows: (table.first_row, len(rows))):
+            self._starts[first_row] = self.n_rows
+            self.n_rows += count
+
+    def _ask(self, question: Callable[[Table, Indices], T]) -> Iterable[T]:
+        members, group = self._members, self._group
+        by = list(members.membership.grouping.kinds)
+        return self._source.map(lambda table: question(table, members.rows_of(group, table)), by)
+
+    def _picker(self) -> Callable[[Table], Table]:
+        members, group, starts, names = self._members, self._group, self._starts, self.names
+        return lambda table: table_of(
+            names, members.columns(table), members.rows_of(group, table), starts[table.first_row]
+        )
+
+    def head(self) -> Table:
+        return self._picker()(self._source.head())
+
+    def map(self, function: Callable[[Table], T], names: Sequence[str]) -> Iterable[T]:
+        pick = self._picker()
+        return self._source.map(lambda table: function(pick(table)), list(self._members.read))
+
+    def renumber(self, row: int) -> int:
+        starts = self._starts
+
+        def find(table: Table, rows: Indices) -> int:
+            place = row - 1 - starts[table.first_row]
+            return table.first_row + int(rows[place]) + 1 if 0 <= place < len(rows) else 0
+
+        return max(self._ask(find)) or row

@@ -1,0 +1,228 @@
+"""A model for each group, which sends every row to its own group's."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar, get_args
+
+import numpy as np
+
+from solver.arrays import Indices, Matrix, Vector
+from solver.block import Block, join_blocks
+from solver.design.reader import Reading
+from solver.document import FORMAT
+from solver.errors import Interrupted, Notice, RegressdError, UnknownLevel
+from solver.frames import Data, as_source
+from solver.groups.keys import MISSING, UNKNOWN, Grouping, keys_in, rows_by_group
+from solver.groups.members import renumbered, renumbering
+from solver.groups.stack import Stack, load_single
+from solver.metrics import Metrics, prediction_metrics
+from solver.model import Model, Prediction
+from solver.rows import Rows, no_rows
+from solver.run import checkpoint, require_memory, require_within
+from solver.spec import Interval, check_interval
+from solver.table import Kind, Source, Table
+from solver.threads import serial_blas
+
+T = TypeVar("T")
+
+
+class _Part(NamedTuple):
+    """The rows of a partition that one model serves. With `places`, that model is the stack's template."""
+
+    rows: Indices
+    table: Table
+    model: Model
+    places: Indices | None
+    group: int | None
+
+
+@dataclass(frozen=True)
+class GroupedModel:
+    """A group's fit is among `models`, by its position in the grouping, or in the `stack`. One in neither failed."""
+
+    grouping: Grouping
+    models: Mapping[int, Model]
+    stack: Stack | None = None
+
+    @cached_property
+    def _all_models(self) -> list[Model]:
+        return [*([self.stack.template] if self.stack else []), *self.models.values()]
+
+    @cached_property
+    def _places(self) -> Indices:
+        """Each group's entry in the stack, or -1. The last two stand for the codes MISSING and UNKNOWN."""
+        places = np.full(len(self.grouping.keys) + 2, -1)
+        if self.stack:
+            places[self.stack.groups] = np.arange(len(self.stack.groups))
+        return places
+
+    @cached_property
+    def _has_intervals(self) -> bool:
+        return self.stack is not None or any(model.uncertainty for model in self.models.values())
+
+    @property
+    def inputs(self) -> Mapping[str, Kind]:
+        """The columns that a prediction needs, the key's among them."""
+        return {**self._all_models[0].inputs, **self.grouping.kinds}
+
+    @property
+    def widths(self) -> Mapping[str, int]:
+        return self._all_models[0].widths
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "by": [list(pair) for pair in self.grouping.kinds.items()],
+            "keys": list(map(list, self.grouping.keys)),
+            "models": [{"group": group, "model": model.to_dict()} for group, model in self.models.items()],
+            "stack": self.stack and self.stack.to_dict(),
+        }
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> "GroupedModel":
+        kinds, keys = dict(document["by"]), list(map(tuple, document["keys"]))
+        require_within("max_groups", max(len(keys), len(document["models"])), "The number of groups")
+        known = {*get_args(Kind)} - {"matrix"}
+        if not kinds or not all(isinstance(name, str) and kind in known for name, kind in kinds.items()):
+            raise ValueError("by must list the key's columns with their kinds")
+        labelled = all(len(key) == len(kinds) and all(isinstance(x, str | int | float) for x in key) for key in keys)
+        if not labelled or len(set(keys)) < len(keys):
+            raise ValueError("the keys must be distinct, with one label for each column of by")
+        stack = None if document["stack"] is None else Stack.from_dict(document["stack"])
+        groups = [entry["group"] for entry in document["models"]] + (stack.groups.tolist() if stack else [])
+        if not groups or len({*groups} & {*range(len(keys))}) < len(groups) or {*map(type, groups)} != {int}:
+            raise ValueError("each fit must belong to a key of its own")
+        models = {}
+        for entry in document["models"]:
+            checkpoint()
+            models[entry["group"]] = load_single(entry["model"])
+        grouped = cls(Grouping(kinds, keys), models, stack)
+        if len({(m.design.outline.formula, m.loss.kind, tuple(m.inputs)) for m in grouped._all_models}) > 1:
+            raise ValueError("the groups must share one formula and one loss")
+        return grouped
+
+    def predict(
+        self, data: Data, interval: Interval | None = None, level: float = 0.95, *, lenient: bool = False
+    ) -> Prediction:
+        """As `Model.predict`. A key that the fit never saw is an error; a group that failed gives NaN."""
+        source = as_source(data)
+        check_interval(interval, level)
+        require_memory(source.n_rows * (len(self.inputs) + (6 if interval is None else 12)), "the predictions")
+        names = self._names(source, self._all_models[0].inputs)
+        parts = list(source.map(partial(self._predict_table, interval, level, lenient), names))
+        found = np.concatenate([values for values, _, _ in parts], axis=1)
+        warnings = [*source.notices, *dict.fromkeys(notice for _, _, notices in parts for notice in notices)]
+        if skipped := int(np.isnan(found[0]).sum()):
+            detail = f"No prediction for {skipped:,} of the rows: an input or the key is missing, or the group failed."
+            warnings.append(Notice("missing_inputs", detail))
+        has_classes = self._all_models[0].design.classes is not None
+        classes = [label for _, labels, _ in parts for label in labels.tolist()] if has_classes else None
+        return replace(Prediction(*found), classes=classes, warnings=warnings)
+
+    def _predict_table(
+        self, interval: Interval | None, level: float, lenient: bool, table: Table
+    ) -> tuple[Matrix, Indices, list[Notice]]:
+        found = np.full((1 if interval is None else 3, table.n_rows), np.nan)
+        classes = np.full(table.n_rows if self._all_models[0].design.classes else 0, None)
+        notices: dict[str, Notice] = {}
+
+        def predict(part: _Part) -> None:
+            if self.stack and part.places is not None:
+                found[:, part.rows] = self.stack.predict(part.table, part.places, interval, level, lenient)
+                return
+            bare = interval is not None and part.model.uncertainty is None and self._has_intervals
+            own = part.model.predict(part.table, None if bare else interval, level, lenient=lenient)
+            values = [row for row in (own.predictions, own.lower, own.upper) if row is not None]
+            found[: len(values), part.rows] = values
+            if own.classes is not None:
+                classes[part.rows] = own.classes
+            lacking = [Notice("no_interval", "The fit has no standard errors, so it gives no intervals.")] * bare
+            for notice in (*own.warnings, *lacking):
+                if notice.code != "missing_inputs":
+                    notices.setdefault(notice.code, Notice(notice.code, self._in_group(part, notice.detail)))
+
+        self._each_part(table, self._all_models[0].inputs, lenient, predict)
+        return found, classes, list(notices.values())
+
+    @serial_blas
+    def evaluate(self, data: Data) -> Metrics:
+        """Metrics over the rows of all groups together. Every row counts equally."""
+        source = as_source(data)
+        rows = Rows.of(self._scored(source, lenient=False))
+        metrics = prediction_metrics(rows, self._all_models[0].loss, lambda block: block.x[:, 0])
+        return metrics | {"n_dropped": source.n_rows - rows.count}
+
+    def residuals(self, source: Source) -> Vector:
+        """y less the prediction, or NaN, for each row."""
+        block, residuals = self._scored(source, lenient=True), np.full(source.n_rows, np.nan)
+        residuals[block.index] = block.y - self._all_models[0].loss.mean(block.x[:, 0])
+        return residuals
+
+    def _scored(self, source: Source, lenient: bool) -> Block:
+        """The rows that have a response and a prediction, with their model's value as the only column."""
+        model = self._all_models[0]
+        reading = Reading(carried=dict.fromkeys(model.loss.columns, False), lenient=lenient)
+        used = [*model.design.outline.used, *reading.carried]
+        require_memory(source.n_rows * (len(used) + 10), "scoring the rows")
+        parts = source.map(partial(self._score_table, used, reading), self._names(source, used))
+        if not (blocks := [block for part in parts for block in part]):
+            raise no_rows()
+        return join_blocks(blocks)
+
+    def _score_table(self, used: Sequence[str], reading: Reading, table: Table) -> list[Block]:
+        def score(part: _Part) -> list[Block]:
+            def of(block: Block) -> Block:
+                with np.errstate(all="ignore"):
+                    in_stack = self.stack is not None and part.places is not None
+                    eta = self.stack.eta(part.places, block) if in_stack else part.model.eta(block)  # type: ignore[union-attr, arg-type]
+                columns = {name: block.columns[name] for name in reading.carried}
+                return Block(eta[:, None], block.y, table.first_row + part.rows[block.index], columns=columns)
+
+            return part.model.rows(part.table, reading).collect(of)
+
+        return [block for part in self._each_part(table, used, reading.lenient, score) for block in part]
+
+    def _names(self, source: Source, used: Sequence[str] | Mapping[str, Kind]) -> list[str]:
+        return list(dict.fromkeys(source.resolve(name, "data") for name in (*used, *self.grouping.kinds)))
+
+    def _each_part(
+        self, table: Table, used: Sequence[str] | Mapping[str, Kind], lenient: bool, work: Callable[[_Part], T]
+    ) -> list[T]:
+        # A column's own faults name rows of the whole table, so they must surface before it is cut up.
+        kinds = self._all_models[0].design.kinds
+        for name in used:
+            (table.text if kinds.get(name) == "text" else table.column)(name)
+        results = []
+        for part in self._parts(table, self._codes(table, lenient)):
+            checkpoint()
+            try:
+                results.append(work(part))
+            except Interrupted:
+                raise
+            except RegressdError as error:
+                located = renumbered(error, renumbering(table.first_row + part.rows))
+                raise type(error)(self._in_group(part, located.detail), **located.facts) from None
+        return results
+
+    def _codes(self, table: Table, lenient: bool) -> Indices:
+        local, keys = keys_in(self.grouping.kinds, table)
+        codes = self.grouping.recoded(local, keys)
+        if not lenient and (codes == UNKNOWN).any():
+            place = int(np.argmax(codes == UNKNOWN))
+            row, key = table.first_row + place + 1, self.grouping.named(keys[local[place]])
+            raise UnknownLevel(f"Row {row} has {key}, a group that the fit never saw. Remove it, or refit.", row=row)
+        return codes
+
+    def _parts(self, table: Table, codes: Indices) -> Iterator[_Part]:
+        places = self._places[codes]
+        if self.stack and len(rows := np.flatnonzero(places >= 0)):
+            whole = len(rows) == table.n_rows and not table.first_row
+            yield _Part(rows, table if whole else table.take(rows), self.stack.template, places[rows], None)
+        if self.models:
+            for group, rows in rows_by_group(codes, (places < 0) & (codes > MISSING)).items():
+                if group in self.models:
+                    yield _Part(rows, table.take(rows), self.models[group], None, group)
+
+    def _in_group(self, part: _Part, text: str) -> str:
+        return text if part.group is None else f"For {self.grouping.named(self.grouping.keys[part.group])}: {text}"
