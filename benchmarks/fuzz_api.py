@@ -90,14 +90,15 @@ class Fuzzer:
         def collect(case: Any) -> None:
             cases.append(case)
 
-        if mode is GenerationMode.POSITIVE or any(operation.iter_parameters()) or len(operation.body):
+        # Any text is a valid path parameter, so only a query or a body can be invalid.
+        if mode is GenerationMode.POSITIVE or len(operation.query) or len(operation.body):
             collect()
         return cases
 
     def _ground(self, case: Any) -> Any:
         definition = self._document["paths"][case.path][case.method.lower()]
         content = definition.get("requestBody", {}).get("content", {}).get("application/json")
-        if content is None:
+        if not (content and content["examples"]):
             return None
         body = dict(self._random.choice(list(content["examples"].values()))["value"])
         if isinstance(case.body, dict) and case.media_type == "application/json":

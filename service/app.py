@@ -20,6 +20,8 @@ from service.jobs.lifespan import running_jobs
 from service.jobs.routes import router as jobs
 from service.minimize.routes import router as minimize
 from service.models.routes import router as models
+from service.playground.routes import router as playground
+from service.plots.routes import router as plots
 from service.probes.routes import router as probes
 from service.settings import Settings
 from service.storage.store import Store
@@ -33,7 +35,20 @@ from service.web.prometheus import Meters
 from service.web.shortcut import Shortcut
 from service.web.work import Workers
 
-ROUTERS = (fit, minimize, describe, surface, datasets, folders, models, jobs, inference_protocol, probes)
+ROUTERS = (
+    fit,
+    minimize,
+    describe,
+    surface,
+    plots,
+    datasets,
+    folders,
+    models,
+    jobs,
+    inference_protocol,
+    probes,
+    playground,
+)
 
 
 def create_app(settings: Settings | None = None, *, warm_up: bool = True) -> FastAPI:

@@ -1,12 +1,12 @@
 from pydantic import Field
 
 from service.fit.results import Notice, Number, Result
-from service.web.specs import TableRequest
+from service.web.specs import Count, TableRequest
 
 
 class DescribeRequest(TableRequest):
     columns: list[str] | None = Field(None, description="The columns to describe. By default, all.")
-    ddof: int = Field(1, description="Variances divide by the count less this.")
+    ddof: Count = Field(1, description="Variances divide by the count less this.")
 
 
 class ColumnSummary(Result):

@@ -6,7 +6,7 @@ from service.fit.results import FitResult
 from service.fit.schemas import FitRequest
 from service.web.bodies import read_body
 from service.web.openapi import also, request_body
-from service.web.replies import JSON, json_reply, negotiate
+from service.web.replies import JSON, inert_reply, json_reply, negotiate
 from service.web.work import offload
 from solver.summary import summarise
 
@@ -57,6 +57,10 @@ async def fit(request: Request) -> Response:
         spec = body.parse(FitRequest)
         if media_type == "text/plain":
             return PlainTextResponse(summarise(operations.fit(spec.diagnosed(), state.store)))
+        if media_type == "text/html":
+            from service.report.page import report
+
+            return inert_reply(report(spec, state.store), media_type)
         return json_reply(operations.fit(spec, state.store))
 
     is_small = media_type == JSON and body.is_json and len(body.content) <= _SMALL_BYTES

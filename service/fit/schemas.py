@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union, get_args
 from pydantic import BeforeValidator, Field, create_model
 
 from service.models.names import ModelName
-from service.web.specs import Bounds, Rows, Seed, Spec, TableRequest
+from service.web.specs import Bounds, Count, Rows, Seed, Spec, TableRequest
 from solver.errors import InvalidRequest, shorten, suggestion
 from solver.losses import LOSSES
 from solver.spec import Extra, Interval, Method, Missing, StdErrors
@@ -60,7 +60,7 @@ class Penalty(Spec):
     l1_ratio: float | None = Field(None, description="The lasso's share of an elastic net: 0.5 unless given.")
     standardize: bool = Field(True, description="Penalise each coefficient times its column's SD.")
     exclude: list[str] | None = Field(None, description="Terms that are not penalised.")
-    folds: int | str | None = Field(
+    folds: Count | str | None = Field(
         None, description="A count of folds (5 unless given), or a column that names each row's fold."
     )
     rule: Literal["min", "1se"] | None = Field(
@@ -84,13 +84,13 @@ class FitRequest(TableRequest):
     missing: Missing = Field("drop", description="What becomes of rows that lack a value.")
     std_errors: StdErrors = Field("classical", description="How standard errors are estimated.")
     cluster: str | None = Field(None, description="A column to cluster the standard errors on.")
-    resamples: int | None = Field(None, description="How many resamples the bootstrap draws.")
+    resamples: Count | None = Field(None, description="How many resamples the bootstrap draws.")
     level: float = Field(0.95, description="The coverage of every interval.")
     predict: bool | Rows | None = Field(
         None, description="New rows, true or false. By default the posted rows, and none for a dataset."
     )
     interval: Interval | None = Field(None, description="Adds `lower` and `upper` to the predictions.")
-    validation: int | str | None = Field(
+    validation: Count | str | None = Field(
         None, alias="validate", description="A count of folds, or a column. Adds out-of-fold metrics."
     )
     include: list[Extra] | Extra | None = Field(None, description="Further parts of the result.")

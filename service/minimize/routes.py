@@ -2,14 +2,14 @@ from fastapi import APIRouter, Request, Response
 
 import solver
 from service.minimize.schemas import MinimizeRequest, Minimum
+from service.plots.schemas import PNG, SVG
 from service.web.bodies import read_body
 from service.web.openapi import also, request_body
-from service.web.replies import JSON, json_reply, negotiate
+from service.web.replies import JSON, inert_reply, json_reply, negotiate
 from service.web.work import offload
 
 router = APIRouter(tags=["Fit"])
 
-_PICTURES = ("image/png", "image/svg+xml")
 _EXAMPLES = {
     "Rosenbrock's valley": {"expression": "(1 - x)^2 + 100*(y - x^2)^2"},
     "Within bounds": {"expression": "x*sin(x)", "bounds": {"x": [0, 10]}},
@@ -19,16 +19,22 @@ _EXAMPLES = {
 @router.post(
     "/v1/minimize",
     response_model=Minimum,
-    responses=also(*_PICTURES),
+    responses=also(PNG, SVG),
     openapi_extra=request_body(MinimizeRequest, _EXAMPLES),
 )
 async def minimize(request: Request) -> Response:
     """Find where an expression is least. In one or two variables, `Accept` may ask for a picture."""
-    media_type = negotiate(request, (JSON, *_PICTURES))
+    media_type = negotiate(request, (JSON, PNG, SVG))
     body = await read_body(request)
 
     def answer() -> Response:
         spec = body.parse(MinimizeRequest)
-        return json_reply(solver.minimize(**spec.model_dump(exclude_none=True)).to_dict())
+        found = solver.minimize(**spec.model_dump(exclude_none=True)).to_dict()
+        if media_type == JSON:
+            return json_reply(found)
+        from service.plots.canvas import render
+        from service.plots.surface import draw_function
+
+        return inert_reply(render(draw_function(spec.expression, spec.bounds or {}, found), media_type), media_type)
 
     return await offload(request, answer)

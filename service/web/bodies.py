@@ -44,9 +44,7 @@ class Body:
 
     def parse(self, spec: type[S]) -> S:
         if self.is_json:
-            fields = formats.read_json_request(self.content, self.limits)
-            if fields.get("sheet") is not None and "sheet" in spec.field_names():
-                raise _sheet_without_file()
+            fields = _json_fields(self.content, spec, self.limits)
         elif self.media_type == FORM:
             fields = _form_fields(self._parts(), spec, self.limits)
         else:
@@ -64,6 +62,19 @@ class Body:
         reader = FormReader(self.content_type)
         reader.write(self.content)
         return reader.finish()
+
+
+def _json_fields(content: bytes, spec: type[Spec], limits: formats.ReadLimits) -> dict[str, Any]:
+    try:
+        fields = formats.read_json_request(content, limits)
+    except formats.MalformedJson as error:
+        if error.facts.get("position") != 0:
+            raise
+        advice = "Send a JSON object, or a form with a file, as in curl -F data=@cars.csv -F 'formula=price ~ age'."
+        raise formats.MalformedJson(f"The body is not JSON. {advice}", **error.facts) from None
+    if fields.get("sheet") is not None and "sheet" in spec.field_names():
+        raise _sheet_without_file()
+    return fields
 
 
 def _form_fields(parts: dict[str, Part], spec: type[Spec], limits: formats.ReadLimits) -> dict[str, Any]:
@@ -96,15 +107,19 @@ def _is_file(part: Part) -> bool:
 
 def _form_value(part: Part, spec: type[Spec], limits: formats.ReadLimits) -> Any:
     """A form holds only text, so the field's type decides whether `5` is a number or a column's name."""
-    text, types = part.text(), _json_types(spec).get(part.name, frozenset())
+    if (types := _json_types(spec).get(part.name)) is None:
+        return None  # The spec refuses the name.
+    text = part.text()
     if types <= {"string", "null"}:
         return text
+    if "boolean" in types and text.lower() in ("true", "false"):
+        return text.lower() == "true"
     try:
         value = formats.load_json(text, limits)
     except formats.MalformedJson as error:
         if not text.lstrip().startswith(("{", "[")):
             return text
-        raise type(error)(f"In the field {part.name!r}: {error.detail}", field=part.name) from None
+        raise formats.MalformedJson(f"In the field {part.name!r}: {error.detail}", field=part.name) from None
     return text if type(value) in (int, float) and not types & {"integer", "number"} else value
 
 

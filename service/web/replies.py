@@ -31,6 +31,12 @@ def json_reply(content: Any, status: int = 200, headers: Mapping[str, str] | Non
     return Response(encode_json(content), status, headers, JSON)
 
 
+def inert_reply(content: str | bytes, media_type: str) -> Response:
+    """A page or picture that holds users' text, and that a browser may neither run nor let load anything."""
+    policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+    return Response(content, 200, {"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff"}, media_type)
+
+
 def negotiate(request: Request, offered: Sequence[str]) -> str:
     """The offered media type that `Accept` likes best (RFC 9110, 12.5.1). The first is the default."""
     chosen = _best(request.headers.get("accept") or "*/*", tuple(offered))

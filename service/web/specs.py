@@ -48,12 +48,13 @@ class _AlreadyRead:
 
 
 Rows = Annotated[Table, _AlreadyRead()]
-Seed = Annotated[int, Field(ge=0, le=2**53, description="Fixes every random choice.")]
+Count = Annotated[int, Field(ge=0, le=2**53)]
+Seed = Annotated[Count, Field(description="Fixes every random choice.")]
 Bounds = Annotated[list[float | None], Field(min_length=2, max_length=2)]
 
 
 class Spec(BaseModel):
-    """Nothing is coerced and no field is ignored."""
+    """Nothing is coerced and no field is ignored. A field that is null takes its default."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, frozen=True)
 
@@ -66,14 +67,14 @@ class Spec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _knows_every_field(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            for name in given:
-                if name not in cls.field_names():
-                    hint = suggestion(name, cls.field_names(), "fields")
-                    facts = {"name": shorten(name), "hint": hint}
-                    raise PydanticCustomError("unknown_field", "Unknown field", facts)
-        return given
+    def _known_fields(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for name in given:
+            if name not in cls.field_names():
+                facts = {"name": shorten(name), "hint": suggestion(name, cls.field_names(), "fields")}
+                raise PydanticCustomError("unknown_field", "Unknown field", facts)
+        return {name: value for name, value in given.items() if value is not None}
 
     @classmethod
     @cache
@@ -120,9 +121,12 @@ def explain(errors: Sequence[Mapping[str, Any]], given: Any) -> InvalidRequest:
         unknown, hint = deepest["ctx"]["name"], deepest["ctx"]["hint"]
         place = f" in {name!r}" if path else ""
         return InvalidRequest(f"There is no field {unknown!r}{place}. {hint}", **(facts or {"field": unknown}))
+    if deepest["type"] == "extra_forbidden":
+        return InvalidRequest(f"This route does not take {name!r}. See /docs for what it takes.", **facts)
     # A union fails once for each of its members.
     wishes = dict.fromkeys(error["msg"] for error in errors if _path(error, given) == path)
     wanted = " or ".join(wishes).replace(" or Input should be", " or").removeprefix("Value error, ")
+    wanted = wanted.partition(", unable to parse")[0]
     subject = repr(name) if path else "The request"
     value = deepest.get("input")
     if not wanted.startswith("Input "):

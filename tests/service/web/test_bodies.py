@@ -31,7 +31,8 @@ def test_every_way_of_sending_a_table_gives_the_same_line(client):
         {"content": text, "headers": {"content-type": "Application/JSON; charset=utf-8"}},
         {"content": gzip.compress(text), "headers": {"content-encoding": "gzip"}},
         {"content": CSV, "headers": {"content-type": "text/csv"}},
-        {"files": {"data": ("line.csv", CSV)}},
+        {"json": {"data": LINE, "formula": None, "seed": None}},
+        {"files": {"data": ("line.csv", CSV)}, "data": {"predict": "False"}},
         {"files": {"data": (None, CSV)}},
         {"files": {"data": (None, json.dumps(LINE))}},
         {"files": {"data": ("line.csv", CSV), "formula": ("formula.txt", "y ~ x"), "weights": (None, "")}},
@@ -77,6 +78,7 @@ def test_a_digest_ignores_the_boundary_but_not_the_fields():
         ({"level": "0.9"}, "level", "not '0.9'"),
         ({"seed": True}, "seed", "integer"),
         ({"bounds": {"x": [0, "a"]}}, "bounds", "'bounds.x[1]'"),
+        ({"validate": 10**400}, "validate", "less than or equal"),
         ({"by": 3}, "by", "a valid string or a valid list"),
         ({"data": 3}, "data", "a table"),
         ({"data": None}, "data", "'dataset'"),
@@ -107,7 +109,9 @@ def test_a_form_cut_anywhere_is_refused(client):
         assert (response.status_code, response.json()["code"]) == (400, "malformed_body"), length
 
 
-def test_a_file_name_without_its_at_sign_is_explained(client):
+def test_slips_with_curl_are_explained(client):
+    assert "-F data=@" in client.post("/v1/fit", content=CSV).json()["detail"]
+    assert "'data'" in client.post("/v1/fit", files={"file": ("a.xlsx", b"PK\xff")}).json()["detail"]
     assert "data=@" in client.post("/v1/fit", files={"data": (None, "cars.csv")}).json()["detail"]
 
 
