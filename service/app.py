@@ -1,5 +1,6 @@
 """The application: its routes, its middleware, and what it holds while it runs."""
 
+import importlib
 import logging
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -88,6 +89,8 @@ async def _lifespan(app: FastAPI, warm_up: bool) -> AsyncIterator[None]:
     ):
         # The first start compiles the kernels, and health checks must pass meanwhile.
         state.warming = background.submit(_warm_up if warm_up else lambda: None)
+        if warm_up:  # Readiness does not wait for matplotlib, but the first picture should not either.
+            background.submit(importlib.import_module, "service.report.page")
         with running_jobs(state) as state.jobs:
             yield
 

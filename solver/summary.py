@@ -1,4 +1,4 @@
-"""A fit result as text for a terminal."""
+"""A fit result for people to read: as text for a terminal, and as the tables that other layouts share."""
 
 import math
 import re
@@ -6,8 +6,6 @@ import textwrap
 import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 Reply = Mapping[str, Any]
 
@@ -28,8 +26,7 @@ def summarise(reply: Reply) -> str:
     """`reply` is a result's `to_dict()`, before or after a trip through JSON."""
     parts = [f"Formula: {printable(reply['formula'])}"]
     for group in reply.get("groups", ()):
-        title = ", ".join(f"{name} = {value}" for name, value in group["key"].items())
-        parts.append(f"== {printable(title)} ==")
+        parts.append(f"== {group_title(group)} ==")
         parts += [_wrapped("Not fitted", group["error"]["detail"])] if "error" in group else _fit(group)
     parts += _warnings(reply) if "groups" in reply else _fit(reply)
     if model := reply.get("model"):
@@ -78,16 +75,36 @@ def _wrapped(label: str, text: str) -> str:
 
 
 def _fit(reply: Reply) -> list[str]:
-    metrics, validation = reply["metrics"], reply.get("validation")
-    return [
-        _setting(reply),
-        _coefficients(reply["coefficients"], reply.get("level", 0.95)),
-        _metrics(metrics),
-        "Out of fold:\n" + textwrap.indent(_metrics(validation.get("metrics", validation)), "  ") if validation else "",
-        _diagnostics(reply.get("diagnostics")),
-        _predictions(reply),
-        *_warnings(reply),
-    ]
+    table = coefficient_table(reply["coefficients"], reply["level"])
+    if any(stars := [_stars(row["p_value"]) for row in reply["coefficients"]]):
+        table = [[*row, mark.ljust(3)] for row, mark in zip(table, ["", *stars], strict=True)]
+    legend = "\n---\n" + "   ".join(f"{mark} p < {limit}" for limit, mark in _STARS)
+    parts = ["\n".join(setting_lines(reply)), aligned(table) + legend * any(stars), _metrics(reply["metrics"])]
+    if "validation" in reply:
+        parts.append("Out of fold:\n" + textwrap.indent(_metrics(reply["validation"]), "  "))
+    if (diagnostics := reply.get("diagnostics")) and diagnostics["most_influential"]:
+        parts.append(f"{aligned(influence_table(diagnostics))}\n{check_line(diagnostics)}".rstrip())
+    # A plain list of the fitted values would only bury the rest.
+    posted = reply["metrics"]["n"] + reply["metrics"]["n_dropped"]
+    if "lower" in reply or ("predictions" in reply and len(reply["predictions"]) != posted):
+        parts.append(aligned(prediction_table(reply)))
+    return [*parts, *_warnings(reply)]
+
+
+def _stars(p: Any) -> str:
+    return next((mark for limit, mark in _STARS if is_number(p) and p < limit), "")
+
+
+def _metrics(metrics: Reply) -> str:
+    return "\n".join("   ".join(map(": ".join, line)) for line in metric_lines(metrics))
+
+
+def _warnings(reply: Reply) -> list[str]:
+    return ["\n".join(_wrapped("Warning", warning["detail"]) for warning in reply["warnings"])]
+
+
+def group_title(group: Reply) -> str:
+    return printable(", ".join(f"{name} = {value}" for name, value in group["key"].items()))
 
 
 def _described(option: Reply) -> str:
@@ -99,7 +116,7 @@ def _described(option: Reply) -> str:
     return str(option["kind"]) + (f" ({', '.join(settings)})" if settings else "")
 
 
-def _setting(reply: Reply) -> str:
+def setting_lines(reply: Reply) -> list[str]:
     metrics, solver = reply["metrics"], reply["solver"]
     rows = f"{metrics['n']:,}" + (f" ({metrics['n_dropped']:,} dropped)" if metrics["n_dropped"] else "")
     lines = [f"Rows: {rows}   Loss: {_described(reply['loss'])}   Method: {solver['method']}"]
@@ -107,68 +124,54 @@ def _setting(reply: Reply) -> str:
         lines.append(f"Penalty: {_described(penalty)}" + ", chosen by cross-validation" * ("path" in penalty))
     if (errors := reply.get("std_errors")) and errors != {"kind": "classical"}:
         lines.append(f"Standard errors: {_described(errors)}")
-    return "\n".join(lines)
+    return lines
 
 
-def _coefficients(rows: Sequence[Reply], level: float) -> str:
+def coefficient_table(rows: Sequence[Reply], level: float) -> list[list[str]]:
     if not any(is_number(row["std_error"]) for row in rows):
-        return aligned([["", "Estimate"], *([printable(row["term"]), figure(row["estimate"])] for row in rows)])
+        return [["Term", "Estimate"], *([printable(row["term"]), figure(row["estimate"])] for row in rows)]
     ends = [f"{50 * (1 + sign * level):g}%" for sign in (-1, 1)]
-    table = [["", "Estimate", "Std. error", *ends, "Statistic", "p-value", ""]]
+    table = [["Term", "Estimate", "Std. error", *ends, "Statistic", "p-value"]]
     for row in rows:
-        stars = next((mark for limit, mark in _STARS if is_number(row["p_value"]) and row["p_value"] < limit), "")
         numbers = [figure(row[name]) for name in ("estimate", "std_error", "lower", "upper")]
-        tests = [figure(row["statistic"], 4), p_value(row["p_value"]), stars.ljust(3)]
-        table.append([printable(row["term"]), *numbers, *tests])
-    legend = "\n---\n" + "   ".join(f"{mark} p < {limit}" for limit, mark in _STARS)
-    return aligned(table) + legend * any(row[-1].strip() for row in table)
+        table.append([printable(row["term"]), *numbers, figure(row["statistic"], 4), p_value(row["p_value"])])
+    return table
 
 
-def _metrics(metrics: Reply) -> str:
+def metric_lines(metrics: Reply) -> list[list[tuple[str, str]]]:
+    """The metrics that are defined, as names and figures, in groups that belong together."""
     lines = (
-        "   ".join(
-            f"{label}: {p_value(metrics[name]) if name == 'f_p_value' else figure(metrics[name], 5)}"
+        [
+            (label, p_value(metrics[name]) if name == "f_p_value" else figure(metrics[name], 5))
             for name, label in line.items()
             if is_number(metrics.get(name))
-        )
+        ]
         for line in _METRIC_LINES
     )
-    return "\n".join(filter(None, lines))
+    return list(filter(None, lines))
 
 
-def _diagnostics(diagnostics: Reply | None) -> str:
-    if not diagnostics or not diagnostics["most_influential"]:
-        return ""
+def influence_table(diagnostics: Reply) -> list[list[str]]:
     columns = {"observed": "Observed", "predicted": "Predicted", "leverage": "Leverage", "cooks_distance": "Cook's D"}
-    table = [["Most influential", *columns.values()]]
-    table += [
-        [f"row {row['row']}", *(figure(row[name], 4) for name in columns)]
-        for row in diagnostics["most_influential"][:3]
-    ]
+    rows = diagnostics["most_influential"][:3]
+    body = [[f"row {row['row']}", *(figure(row[name], 4) for name in columns)] for row in rows]
+    return [["Most influential", *columns.values()], *body]
+
+
+def check_line(diagnostics: Reply) -> str:
     checks = [f"Durbin-Watson: {figure(diagnostics['durbin_watson'], 3)}"] * is_number(diagnostics["durbin_watson"])
     if test := diagnostics["breusch_pagan"]:
         checks.append(f"Breusch-Pagan p-value: {p_value(test['p_value'])}")
     if factors := [entry for entry in diagnostics["vif"] if is_number(entry["value"])]:
         worst = max(factors, key=lambda entry: entry["value"])
         checks.append(f"Largest VIF: {figure(worst['value'], 3)} ({printable(worst['term'])})")
-    return f"{aligned(table)}\n{'   '.join(checks)}".rstrip()
+    return "   ".join(checks)
 
 
-def _predictions(reply: Reply) -> str:
-    """Those for new rows or with an interval. A plain list of the fitted values would only bury the rest."""
-    values, metrics = reply.get("predictions"), reply["metrics"]
-    if values is None or ("lower" not in reply and len(values) == metrics["n"] + metrics["n_dropped"]):
-        return ""
+def prediction_table(reply: Reply, most: int = LISTED_ROWS) -> list[list[str]]:
     names = [name for name in ("predictions", "lower", "upper") if name in reply]
-    shown = np.array([reply[name][:LISTED_ROWS] for name in names], dtype=float).T.tolist()
-    table = [["Row", "Prediction", *(name.title() for name in names[1:])]]
-    table += [[str(row), *map(figure, numbers)] for row, numbers in enumerate(shown, 1)]
-    if "classes" in reply:
-        for line, label in zip(table, ["Class", *reply["classes"]], strict=False):
-            line.append("-" if label is None else printable(label))
-    more = len(values) - LISTED_ROWS
-    return aligned(table) + (f"\n… and {more:,} more, which the JSON reply holds." if more > 0 else "")
-
-
-def _warnings(reply: Reply) -> list[str]:
-    return ["\n".join(_wrapped("Warning", warning["detail"]) for warning in reply["warnings"])]
+    table = [["Row", "Prediction", *(name.title() for name in names[1:]), *["Class"] * ("classes" in reply)]]
+    for k in range(min(most, count := len(reply["predictions"]))):
+        label = ["-" if (found := reply["classes"][k]) is None else printable(found)] if "classes" in reply else []
+        table.append([str(k + 1), *(figure(reply[name][k]) for name in names), *label])
+    return table + [[f"… {count - most:,} more", *[""] * (len(table[0]) - 1)]] * (count > most)

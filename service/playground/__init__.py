@@ -1,0 +1,1 @@
+"""A page for trying the API from a browser."""

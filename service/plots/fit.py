@@ -1,0 +1,182 @@
+"""The data with the model drawn through it, in as many dimensions as a page allows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from service.plots import canvas
+from service.plots.canvas import COLOURS, FAINT, MARKERS, MODEL, MOST_POINTS, POINT
+from service.plots.scene import Scene
+from solver.arrays import Indices, Vector
+from solver.errors import InvalidRequest
+from solver.model import Prediction
+from solver.table import Column, Table, spell
+
+CURVE_STEPS, SURFACE_STEPS, MOST_LEVELS = 600, 21, 30
+
+
+def draw(scene: Scene) -> Figure:
+    by, kinds = [scene.source.resolve(name) for name in scene.options.by], scene.result.model.inputs
+    names = list(dict.fromkeys([*scene.outline.inputs, *by]))
+    labels = [name for name in names if name in {*by, *scene.outline.labels} or kinds[name] in ("text", "boolean")]
+    numbers = [name for name in names if name not in labels]
+    if "matrix" not in kinds.values() and len(names) <= 2:
+        levels = _levels(scene.column(labels[0], as_labels=True)) if labels else None
+        if len(numbers) == 2:
+            return _surface(scene, *numbers)
+        if len(numbers) == 1 and (levels is None or len(levels[1]) <= len(COLOURS)):
+            return _curves(scene, numbers[0], labels[0] if labels else None)
+        if len(names) == 1 and levels is not None and len(levels[1]) <= MOST_LEVELS:
+            return _strips(scene, labels[0])
+    return _observed_against_predicted(scene)
+
+
+def _levels(column: Column) -> tuple[Column, list[float]]:
+    return column, sorted(np.unique(column.values)[: MOST_LEVELS + 1].tolist(), key=column.label)
+
+
+def _predict(scene: Scene, columns: Mapping[str, Column], with_band: bool = True) -> Prediction:
+    model, table, options = scene.result.model, Table.of(columns), scene.options
+    if with_band:
+        try:
+            return model.predict(table, options.interval or "confidence", options.level, lenient=True)
+        except InvalidRequest:
+            if options.interval is not None:  # Otherwise the fit has no band, and none was asked for.
+                raise
+    return model.predict(table, lenient=True)
+
+
+def _band_name(scene: Scene) -> str:
+    return f"{100 * scene.options.level:g}% {scene.options.interval or 'confidence'} interval"
+
+
+def _sample(count: int, most: int = MOST_POINTS) -> Indices:
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+def _residual_lines(scene: Scene, axes: Axes, x: Vector) -> None:
+    if scene.spec.residual_lines:
+        points, rows = scene.points, _sample(len(x))
+        ends = points.predicted[rows], points.observed[rows]
+        axes.vlines(x[rows], *ends, colors=FAINT, linewidths=0.8, gid="residuals", zorder=1.7)
+
+
+def _curves(scene: Scene, name: str, group: str | None) -> Figure:
+    x, observed = scene.column(name), scene.points.observed
+    figure, axes = canvas.new_axes(scene.spec.formula, name, scene.response)
+    groups, levels = _levels(scene.column(group, as_labels=True)) if group else (x, [0.0])
+    by_colour = group is not None and len(observed) <= MOST_POINTS
+    if not by_colour:
+        canvas.draw_points(axes, x.values, observed)
+    _residual_lines(scene, axes, x.values)
+    # A pole or a wild band must not squash the data into a line.
+    reach = np.ptp(observed) or 1.0
+    visible = observed.min() - reach, observed.max() + reach
+    legend: list[tuple[Any, str]] = []
+    bands = []
+    for level, colour, marker in zip(levels, COLOURS if group else [MODEL], MARKERS, strict=False):
+        rows = groups.values == level if group else slice(None)
+        if by_colour:
+            canvas.draw_points(axes, x.values[rows], observed[rows], colour, marker)
+        grid = np.linspace(x.values[rows].min(), x.values[rows].max(), CURVE_STEPS)
+        columns = {group: groups.take(np.full(CURVE_STEPS, np.argmax(rows)))} if group else {}
+        curve = _predict(scene, columns | {name: Column(x.kind, grid)})
+        (line,) = axes.plot(grid, curve.predictions, color=colour, linewidth=2, gid="fit", zorder=3)
+        key = Line2D([], [], color=colour, marker=marker if by_colour else "")
+        legend.append((key, canvas.label(f"{group} = {spell(groups.label(level))}", 30)) if group else (line, "Fit"))
+        if curve.lower is not None and curve.upper is not None:
+            band = axes.fill_between(
+                grid, curve.lower, curve.upper, color=colour, alpha=0.16, lw=0, gid="band", zorder=1.8
+            )
+            bands = [(Patch(color=canvas.GREY, alpha=0.2, linewidth=0) if group else band, _band_name(scene))]
+    axes.set_ylim(np.clip(axes.get_ylim(), *visible))
+    if x.kind == "date":
+        canvas.use_dates(axes.xaxis)
+    canvas.add_legend(figure, legend + bands)
+    return figure
+
+
+def _strips(scene: Scene, name: str) -> Figure:
+    column, levels = _levels(scene.column(name, as_labels=True))
+    figure, axes = canvas.new_axes(scene.spec.formula, scene.response, name, max(3.0, 1.6 + 0.35 * len(levels)))
+    places, firsts = np.zeros(len(column.values)), []
+    for place, level in enumerate(levels):
+        places[column.values == level] = place
+        firsts.append(np.argmax(column.values == level))
+    places += np.random.default_rng(0).uniform(-0.25, 0.25, len(places))
+    canvas.draw_points(axes, scene.points.observed, places)
+    if scene.spec.residual_lines:
+        rows = _sample(len(places))
+        ends = scene.points.predicted[rows], scene.points.observed[rows]
+        axes.hlines(places[rows], *ends, colors=FAINT, linewidths=0.8, gid="residuals", zorder=1.7)
+    fitted, steps = _predict(scene, {name: column.take(np.array(firsts))}), np.arange(len(levels))
+    legend: list[tuple[Any, str]] = [
+        (axes.plot(fitted.predictions, steps, "D", color=MODEL, gid="fit", zorder=4)[0], "Fit")
+    ]
+    if fitted.lower is not None and fitted.upper is not None:
+        legend.append(
+            (axes.hlines(steps, fitted.lower, fitted.upper, MODEL, lw=2, gid="band", zorder=3), _band_name(scene))
+        )
+    axes.set_yticks(steps, [canvas.label(spell(column.label(level)), 24) for level in levels])
+    axes.set_ylim(len(levels) - 0.5, -0.5)
+    canvas.add_legend(figure, legend)
+    return figure
+
+
+def _surface(scene: Scene, first: str, second: str) -> Figure:
+    x, y, points = scene.column(first), scene.column(second), scene.points
+    rows = _sample(len(points.index), MOST_POINTS // 2)
+    figure, axes = canvas.new_space(scene.spec.formula, first, second, scene.response)
+    across, along = np.meshgrid(*(np.linspace(c.values.min(), c.values.max(), SURFACE_STEPS) for c in (x, y)))
+    grid = {first: Column(x.kind, across.ravel()), second: Column(y.kind, along.ravel())}
+    heights = _predict(scene, grid, with_band=False).predictions.reshape(across.shape)
+    # From the lowest corner the surface rises away from the eye, and is never seen edge on.
+    corners = {-128: heights[0, 0], -52: heights[0, -1], 52: heights[-1, -1], 128: heights[-1, 0]}
+    axes.view_init(axes.elev, min(corners, key=corners.__getitem__))
+    mesh = axes.plot_surface(across, along, heights, color=MODEL, alpha=0.25, shade=False, zorder=2, gid="fit")
+    mesh.set(edgecolor=(MODEL, 0.35), linewidth=0.3)
+    legend: list[tuple[Any, str]] = [(mesh, "Fit")]
+    sides = (("Above it", points.residuals[rows] >= 0, POINT, 3), ("Below it", points.residuals[rows] < 0, "white", 1))
+    for text, side, fill, layer in sides:
+        at = x.values[rows][side], y.values[rows][side], points.observed[rows][side]
+        style = {"s": 16 if len(rows) <= 500 else 5, "linewidths": 0.8, "depthshade": False, "zorder": layer}
+        legend.append((axes.scatter(*at, facecolors=fill, edgecolors=POINT, gid="points", **style), text))
+        if scene.spec.residual_lines:
+            ends = np.stack([at, (*at[:2], points.predicted[rows][side]), np.full(np.shape(at), np.nan)], axis=-1)
+            axes.plot(*ends.reshape(3, -1), color=canvas.GREY, alpha=0.5, lw=0.6, zorder=layer - 0.5, gid="residuals")
+    if len(rows) < len(points.index):
+        canvas.set_heading(figure, scene.spec.formula, f"{len(rows):,} of {len(points.index):,} rows, chosen at random")
+    for axis, column in ((axes.xaxis, x), (axes.yaxis, y)):
+        if column.kind == "date":
+            canvas.use_dates(axis)
+    canvas.add_legend(figure, legend)
+    return figure
+
+
+def _observed_against_predicted(scene: Scene) -> Figure:
+    predicted, observed = scene.points.predicted, scene.points.observed
+    figure, axes = canvas.new_axes(scene.spec.formula, f"Predicted {scene.response}", f"Observed {scene.response}")
+    canvas.draw_points(axes, predicted, observed)
+    _residual_lines(scene, axes, predicted)
+    ends = [predicted.min(), predicted.max()]
+    legend = [(axes.plot(ends, ends, color=MODEL, linewidth=2, gid="fit", zorder=3)[0], "Perfect prediction")]
+    if scene.options.loss.two_classes:
+        legend.append((draw_local_means(axes, predicted, observed), "Share observed among similar rows"))
+    canvas.add_legend(figure, legend)
+    return figure
+
+
+def draw_local_means(axes: Axes, x: Vector, y: Vector) -> Line2D:
+    """The mean of y in bins of x that hold equal numbers of rows."""
+    bins = int(np.clip(np.sqrt(len(x)) / 2, 1, 30))
+    edges = np.quantile(x[:: max(1, len(x) // 20_000)], np.linspace(0, 1, bins + 1)[1:-1])
+    which = np.searchsorted(edges, x)
+    counts = np.bincount(which)
+    means = (np.bincount(which, values)[counts > 0] / counts[counts > 0] for values in (x, y))
+    style: dict[str, Any] = {"markersize": 3, "linewidth": 1.2, "path_effects": canvas.outlined(2.6), "zorder": 4}
+    return axes.plot(*means, "s-", color="black", gid="means", **style)[0]

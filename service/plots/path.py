@@ -1,0 +1,78 @@
+"""Coefficients and cross-validated error against λ."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from service.plots import canvas
+from service.plots.canvas import COLOURS, FAINT, GREY, POINT
+from service.plots.scene import Scene
+from solver.arrays import Vector
+from solver.block import Block
+from solver.design.reader import Reading
+from solver.errors import InvalidRequest
+from solver.products import transposed_times
+from solver.summary import figure as spelled
+
+
+def draw(scene: Scene) -> Figure:
+    penalty = scene.single.sections.get("penalty", {}) if scene.options.penalty else {}
+    if "path" not in penalty:
+        detail = 'A path needs a penalty with several values of lambda, such as "penalty": "lasso" gives.'
+        raise InvalidRequest(detail, field="penalty")
+    path, errors, first = scene.single.sections["path"], penalty["path"], int(scene.outline.intercept)
+    figure = canvas.new_figure(5.6)
+    above, below = figure.subplots(2, 1, sharex=True, height_ratios=[3, 2])
+    canvas.use_plain_numbers(above.yaxis, below.yaxis)
+
+    strengths, terms = np.array(path["lambda"]), path["terms"][first:]
+    coefficients = np.array(path["coefficients"], dtype=float).T[first:]
+    if penalty["standardize"]:
+        coefficients = coefficients * _deviations(scene)[first:, None]
+    order = np.argsort(-np.fmax.reduce(np.abs(coefficients), axis=1, initial=0), kind="stable")
+    legend: list[tuple[Any, str]] = []
+    for j, colour, dashes in zip(order, COLOURS, ["-", "--", "-."] * 3, strict=False):
+        (line,) = above.plot(strengths, coefficients[j], dashes, color=colour, linewidth=1.8, gid="coefficient")
+        legend.append((line, canvas.label(terms[j], 22)))
+    if others := [
+        np.column_stack([strengths, coefficients[j]]) for j in order[len(COLOURS) :] if coefficients[j].any()
+    ]:
+        lines = LineCollection(others[:500], colors=FAINT, linewidths=0.7, zorder=1)
+        legend.append((above.add_collection(lines), "Other terms"))
+    above.set_title(
+        f"{penalty['kind'].replace('_', ' ').capitalize()} path, with λ = {spelled(penalty['lambda'], 4)} chosen"
+    )
+    above.set_ylabel("Coefficient × its column's SD" if penalty["standardize"] else "Coefficient")
+
+    error, spread = (np.array(errors[name], dtype=float) for name in ("cv_error", "cv_std_error"))
+    below.plot(errors["lambda"], error, color=POINT, linewidth=1.8, gid="cv_error")
+    below.fill_between(errors["lambda"], error - spread, error + spread, color=POINT, alpha=0.16, linewidth=0)
+    below.set(xlabel="λ", ylabel="Held-out loss ± 1 SE")
+    if strengths.min() > 0:
+        below.set_xscale("log")
+    else:
+        below.set_xscale("symlog", linthresh=strengths[strengths > 0].min())
+    below.xaxis.set(
+        major_formatter=FuncFormatter(lambda value, _: canvas.tick_text(value, 0, value)),
+        minor_formatter=NullFormatter(),
+    )
+    for axes in (above, below):
+        axes.axvline(penalty["lambda"], color=GREY, linestyle=":", gid="chosen")
+    figure.align_ylabels()
+    canvas.add_legend(figure, legend)
+    return figure
+
+
+def _deviations(scene: Scene) -> Vector:
+    """In its column's SDs, each coefficient is as the penalty sees it, and they can share one axis."""
+    rows = scene.single.model.rows(scene.source, Reading(weights=scene.options.weights))
+
+    def sums(block: Block) -> tuple[float, Vector, Vector]:
+        weights = block.weighted(np.ones(len(block)))
+        return weights.sum(), block.transposed_times(weights), transposed_times(block.x**2, weights)
+
+    weight, totals, squares = rows.reduce(sums)
+    return np.sqrt(np.maximum(squares / weight - (totals / weight) ** 2, 0))

@@ -1,0 +1,34 @@
+from fastapi import APIRouter, Request, Response
+
+from service.fit.operations import open_source
+from service.fit.routes import LINE
+from service.plots.schemas import PNG, SVG, PlotRequest
+from service.web.bodies import read_body
+from service.web.openapi import also, request_body
+from service.web.replies import inert_reply, negotiate
+from service.web.work import offload
+
+router = APIRouter(tags=["Explore"])
+
+_EXAMPLES = {
+    "A line and its band": {"data": LINE, "formula": "y ~ x", "plot": "fit", "residual_lines": True},
+    "The cost over both coefficients": {"data": LINE, "formula": "y ~ x", "plot": "surface"},
+}
+
+
+@router.post(
+    "/v1/plot", response_class=Response, responses=also(PNG, SVG), openapi_extra=request_body(PlotRequest, _EXAMPLES)
+)
+async def plot(request: Request) -> Response:
+    """Fit, then draw one picture: PNG, or SVG if `Accept` asks for it."""
+    media_type = negotiate(request, (PNG, SVG))
+    body, store = await read_body(request), request.app.state.store
+
+    def answer() -> Response:
+        from service.plots.canvas import render
+        from service.plots.catalogue import draw
+
+        spec = body.parse(PlotRequest)
+        return inert_reply(render(draw(spec, open_source(spec, store)), media_type), media_type)
+
+    return await offload(request, answer)

@@ -1,0 +1,97 @@
+"""A fit and its rows, as the plots need them. Each part is computed on first use."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+import solver
+from service.plots.schemas import PlotRequest
+from solver.arrays import Indices, Vector
+from solver.block import join_columns
+from solver.design.outline import Outline
+from solver.errors import InvalidRequest, TooFewRows
+from solver.expression.nodes import Call
+from solver.problem import outline_and_reading
+from solver.result import FitResult
+from solver.run import require_memory
+from solver.spec import FitSpec
+from solver.table import Column, Source, spell
+
+if TYPE_CHECKING:
+    from solver.groups.fit import GroupedResult
+
+
+class Points(NamedTuple):
+    """The rows that were fitted. `index` is each one's position in the table."""
+
+    index: Indices
+    predicted: Vector
+    residuals: Vector
+
+    @property
+    def observed(self) -> Vector:
+        return self.predicted + self.residuals
+
+
+@dataclass
+class Scene:
+    spec: PlotRequest
+    source: Source
+
+    @cached_property
+    def options(self) -> FitSpec:
+        return FitSpec.of(**self.spec.options())
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline_and_reading(self.source, self.options)[0]
+
+    @cached_property
+    def result(self) -> "FitResult | GroupedResult":
+        require_memory(8 * self.source.n_rows, "a plot of every row")
+        include = {*self.options.include, "residuals", *(["path"] if self.options.penalty else [])}
+        options = self.spec.options() | {"include": sorted(include), "interval": None}
+        return solver.fit(self.source, predict=True, **options)
+
+    @cached_property
+    def reply(self) -> dict[str, Any]:
+        return self.result.to_dict()
+
+    @property
+    def single(self) -> FitResult:
+        if self.options.by or not isinstance(self.result, FitResult):
+            raise InvalidRequest("This plot shows one fit. Leave out 'by', or post one group's rows.", field="by")
+        return self.result
+
+    @cached_property
+    def points(self) -> Points:
+        predicted, residuals = self.reply["predictions"], self.reply["residuals"]
+        fitted = np.isfinite(residuals)
+        if (weights := self.options.weights) is not None:
+            fitted &= self._whole(weights, as_labels=False).values > 0
+        if not fitted.any():
+            raise TooFewRows("No group could be fitted, so there is nothing to draw. /v1/fit gives each cause.")
+        return Points(np.flatnonzero(fitted), predicted[fitted], residuals[fitted])
+
+    @property
+    def response(self) -> str:
+        node = self.outline.response
+        text = str(node.arguments[0] if isinstance(node, Call) and node.function in ("I", "C") else node).replace(
+            "`", ""
+        )
+        if not self.options.loss.two_classes:
+            return text
+        design = None if self.options.by else self.single.model.design
+        positive = design and design.classes and design.classes.levels[design.positive]
+        return f"P({text} = {spell(positive)})" if isinstance(positive, str) else f"P({text})"
+
+    def column(self, name: str, as_labels: bool = False) -> Column:
+        """A column of the table, in the rows of `points`."""
+        return self._whole(name, as_labels).take(self.points.index)
+
+    def _whole(self, name: str, as_labels: bool) -> Column:
+        name = self.source.resolve(name)
+        parts = self.source.map(lambda table: table.labels(name) if as_labels else table.column(name), [name])
+        return join_columns(list(parts))
