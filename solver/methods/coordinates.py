@@ -11,7 +11,7 @@ from solver.block import Block
 from solver.double_double import accumulate, dot_columns
 from solver.losses.loss import Loss
 from solver.losses.shape import spread_of
-from solver.methods.factorisation import Factor, _exact_product, factorise, sharpened
+from solver.methods.factorisation import Factor, exact_product, factorise, sharpened
 from solver.methods.restraints import Restraints
 from solver.rows import Rows, is_small
 
@@ -103,7 +103,7 @@ def _can_drop_redundant(factor: Factor, restraints: Restraints, scales: Vector) 
 
 
 def _whiten(root: Matrix, exact: bool, block: Block) -> Block:
-    return block.with_design(_exact_product(block, root) if exact else (root.T @ block.x.T).T, block.offset)
+    return block.with_design(exact_product(block, root) if exact else (root.T @ block.x.T).T, block.offset)
 
 
 def confined(rows: Rows, columns: Indices, others: Vector) -> Rows:

@@ -171,7 +171,7 @@ def sharpened(rows: Rows, factor: Factor) -> Factor:
     root = factor.root
 
     def whitened_gram(block: Block) -> Matrix:
-        return gram(_exact_product(block, root) if exact else (root.T @ block.x.T).T, block.w)
+        return gram(exact_product(block, root) if exact else (root.T @ block.x.T).T, block.w)
 
     correction = lapack.dpotrf((rows.exact() if exact else rows).reduce(whitened_gram))[0]
     return replace(factor, root=root @ lapack.dtrtri(correction)[0], triangle=correction @ factor.triangle)
@@ -183,6 +183,6 @@ def exact_columns(block: Block) -> tuple[Matrix, Matrix]:
     return high, np.zeros(high.shape) if block.x_low is None else np.ascontiguousarray(block.x_low.T)
 
 
-def _exact_product(block: Block, matrix: Matrix) -> Matrix:
+def exact_product(block: Block, matrix: Matrix) -> Matrix:
     (high, low), start, no_low = exact_columns(block), np.zeros(len(block)), np.zeros(len(matrix))
     return np.array([add_combination(start, high, low, column.copy(), no_low)[0] for column in matrix.T]).T
