@@ -33,8 +33,8 @@ matplotlib.rcParams.update(
         "text.parse_math": False,
         "svg.fonttype": "none",
         "svg.hashsalt": "regressd",
-        "font.size": 10,
-        "axes.titlesize": 11.5,
+        "font.size": 11,
+        "axes.titlesize": 12,
         "axes.titleweight": "bold",
         "axes.titlelocation": "left",
         "axes.titlepad": 10,
@@ -49,12 +49,12 @@ matplotlib.rcParams.update(
         "figure.constrained_layout.h_pad": 0.1,
         "figure.constrained_layout.w_pad": 0.1,
         "legend.frameon": False,
-        "legend.fontsize": 9,
+        "legend.fontsize": 10,
     }
 )
 
 
-def label(text: object, length: int = 48) -> str:
+def label(text: object, length: int = 44) -> str:
     return shorten(printable(text), length)
 
 
@@ -63,12 +63,12 @@ def new_figure(height: float = 4.4) -> Figure:
 
 
 def _heading(title: str) -> str:
-    return label(title.replace("`", ""), 60)
+    return label(title.replace("`", ""), 54)
 
 
 def set_heading(figure: Figure, title: str, note: str = "") -> None:
     """Over the whole figure, for axes that are too narrow or too odd a shape to carry it."""
-    figure.suptitle(f"{_heading(title)}\n{note}".strip(), x=0.02, ha="left", fontsize=11.5, fontweight="bold")
+    figure.suptitle(f"{_heading(title)}\n{note}".strip(), x=0.02, ha="left", fontsize=12, fontweight="bold")
 
 
 def new_axes(title: str, x: str, y: str, height: float = 4.4) -> tuple[Figure, Axes]:
@@ -162,7 +162,7 @@ def _cells(values: Vector, count: int) -> tuple[Any, float, float]:
 def add_legend(figure: Figure, entries: Sequence[tuple[Any, str]]) -> None:
     """Below the axes, where it hides nothing. Naming the entries keeps those that start with an underscore."""
     handles, texts = zip(*entries, strict=True)
-    columns = max(1, min(len(entries), 70 // (max(map(len, texts)) + 8)))
+    columns = max(1, min(len(entries), 66 // (max(map(len, texts)) + 8)))
     figure.legend(handles, [f" {text}" for text in texts], loc="outside lower center", ncols=columns, handletextpad=0.4)
 
 

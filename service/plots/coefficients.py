@@ -37,7 +37,7 @@ def draw(scene: Scene) -> Figure:
     if not shared:
         axes.set(xlim=(-1.08, 1.08), xticks=[0])
     beside = axes.secondary_yaxis("right")
-    beside.set_yticks(places, [_described(*values[j]) for j in shown], fontsize=8.5)
+    beside.set_yticks(places, [_described(*values[j]) for j in shown], fontsize=9.5)
     for each in (axes, beside):
         each.tick_params(axis="y", length=0)
         each.spines[["left", "right"]].set_visible(False)
