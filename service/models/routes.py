@@ -47,6 +47,30 @@ _NEW_ROWS = {
     "One row": {"data": [{"x": 7}]},
     "With an interval": {"data": {"x": [7, 8]}, "interval": "prediction", "level": 0.9},
 }
+_LINE = {
+    "format_version": 1,
+    "model": {
+        "format": 1,
+        "formula": "y ~ x",
+        "parameters": [],
+        "columns": ["y", "x"],
+        "reserved": [],
+        "kinds": {"y": "number", "x": "number"},
+        "widths": {},
+        "learned": {},
+        "shift": [0, 0],
+        "loss": {"kind": "squared"},
+        "coefficients": [1, 2],
+        "low": None,
+        "uncertainty": {"root": [[0.1, -0.1], [0, 0.05]], "df": 2, "sigma": 0.1},
+        "redundancy": None,
+    },
+    "result": {
+        "formula": "y ~ x",
+        "coefficients": [{"term": "(Intercept)", "estimate": 1}, {"term": "x", "estimate": 2}],
+        "warnings": [],
+    },
+}
 
 
 @router.post(
@@ -113,7 +137,7 @@ def export_model(request: Request, ref: Ref) -> Response:
     "/v1/models/{name}/versions",
     status_code=201,
     response_model=SavedModel,
-    openapi_extra=request_body(ExportDocument, {}),
+    openapi_extra=request_body(ExportDocument, {"The line y = 1 + 2x": _LINE}),
 )
 async def import_model(request: Request, name: Name) -> Response:
     """Check an export, and store it as the next version of `name`."""

@@ -47,7 +47,7 @@ def test_a_stored_table_fits_as_a_posted_one(client, kind):
 
 
 def test_what_the_reader_said_reaches_only_the_fits_that_it_concerns(client):
-    content = b"x,cost,note,y\n1,$2,1,3\n2,$5,2,4\n3,$4,n/k,8\n4,$9,4,9\nTotal,$20,,24\n"
+    content = b"x,cost,note,y\n1,$2,1,3\n2,$5,2,4\n3,$4,n/k,8\n4,$9,4,9.5\nTotal,$20,,24.5\n"
     dataset = client.post("/v1/datasets", content=content).json()
     assert dataset["columns"][2]["error"]["code"] == "not_a_number"
     assert "units_removed" in [warning["code"] for warning in dataset["warnings"]]

@@ -74,3 +74,9 @@ def test_a_malformed_request_is_refused_in_the_protocols_form(client, infer):
     for cause, reply in refusals.items():
         assert (reply.status_code, reply.headers["Content-Type"]) == (400, "application/json"), cause
         assert cause in reply.json()["error"]
+
+
+def test_a_grouped_model_lists_its_key_among_the_inputs(client):
+    data = {"x": [1, 2, 3] * 2, "g": list("aaabbb"), "y": [1, 2, 4, 2, 4, 7]}
+    client.post("/v1/fit", json={"data": data, "by": "g", "save_as": "groups"})
+    assert [given["name"] for given in client.get("/v2/models/groups").json()["inputs"]] == ["x", "g"]
