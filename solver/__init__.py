@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from solver.analysis.describe import describe as describe
     from solver.analysis.surface import surface as surface
-    from solver.curves.minimize import minimize as minimize
+    from solver.minimum.minimize import minimize as minimize
     from solver.document import load_model as load_model
     from solver.errors import RegressdError as RegressdError
     from solver.fitting import fit as fit
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "describe": "analysis.describe",
     "surface": "analysis.surface",
-    "minimize": "curves.minimize",
+    "minimize": "minimum.minimize",
     "load_model": "document",
     "RegressdError": "errors",
     "fit": "fitting",

@@ -107,6 +107,18 @@ class Graph:
             self._slopes[vertex, name] = total
         return self._slopes.get((root, name), self.zero)
 
+    def rounding(self, root: int) -> int:
+        """A first-order bound on the error of evaluating `root`, in units of the machine's epsilon."""
+        errors: dict[int, int] = {}
+        for vertex in self.parts([root]):
+            function, arguments, _ = self.vertices[vertex]
+            errors[vertex] = self.call("abs", vertex) if function else self.zero
+            for place, argument in enumerate(arguments):
+                if errors[argument] != self.zero:
+                    slope = self._about(vertex, FUNCTIONS[function].slopes[place])
+                    errors[vertex] = self.rule("a + chain(abs(b), c)", a=errors[vertex], b=slope, c=errors[argument])
+        return errors[root]
+
     def kinks(self, root: int, names: Iterable[Name]) -> list[int]:
         """Expressions in `names` whose zeros are where `abs`, `min`, `max`, `sign` or a comparison switches."""
         moving = frozenset(names)

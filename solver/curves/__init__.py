@@ -1,0 +1,1 @@
+"""Curves that are nonlinear in their parameters, and the minimum of a written function."""

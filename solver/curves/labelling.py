@@ -1,0 +1,86 @@
+"""One choice among parameters that draw the same curve: a width's sign, a phase, the order of two peaks.
+
+Changes that might leave the curve as it is are tried, and kept only where they do.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from solver.arrays import Matrix, Vector
+from solver.block import Block
+from solver.curves.form import Separated, outputs_on
+from solver.curves.squares import Squares
+from solver.curves.structure import components
+
+MOST_CHANGES = 30
+LARGEST_GROUP = 4
+
+
+@np.errstate(all="ignore")
+def relabelled(squares: Squares, sample: Block, point: Vector, hints: Vector) -> Vector:
+    """The equal curve nearest the `hints`; else with fewest negative values, least angles and rising order."""
+    curve = squares.curve
+    drawn = curve.values(point, sample)
+    same = squares.on(replace(sample, y=drawn, w=None))
+    allowed = 1e-18 * np.square(drawn - drawn.mean()).sum() + (100 * same.linearise_at(point[None]).noise[0]) ** 2
+    found = components(curve.graph, curve.root, curve.parameters[curve.n_linear :])
+    groups = [[curve.names.index(name.name) for name in names] for names in found]
+    for _ in range(MOST_CHANGES):
+        half_turns = _half_turns(curve, sample, point)
+        changed = [turned for other in _rearranged(point, groups) for turned in _turned(other, half_turns, hints)]
+        inside = ((squares.lower <= changed) & (changed <= squares.upper))[:, curve.n_linear :].all(axis=1)
+        others, gaps = same.project(np.array(changed)[inside])
+        options = np.vstack([point, others[gaps <= allowed]])
+        if not (best := _preferred(curve, options, hints, list(half_turns))):
+            break
+        point = options[best]
+    return point
+
+
+def _rearranged(point: Vector, groups: list[list[int]]) -> Iterator[Vector]:
+    yield point
+    small = [group for group in groups if len(group) <= LARGEST_GROUP]
+    flips = {(place,) for group in groups for place in group}
+    flips |= {pair for group in small for size in (2, 3) for pair in itertools.combinations(group, size)}
+    for places in sorted(flips):
+        flipped = point.copy()
+        flipped[list(places)] *= -1
+        yield flipped
+    for first, second in itertools.combinations(small, 2):
+        if len(first) == len(second) and set(first).isdisjoint(second):
+            swapped = point.copy()
+            swapped[first + second] = point[second + first]
+            yield swapped
+
+
+def _half_turns(curve: Separated, sample: Block, point: Vector) -> dict[int, float]:
+    """For each parameter that only shifts a wave, the change in it that turns the wave upside down."""
+    found = {}
+    for angle in curve.angles:
+        slopes = outputs_on(angle, curve.names, point, sample)[:-1]
+        for place in np.flatnonzero((np.ptp(slopes, axis=1) == 0) & (slopes[:, 0] != 0)).tolist():
+            found[place] = np.pi / abs(slopes[place, 0])
+    return found
+
+
+def _turned(point: Vector, half_turns: dict[int, float], hints: Vector) -> Iterator[Vector]:
+    """The point, and the same with a phase moved to just either side of its hint, or of zero."""
+    yield point
+    for place, half_turn in half_turns.items():
+        turns = np.floor((point[place] - np.nan_to_num(hints[place])) / half_turn)
+        for count in (turns, turns + 1):
+            moved = point.copy()
+            moved[place] -= count * half_turn
+            yield moved
+
+
+def _preferred(curve: Separated, options: Matrix, hints: Vector, phases: list[int]) -> int:
+    """The first of the best options."""
+    distances = np.nansum(np.abs(options - hints) / (np.abs(options) + np.abs(hints)), axis=1)
+    negative = options < 0
+    negative[:, phases] = False
+    keys = [distances.round(6), negative[:, curve.n_linear :].sum(axis=1), negative.sum(axis=1)]
+    return int(np.lexsort([*keys, *np.abs(options.T[curve.n_linear :])][::-1])[0])

@@ -1,0 +1,93 @@
+"""Where a descent ended, and what can be said about that place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import linalg
+
+from solver.arrays import Indices, Mask, Matrix, Vector
+from solver.errors import Notice, listing
+from solver.losses.loss import Loss
+from solver.losses.squared import Squared
+from solver.methods.levenberg_marquardt import Linearised
+from solver.methods.triangles import triangles_of
+
+CHECKED = 1e-6
+CLEARLY = 1e-4
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """`cost` is C, known to within `blur`. `triangle` is R of the weighted Jacobian, with a last column to spare.
+
+    Parameters that are `idle` no longer move the curve. `caveats` say why there are no standard errors.
+    """
+
+    point: Vector
+    cost: float
+    blur: float
+    optimality: float
+    steps: int
+    triangle: Matrix
+    idle: Mask
+    loss: Loss = field(default_factory=Squared)
+    method: str = "levenberg_marquardt"
+    caveats: Sequence[Notice] = ()
+
+    @property
+    def converged(self) -> bool:
+        return self.optimality <= CHECKED
+
+    @property
+    def is_isolated(self) -> bool:
+        """Whether the data pins down every parameter here."""
+        return bool(self.triangle.diagonal()[:-1].all() and not self.idle.any())
+
+    def is_clearly_below(self, other: "Optimum") -> bool:
+        return self.cost + CLEARLY * abs(self.cost) + self.blur < other.cost
+
+
+@np.errstate(all="ignore")
+def idle_parameters(found: Linearised) -> Mask:
+    """The parameters that could double without moving the curve by a noticeable share of the residuals."""
+    effects = np.hypot.reduce(found.triangles[0, :, :-1], axis=0) * np.abs(found.points[0])
+    return np.asarray(effects <= CHECKED * np.sqrt(found.squares[0]) + 10 * found.noise[0])
+
+
+@dataclass(frozen=True)
+class Identified:
+    """`root` has a row for each parameter. `tangled` ones can offset each other, and `silent` ones do nothing."""
+
+    root: Matrix
+    tangled: Indices
+    silent: Indices
+
+    @classmethod
+    def of(cls, optimum: Optimum, free: Mask) -> "Identified":
+        moving = free & ~optimum.idle & optimum.triangle[:, :-1].any(axis=0)
+        columns = (optimum.triangle * np.append(moving, False)).T
+        triangle = triangles_of(np.array([columns], order="C"))[0, :-1, :-1]
+        kept = triangle.diagonal() > 0
+        root = np.zeros((len(free), np.count_nonzero(kept)))
+        root[kept] = linalg.solve_triangular(triangle[kept][:, kept], np.eye(root.shape[1]), check_finite=False)
+        dependent, lengths = moving & ~kept, np.hypot.reduce(triangle, axis=0)
+        shares = lengths[:, None] * (root @ (triangle[kept][:, dependent] / lengths[dependent]))
+        tangled = dependent | (np.abs(shares) > 1e-6).any(axis=1)
+        return cls(root, np.flatnonzero(tangled), np.flatnonzero(free & ~moving))
+
+    def notices(self, names: Sequence[str]) -> list[Notice]:
+        notices = []
+        if len(self.tangled):
+            detail = (
+                f"The data cannot tell apart {listing(sorted(names[j] for j in self.tangled))}: other values of them "
+                "draw the same curve, so they have no standard errors. Remove one, or fix it with equal bounds."
+            )
+            notices.append(Notice("redundant_terms", detail))
+        if len(self.silent):
+            detail = (
+                f"Near the fit, the curve does not change with {listing(names[j] for j in self.silent)} at any row. "
+                "Other values fit as well as the estimate, which has no standard error."
+            )
+            notices.append(Notice("undetermined_parameters", detail))
+        return notices

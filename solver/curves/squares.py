@@ -1,0 +1,120 @@
+"""A curve's weighted sum of squares over some rows, at many points at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from solver.arrays import EPSILON, Mask, Matrix, Vector
+from solver.block import Block
+from solver.curves.form import Separated, values_at
+from solver.expression.program import Program
+from solver.methods.global_search import SAME_COST, Candidates
+from solver.methods.levenberg_marquardt import Linearised, levenberg_marquardt
+from solver.methods.triangles import stacked, step_from, triangles_of
+from solver.rows import CACHED_NUMBERS, Rows
+from solver.run import checkpoint
+
+FEW_ROWS = 10_000  # Up to here a pass costs so little that the linear parameters are solved for at every step.
+
+
+@dataclass(frozen=True)
+class Squares:
+    """Points and bounds follow the order of `curve.names`."""
+
+    curve: Separated
+    rows: Rows
+    lower: Vector
+    upper: Vector
+
+    def on(self, block: Block) -> "Squares":
+        return replace(self, rows=Rows.of(block))
+
+    def holding(self, point: Vector, held: Mask) -> Self:
+        """The same problem with the `held` parameters fixed as in `point`."""
+        return replace(self, lower=np.where(held, point, self.lower), upper=np.where(held, point, self.upper))
+
+    @cached_property
+    def _response_length(self) -> float:
+        return float(np.sqrt(self.rows.reduce(lambda block: block.weighted(block.y) @ block.y)))
+
+    def _triangles(self, program: Program, points: Matrix) -> Matrix:
+        return self.rows.reduce(partial(_block_triangles, program, self.curve.names, points), stacked)
+
+    @np.errstate(all="ignore")
+    def project(self, points: Matrix) -> tuple[Matrix, Vector]:
+        """The points with their linear parameters at their best, and the sums of squares there."""
+        count = self.curve.n_linear
+        triangles, points = self._triangles(self.curve.basis, points), points.copy()
+        if count:
+            lower, upper = self.lower[:count], self.upper[:count]
+            origin = np.clip(0.0, lower, upper)
+            target = triangles[:, :, -1].copy()
+            triangles[:, :, -1] -= triangles[:, :, :-1] @ origin
+            points[:, :count] = step_from(triangles, np.tile(origin, (len(points), 1)), lower, upper)[0]
+            triangles[:, :, -1] = target - np.einsum("kij,kj->ki", triangles[:, :, :-1], points[:, :count])
+        return points, _squares(triangles)
+
+    def linearise(self, points: Matrix) -> Linearised:
+        count = self.curve.n_linear
+        if count and self.rows.most_rows <= FEW_ROWS:
+            return self.linearise_at(self.project(points)[0])
+        found = self.linearise_at(points)
+        gains = np.square(found.triangles[:, :-1, -1])
+        lagging = gains[:, :count].sum(axis=1) > np.maximum(10 * gains[:, count:].sum(axis=1), 1e-8 * found.squares)
+        if count and (stale := lagging | np.isinf(found.squares)).any():
+            found.put(stale, self.linearise_at(self.project(points[stale])[0]))
+        return found
+
+    @np.errstate(all="ignore")
+    def linearise_at(self, points: Matrix) -> Linearised:
+        triangles = self._triangles(self.curve.slopes, points)
+        # Rounding a parameter moves the curve by about as much as rounding inside the expression does.
+        terms = np.abs(triangles[:, :, :-1] * points[:, None, :]).sum(axis=(1, 2))
+        squares = np.where(np.isfinite(terms), _squares(triangles), np.inf)
+        return Linearised(points.copy(), triangles, squares, EPSILON * (self._response_length + terms))
+
+    def descend(
+        self, starts: Matrix, tolerance: float, most_steps: int, first_damping: float = 1e-2
+    ) -> tuple[Linearised, int]:
+        bounds = self.lower, self.upper
+        starts = np.clip(starts, *bounds)
+        return levenberg_marquardt(
+            self.linearise, starts, self.curve.nonlinear, bounds, tolerance, most_steps, first_damping
+        )
+
+
+@np.errstate(all="ignore")
+def candidates_of(found: Linearised) -> Candidates:
+    rounding = 4 * found.noise * (np.sqrt(found.squares) + found.noise)
+    # Counting a point's rounding against it keeps huge terms that cancel from winning by luck.
+    costs = np.where(np.isfinite(rounding), found.squares + rounding, np.inf)
+    return Candidates(found.points, costs, SAME_COST * found.squares + np.minimum(rounding, 1e-3 * found.squares))
+
+
+def _squares(triangles: Matrix) -> Vector:
+    squares = np.einsum("ki,ki->k", triangles[:, :, -1], triangles[:, :, -1])
+    return np.where(np.isnan(squares), np.inf, squares)
+
+
+@np.errstate(all="ignore")
+def _block_triangles(program: Program, names: Sequence[str], points: Matrix, block: Block) -> Matrix:
+    """The triangles of the program's outputs, with y less the last output as the target."""
+    width = len(program.outputs)
+    batch = max(1, CACHED_NUMBERS // ((width + 2) * len(block)))
+    triangles = np.empty((len(points), width, width))
+    scratch = np.empty((min(batch, len(points)), width, len(block)))
+    for first in range(0, len(points), batch):
+        checkpoint()
+        some = points[first : first + batch]
+        *outputs, last = program(values_at(names, some.T[:, :, None] if len(some) > 1 else some[0], block.value_of))
+        columns = scratch[: len(some)]
+        for j, output in enumerate(outputs):
+            columns[:, j] = output
+        np.subtract(block.y, last, out=columns[:, -1])
+        if block.w is not None:
+            columns *= np.sqrt(block.w)
+        triangles[first : first + batch] = triangles_of(columns)
+    return triangles

@@ -1,0 +1,156 @@
+"""Many small least-squares problems at once: their triangular factors, and damped steps within bounds.
+
+The factors come from modified Gram-Schmidt, which with the target as a last column is as stable as
+Householder's QR (Björck, 1967, "Solving linear least squares problems by Gram-Schmidt
+orthogonalization"). Bounds are met as in Stark and Parker (1995), "Bounded-variable least-squares".
+"""
+
+import math
+
+import numpy as np
+
+from solver.arrays import Mask, Matrix, Vector
+from solver.compiled import kernel
+
+DEPENDENT = 1e-13  # A column with no more than this share of its own is rounding away from the earlier ones.
+
+
+@kernel(reorder=True)
+def _dot(first: Vector, second: Vector) -> float:
+    total = 0.0
+    for i in range(first.size):
+        total += first[i] * second[i]
+    return total
+
+
+@kernel()
+def _rescale(column: Vector) -> float:
+    """Divide a column whose squares would overflow or vanish, and return the divisor."""
+    largest = 0.0
+    for i in range(column.size):
+        largest = max(largest, abs(column[i]))
+    for i in range(column.size):
+        column[i] = column[i] / largest if largest > 1e-300 else 0.0
+    return largest
+
+
+@kernel(reorder=True)
+def _triangulate(columns: Matrix, triangle: Matrix) -> None:
+    width = len(columns)
+    lengths = np.zeros(width)
+    for j in range(width):
+        column, unit = columns[j], 1.0
+        whole = _dot(column, column)
+        if whole < 1e-200 or whole > 1e200:
+            unit = _rescale(column)
+            whole = _dot(column, column)
+        for k in range(j):
+            earlier = columns[k]
+            share = _dot(earlier, column) / lengths[k] if lengths[k] else 0.0
+            triangle[k, j] = share * unit
+            factor = share / lengths[k] if lengths[k] else 0.0
+            for i in range(column.size):
+                column[i] -= factor * earlier[i]
+        left = _dot(column, column)
+        lengths[j] = 0.0 if j < width - 1 and left <= DEPENDENT**2 * whole else math.sqrt(left)
+        triangle[j, j] = lengths[j] * unit
+
+
+@kernel("f8[:, :, ::1](f8[:, :, ::1])")
+def triangles_of(columns: Matrix) -> Matrix:
+    """R of each problem, from `columns[problem, column, row]`, which it overwrites. The target comes last.
+
+    A column that depends on earlier ones has a row of zeros. Undefined input gives NaN in R.
+    """
+    triangles = np.zeros((len(columns), columns.shape[1], columns.shape[1]))
+    for k in range(len(columns)):
+        _triangulate(columns[k], triangles[k])
+    return triangles
+
+
+def stacked(first: Matrix, second: Matrix) -> Matrix:
+    """The triangles for the rows of both."""
+    return triangles_of(np.ascontiguousarray(np.concatenate([first, second], axis=1).transpose(0, 2, 1)))
+
+
+@kernel()
+def _free_step(triangle: Matrix, damping: Vector, step: Vector, free: Mask) -> Vector:
+    """The best step in the `free` coordinates, the others staying at `step`."""
+    width = len(step)
+    columns, reduced = np.zeros((width + 1, 2 * width)), np.zeros((width + 1, width + 1))
+    for i in range(width):
+        columns[width, i], columns[i, width + i] = triangle[i, width], damping[i] if free[i] else 0.0
+        for j in range(i, width):
+            if free[j]:
+                columns[j, i] = triangle[i, j]
+            else:
+                columns[width, i] -= triangle[i, j] * step[j]
+    _triangulate(columns, reduced)
+    best = np.zeros(width)
+    for j in range(width - 1, -1, -1):
+        total = reduced[j, width]
+        for k in range(j + 1, width):
+            total -= reduced[j, k] * best[k]
+        best[j] = total / reduced[j, j] if reduced[j, j] else 0.0
+    for j in range(width):
+        best[j] = best[j] if free[j] else step[j]
+    return best
+
+
+@kernel()
+def _bounded_step(triangle: Matrix, damping: Vector, low: Vector, high: Vector, step: Vector) -> float:
+    width = len(step)
+    free, left, gain = np.ones(width, np.bool_), np.zeros(width), 0.0
+    for j in range(width):
+        free[j] = low[j] < high[j]
+    for _ in range(3 * width + 1):
+        best, reach, blocked = _free_step(triangle, damping, step, free), 1.0, -1
+        for j in range(width):
+            allowed = min(max(best[j], low[j]), high[j])
+            if (best[j] < low[j] or best[j] > high[j]) and (allowed - step[j]) / (best[j] - step[j]) <= reach:
+                reach, blocked = (allowed - step[j]) / (best[j] - step[j]), j
+        for j in range(width):
+            step[j] += reach * (best[j] - step[j])
+        if blocked >= 0:
+            step[blocked], free[blocked] = low[blocked] if best[blocked] < low[blocked] else high[blocked], False
+            continue
+        gain, released = 0.0, -1
+        for i in range(width):
+            explained = _dot(triangle[i, :width], step)
+            left[i] = triangle[i, width] - explained
+            gain += explained * (triangle[i, width] + left[i])
+        for j in range(width):
+            pull = -damping[j] * (damping[j] * step[j])
+            for i in range(j + 1):
+                pull += triangle[i, j] * left[i]
+            if not free[j] and ((pull > 0 and step[j] < high[j]) or (pull < 0 and step[j] > low[j])):
+                released = j
+        if released < 0:
+            break
+        free[released] = True
+    return gain
+
+
+@kernel("Tuple((f8[:, ::1], f8[::1]))(f8[:, :, ::1], M, M, M, M)")
+def _steps(triangles: Matrix, points: Matrix, damping: Matrix, lower: Matrix, upper: Matrix) -> tuple[Matrix, Vector]:
+    count, width = points.shape
+    moved, gains, low, high = np.zeros((count, width)), np.zeros(count), np.zeros(width), np.zeros(width)
+    for k in range(count):
+        least, most, step = lower[k % len(lower)], upper[k % len(upper)], moved[k]
+        for j in range(width):
+            low[j], high[j] = least[j] - points[k, j], most[j] - points[k, j]
+        gains[k] = _bounded_step(triangles[k], damping[k], low, high, step)
+        for j in range(width):
+            step[j] = least[j] if step[j] <= low[j] else most[j] if step[j] >= high[j] else points[k, j] + step[j]
+    return moved, gains
+
+
+def step_from(
+    triangles: Matrix, points: Matrix, lower: Matrix, upper: Matrix, damping: Matrix | None = None
+) -> tuple[Matrix, Vector]:
+    """Each point moved by the d within bounds that minimises |target - columns·d|² + |damping·d|².
+
+    Also the fall in the first of those terms. Bounds are one row for all, or a row for each point.
+    """
+    arrays = (points, np.zeros(points.shape) if damping is None else damping, lower, upper)
+    return _steps(triangles, *(np.ascontiguousarray(np.atleast_2d(array)) for array in arrays))

@@ -1,0 +1,1 @@
+"""The lowest value of a written function, and whether it has one."""

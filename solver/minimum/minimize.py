@@ -1,0 +1,94 @@
+"""The lowest value of an expression in which every name is a variable."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from solver.arrays import Vector
+from solver.curves.request import hints_of, require_known
+from solver.errors import FormulaSyntax, InvalidRequest, NotConverged, NotFinite, Notice, shorten
+from solver.expression.functions import check_functions
+from solver.expression.nodes import Name, walk
+from solver.expression.parser import parse_expression
+from solver.methods.global_search import Effort, search
+from solver.minimum.check import optimality
+from solver.minimum.escape import endless_fall, lower_outward
+from solver.minimum.landscape import FunctionLandscape
+from solver.minimum.objective import Objective, label_of
+from solver.minimum.polish import polished
+from solver.spec import Bounds, check_bounds, limits_of
+from solver.threads import serial_blas
+
+EFFORT = Effort(draws=3_000, descents=32, patience=2, patience_in_doubt=4, most_rounds=16)
+MOST_MOVES_OUTWARD = 8
+
+
+@dataclass(frozen=True)
+class Minimum:
+    argmin: Mapping[str, float]
+    minimum: float
+    solver: Mapping[str, Any]
+    warnings: Sequence[Notice] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        warnings = [notice.to_dict() for notice in self.warnings]
+        return {"argmin": self.argmin, "minimum": self.minimum, "solver": self.solver, "warnings": warnings}
+
+
+@serial_blas
+def minimize(
+    expression: str, start: Mapping[str, float] | None = None, bounds: Bounds | None = None, seed: int = 0
+) -> Minimum:
+    """The lowest minimum that a seeded search finds. Of equal minima, that which `start` leads to is preferred."""
+    if seed < 0:
+        raise InvalidRequest(f"seed must not be negative, got {seed}.", field="seed")
+    objective, rng = objective_of(expression, bounds or {}), np.random.default_rng(seed)
+    names = [label_of(name) for name in objective.variables]
+    hints = hints_of(start or {}, names, objective.lower, objective.upper, "variables")
+    landscape = FunctionLandscape(objective, hints, rng)
+    local = objective.rated(np.zeros((0, len(names))) if np.isnan(hints).any() else polished(objective, hints)[None])
+    elite = search(landscape, EFFORT, rng, local)
+    if not len(elite.costs):
+        raise NotFinite(
+            "The expression is not finite at any point that was tried. Look for a logarithm or root of a negative "
+            "number or a division by zero, or give a start at which it has a value.",
+            field="expression",
+        )
+    point = _settled(objective, elite.points[0])
+    value, distance = float(objective.values(point[None])[0]) + 0.0, optimality(objective, point, rng)
+    if distance == np.inf:
+        raise NotConverged(
+            f"The lowest value found, {value:.6g}, is not at a minimum. It may lie against a jump or the edge of the "
+            "expression's domain: write such a limit as bounds, or as a penalty such as 100*max(0, excess).",
+            last_iterate=objective.named(point),
+        )
+    facts = {"method": "global_search", "iterations": objective.turns, "objective": value, "optimality": distance}
+    facts["optimum"] = "best_found"
+    return Minimum(objective.named(point), value, facts)
+
+
+def objective_of(expression: str, bounds: Bounds) -> Objective:
+    node = parse_expression(expression)
+    check_functions(node, "expression")
+    variables = list(dict.fromkeys(part for part in walk(node) if isinstance(part, Name)))
+    if not variables:
+        raise InvalidRequest("The expression has no variable to minimise over, such as x.", field="expression")
+    for name in variables:
+        if name.label is not None:
+            raise FormulaSyntax(f"A variable is a number, so {shorten(str(name))} has no meaning.", field="expression")
+    names = [label_of(name) for name in variables]
+    check_bounds(bounds)
+    require_known(bounds, names, "bounds", "variables")
+    lower, upper = np.array([limits_of(bounds.get(name, (None, None))) for name in names]).T
+    return Objective(node, variables, lower, upper)
+
+
+def _settled(objective: Objective, point: Vector) -> Vector:
+    for _ in range(MOST_MOVES_OUTWARD):
+        point = polished(objective, point)
+        if (farther := lower_outward(objective, point)) is None:
+            return point
+        point = farther
+    raise endless_fall(objective, point)
