@@ -4,17 +4,16 @@ Any input must give a table or a `RegressdError`. Each shortcut must also agree 
 """
 
 import json
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import atheris
 
 from fuzz.running import fuzz
 
 with atheris.instrument_imports(include=["service"], exclude=["service.formats.json_arrays"]):
-    from service.formats import delimited, load_json, read_file, read_json_request, table_from_json  # noqa: F401
+    from service.formats import body, delimited, load_json, read_file, read_json_request, table_from_json  # noqa: F401
 
 from solver.errors import RegressdError
 from solver.table import Table
@@ -55,19 +54,17 @@ def cells(table: Table, column: Any) -> Any:
 
 
 def check(content: bytes) -> None:
-    in_memory = outcome(lambda: read_file(content))
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(content)
-        file.flush()
-        assert in_memory == outcome(lambda: read_file(Path(file.name)))
+    quickly = outcome(lambda: read_file(content))
+    with mock.patch.object(body.BodyReader, "_read_quickly", return_value=None):
+        assert quickly == outcome(lambda: read_file(content))
     # Padding makes the body long enough for the bulk reader.
-    body = b'{"data": ' + content + b"}"
-    short = outcome(lambda: load_json(body))
+    request = b'{"data": ' + content + b"}"
+    short = outcome(lambda: load_json(request))
     if isinstance(short, dict) and isinstance(short["data"], dict | list):
         expected = outcome(lambda: table_from_json(short["data"]))
-        assert expected == outcome(lambda: read_json_request(body + b" " * 4096)["data"]) or len(short) > 1
+        assert expected == outcome(lambda: read_json_request(request + b" " * 4096)["data"]) or len(short) > 1
     elif short == "malformed_json":
-        assert outcome(lambda: read_json_request(body + b" " * 4096)) == short
+        assert outcome(lambda: read_json_request(request + b" " * 4096)) == short
 
 
 if __name__ == "__main__":

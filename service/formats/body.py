@@ -118,7 +118,7 @@ class BodyReader:
         too_short = len(row) < self._shortest
         if self._width > 1 and filled(row) == 1 and is_text(row[0]):
             return "note{}" if starts_with_value or too_short or _FOOTNOTE.match(row[0]) else None
-        return "note{}" if (too_short or starts_with_value) and _FOOTNOTE.match(row[0]) else None
+        return "note{}" if (too_short or extent(row) > self._width) and _FOOTNOTE.match(row[0]) else None
 
     def _fitted(self, row: Row, before: int) -> Row:
         if extent(row) > self._width or 0 < len(row) < self._shortest:

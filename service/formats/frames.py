@@ -50,7 +50,7 @@ def column_of(series: pl.Series, interpreter: Interpreter) -> Column:
     if kind == pl.String:
         plain = _plain_numbers(series, interpreter)
         return interpreter.column(series.name, _cells(series)) if plain is None else Column("number", plain)
-    if isinstance(kind, pl.Categorical | pl.Enum):
+    if isinstance(kind, pl.Categorical | pl.Enum | pl.Time):
         return _cells(series.cast(pl.String)).labels()
     if kind == pl.Boolean:
         return Column("boolean", _floats(series))

@@ -164,6 +164,11 @@ def test_numbers_are_correctly_rounded(read, separator, mark):
     assert read(f"a{separator}b\n{text}").table.column("b").values.tolist() == list(map(float, words))
 
 
+def test_a_full_row_is_never_taken_for_a_footnote(read):
+    file = read("x,y\n1,2\n\n3,4\nNote: 5,6\n")
+    assert file["y"] == [2, 4, 6]
+
+
 def test_a_late_cell_decides_as_much_as_an_early_one(read):
     file = read("x,y\n" + "1,2\n" * 49_999 + "1.5,oops\n")
     assert file.table.column("x").values[-1] == 1.5
