@@ -123,7 +123,7 @@ def list_datasets(store: Store, paging: Paging) -> Page[Dataset]:
 def delete_dataset(store: Store, dataset_id: str) -> None:
     record = find_dataset(store, dataset_id)
     try:
-        with store.changing_dataset(record.id), store.transaction() as connection:
+        with store.freeing_space(), store.changing_dataset(record.id), store.transaction() as connection:
             connection.execute(delete(datasets).where(datasets.c.id == record.id))
     except IntegrityError:
         raise Conflict(f"A job still needs dataset {record.id!r}. Wait for it, or cancel it.") from None

@@ -10,7 +10,7 @@ from service.datasets.reader import ColumnFile
 from service.storage.errors import StorageUnavailable
 from service.storage.store import Store
 from solver.errors import Notice
-from solver.run import checkpoint, report_progress
+from solver.run import report_progress
 from solver.table import Source, Table
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ class Partitioned(Source):
         self, dataset_id: str, names: Sequence[str], partitions: Sequence[Partition], notices: Sequence[Notice]
     ) -> None:
         self.id, self.names, self.partitions = dataset_id, names, partitions
-        self.n_rows, self._loads = sum(partition.n_rows for partition in partitions), 0
+        self.n_rows, self._visits = sum(partition.n_rows for partition in partitions), 0
         self.notices: list[Notice] = list(notices)
 
     def head(self) -> Table:
@@ -55,26 +55,27 @@ class Partitioned(Source):
         return table
 
     def map(self, function: Callable[[Table], T], names: Sequence[str]) -> Iterator[T]:
-        for result, notices in self._visit(function, names):
-            # Each partition would repeat a column's notice with an example of its own.
-            told = {_subject(notice) for notice in self.notices}
-            self.notices += [notice for notice in notices if _subject(notice) not in told]
-            self._report_load()
-            yield result
-
-    def _report_load(self) -> None:
-        """Nothing says how many passes a method will make, so the estimate always allows for two more."""
-        self._loads += 1
-        report_progress(ANY_STAGE, self._loads / (self._loads + 2 * len(self.partitions)))
-
-    def _visit(self, function: Callable[[Table], T], names: Sequence[str]) -> Iterable[tuple[T, Sequence[Notice]]]:
         for partition in self.partitions:
-            checkpoint()
-            yield visit(function, partition.load(names))
+            yield self._visit(function, partition.load(names))
+
+    def _visit(self, function: Callable[[Table], T], table: Table) -> T:
+        result = function(table)
+        self._visited(1, table.notices)
+        return result
+
+    def _visited(self, count: int, notices: Sequence[Notice]) -> None:
+        """Nothing says how many passes a method will make, so the progress always allows for two more."""
+        self.notices += distinct_notices(notices, self.notices)
+        self._visits += count
+        report_progress(ANY_STAGE, self._visits / (self._visits + 2 * len(self.partitions)))
 
 
-def visit(function: Callable[[Table], T], table: Table) -> tuple[T, Sequence[Notice]]:
-    return function(table), table.notices
+def distinct_notices(notices: Iterable[Notice], known: Iterable[Notice] = ()) -> list[Notice]:
+    """One for each code and column, as every partition would repeat it with an example of its own."""
+    told, fresh = set(map(_subject, known)), dict[tuple[str, ...], Notice]()
+    for notice in notices:
+        fresh.setdefault(_subject(notice), notice)
+    return [notice for subject, notice in fresh.items() if subject not in told]
 
 
 def _subject(notice: Notice) -> tuple[str, ...]:

@@ -13,6 +13,8 @@ from service.storage.files import locked
 from service.storage.settings import StorageSettings
 from service.storage.tables import datasets
 
+RESERVE_BYTES = 2**18
+
 
 class Store:
     """Opening one creates the folder, migrates the database and clears away what a crash left.
@@ -25,6 +27,7 @@ class Store:
         self.model_changes = 0
         self._datasets = settings.data_dir.absolute() / "datasets"
         self._pending = settings.data_dir.absolute() / "pending"
+        self._reserve = settings.data_dir.absolute() / "reserve"
         for folder in (settings.data_dir, self._datasets, self._pending):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.engine = database.connect(settings)
@@ -32,6 +35,7 @@ class Store:
         with locked(settings.data_dir / "start.lock"), self.transaction() as connection:
             database.migrate(connection)
         self._sweep()
+        self._fill_reserve()
 
     def close(self) -> None:
         self.engine.dispose()
@@ -96,6 +100,19 @@ class Store:
                 yield path
             finally:
                 path.unlink(missing_ok=True)
+
+    @contextmanager
+    def freeing_space(self) -> Iterator[None]:
+        """A deletion must write to the database first, so some room is held back for it in case the disk fills."""
+        self._reserve.unlink(missing_ok=True)
+        try:
+            yield
+        finally:
+            self._fill_reserve()
+
+    def _fill_reserve(self) -> None:
+        with suppress(OSError), self._reserve.open("ab") as file:
+            file.write(bytes(max(RESERVE_BYTES - file.tell(), 0)))
 
     def _has_dataset(self, dataset_id: str) -> bool:
         with self.reading() as connection:

@@ -59,6 +59,14 @@ def test_a_full_database_is_reported_as_such(tmp_path):
             assert connection.execute(select(model_names)).all() == []
 
 
+def test_room_is_held_back_for_a_deletion(store, storage_settings):
+    reserve = storage_settings.data_dir / "reserve"
+    held = reserve.stat().st_size
+    with store.freeing_space():
+        assert not reserve.exists()
+    assert reserve.stat().st_size == held > 0
+
+
 def test_a_start_leaves_uploads_in_progress_alone(store, storage_settings):
     with store.scratch_file() as scratch, store.changing_dataset("ds_1") as path:
         path.write_bytes(b"half")
