@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from solver.losses.custom import Custom
 from solver.losses.gamma import Gamma
 from solver.losses.huber import Huber
 from solver.losses.logistic import Logistic
@@ -13,7 +14,7 @@ from solver.losses.squared import Squared
 from solver.options import build_option
 
 LOSSES: dict[str, type[Loss]] = {
-    loss.kind: loss for loss in (Squared, Absolute, Quantile, Huber, Logistic, Poisson, Gamma)
+    loss.kind: loss for loss in (Squared, Absolute, Quantile, Huber, Logistic, Poisson, Gamma, Custom)
 }
 
 

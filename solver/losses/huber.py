@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
 from solver.arrays import Matrix, Vector
 from solver.block import Block
 from solver.errors import InvalidRequest

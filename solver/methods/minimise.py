@@ -60,6 +60,7 @@ class Minimum:
     warnings: Sequence[Notice]
 
 
+@np.errstate(all="ignore")  # Trial points overflow as a matter of course, and are then passed over.
 def minimise(
     rows: Rows,
     loss: Loss,

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from solver.arrays import EPSILON, Matrix, Vector
-from solver.methods.objective import Local, Objective
+from solver.methods.local_model import Local
+from solver.methods.objective import Objective
 from solver.methods.separation import endless_direction
 from solver.methods.steps import Step, propose
 from solver.run import checkpoint

@@ -1,6 +1,6 @@
 """Which descents a cost needs: one or many, from where, and on a sample first if the data is tall."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from solver.arrays import Vector
 from solver.losses.loss import Loss
 from solver.methods.coordinates import Coordinates
+from solver.methods.multi_start import best_of_many, descend_anyhow
 from solver.methods.newton import SHORT_STEP, Descent, newton
 from solver.methods.objective import Objective
 from solver.methods.robust_scale import at_own_scale
+from solver.methods.separation import endless_direction
 from solver.methods.starts import past_corners, plain_starts
 from solver.ranks import sample_of
 from solver.run import report_progress
@@ -39,10 +41,8 @@ def search(objective: Objective, start: Vector | None, seed: int) -> Search:
     if not objective.rows.width:
         return _nothing_to_move(objective)
     if shape.rough or not shape.convex:
-        from solver.methods.multi_start import best_of_many, descend_anyhow
-
         found = best_of_many(objective, seed) if start is None else descend_anyhow(objective, start, seed)
-        return Search(found, loss, "multi_start")
+        return Search(_unless_faded(objective, found), loss, "multi_start")
     if start is None or not np.isfinite(objective.costs_on(objective.sample, start[None])[0]):
         start = _first_guess(objective)
         report_progress("minimising", 0.2)
@@ -64,8 +64,19 @@ def _convex(objective: Objective, start: Vector, tolerance: float) -> Search:
     if objective.loss.needs_scale:
         descent, loss, collapsed = at_own_scale(objective, start, descend, tolerance / 100)
         return Search(descent, loss, "newton", collapsed)
-    descent = descend(objective, start)
+    descent = _unless_faded(objective, descend(objective, start))
     return Search(descent, objective.loss, "interior_point" if objective.shape.straight else "newton")
+
+
+def _unless_faded(objective: Objective, found: Descent) -> Descent:
+    """A descent can come to rest where the loss's slope has underflowed, far out on the way to no minimum."""
+    if found.endless is not None or not objective.shape.fading:
+        return found
+    point, sample = found.point, objective.sample
+    level = np.linalg.lstsq(sample.x / objective.scales, np.ones(len(sample)))[0] / objective.scales
+    unit, noise = objective.unit(point), objective.local(point).noise
+    directions = (endless_direction(objective, point, guess, unit, noise) for guess in (point, level, -level))
+    return replace(found, endless=next((direction for direction in directions if direction is not None), None))
 
 
 def _descend(objective: Objective, start: Vector, tolerance: float) -> Descent:

@@ -39,7 +39,7 @@ def endless_direction(objective: Objective, point: Vector, guess: Vector, unit: 
             return direction
         if not costs[-1] <= min(costs[:-1], default=math.inf) + noise:
             return None
-    if costs[-1] < costs[1] - noise:
+    if objective.shape.fading or costs[-1] < costs[1] - noise:
         return direction
     # A cost that has come to a flat floor has a minimum. One that still slopes has only run out of digits.
     sloping = loss.per_row and rows.reduce(partial(_still_sloping, objective.loss, point, direction, STILL * unit))

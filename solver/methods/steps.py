@@ -9,7 +9,8 @@ from scipy.linalg import lapack
 from solver.arrays import Matrix, Vector
 from solver.methods.hinges import Programme, stacked
 from solver.methods.interior_point import minimise_hinges
-from solver.methods.objective import Local, Objective
+from solver.methods.local_model import Local
+from solver.methods.objective import Objective
 from solver.methods.quadratic import minimise_quadratic
 
 SINGULAR = 1e-14

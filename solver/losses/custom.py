@@ -1,0 +1,119 @@
+"""The loss that a caller writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from solver.arrays import Matrix, Vector
+from solver.block import Block
+from solver.errors import InvalidRequest, NotANumber, Unbounded, shorten
+from solver.expression.functions import check_functions
+from solver.expression.nodes import Name, Node, names_in, walk
+from solver.expression.parser import parse_expression
+from solver.inference.evidence import Derivatives, Evidence
+from solver.losses.loss import Eta, Loss
+from solver.losses.shape import Kinks, Shape
+from solver.losses.whole import AGGREGATES, WholeCost, is_aggregate, loss_for
+from solver.losses.written import RESERVED, moves
+from solver.rows import Rows
+
+MOST_AGGREGATES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Custom(Loss):
+    """Any `expression` in y, yhat, r = y - yhat and columns, such as log(cosh(r)).
+
+    With mean, sum, median or one-argument max it is the whole cost, as in sqrt(mean(r^2)).
+    """
+
+    kind: Literal["custom"] = "custom"
+    expression: str
+
+    def __post_init__(self) -> None:
+        check_functions(self._node, "loss", also=AGGREGATES)
+        if not moves(self._node):
+            detail = f"The loss {shorten(self.expression)!r} uses neither yhat nor r, so no fit is better than another."
+            raise InvalidRequest(detail, field="loss")
+        for part in walk(self._node):
+            if isinstance(part, Name) and part.name in RESERVED and part != Name(part.name):
+                raise InvalidRequest(f"In a loss, {part.name} is a number, so {part} has no meaning.", field="loss")
+        if len(set(filter(is_aggregate, walk(self._node)))) > MOST_AGGREGATES:
+            raise InvalidRequest(f"A cost can hold at most {MOST_AGGREGATES} different aggregates.", field="loss")
+
+    @cached_property
+    def _node(self) -> Node:
+        return parse_expression(self.expression, "loss")
+
+    @cached_property
+    def _meaning(self) -> Loss:
+        return loss_for(self._node)
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return [name for name in names_in(self._node) if name not in RESERVED]
+
+    @property
+    def whole(self) -> WholeCost | None:
+        return self._meaning.whole
+
+    @property
+    def of_residuals(self) -> bool:
+        return self._meaning.of_residuals
+
+    @property
+    def may_have_kinks(self) -> bool:
+        return self._meaning.may_have_kinks
+
+    def check(self, block: Block) -> None:
+        for name in walk(self._node):
+            if isinstance(name, Name) and name.name not in RESERVED and name.label is None:
+                _require_numbers(name, block)
+        if self.per_row and (bottomless := self.value(block, block.y) == -np.inf).any():
+            row = int(block.index[np.argmax(bottomless)]) + 1
+            detail = f"The cost has no minimum: it is minus infinity once row {row} is fitted exactly. Give it a floor."
+            raise Unbounded(detail, field="loss", row=row)
+
+    def value(self, block: Block, eta: Matrix) -> Matrix:
+        return self._meaning.value(block, eta)
+
+    def derivatives(self, block: Block, eta: Vector) -> tuple[Vector, Vector]:
+        return self._meaning.derivatives(block, eta)
+
+    def expansion(self, block: Block, eta: Vector) -> tuple[Vector, Vector, Vector]:
+        return self._meaning.expansion(block, eta)
+
+    def cost_in(self, block: Block, eta: Matrix) -> Vector:
+        return self._meaning.cost_in(block, eta)
+
+    def cost(self, rows: Rows, eta: Eta) -> float:
+        return self._meaning.cost(rows, eta)
+
+    def unit(self, block: Block, eta: Vector) -> float:
+        return self._meaning.unit(block, eta)
+
+    def kinks(self, block: Block) -> Kinks | None:
+        return self._meaning.kinks(block)
+
+    def shape(self, sample: Block) -> Shape:
+        return self._meaning.shape(sample)
+
+    def simplified(self, sample: Block, rows: Rows, penalised: bool) -> Loss:
+        return self if self.per_row else self._meaning.simplified(sample, rows, penalised)
+
+    def estimating_terms(self, fit: Evidence) -> Derivatives | None:
+        return self._meaning.estimating_terms(fit)
+
+
+def _require_numbers(name: Name, block: Block) -> None:
+    column = block.columns[name.name]
+    if column.kind == "text":
+        example = Name(name.name, label=str(column.levels[0]))
+        raise NotANumber(f"The loss uses {name}, which is text. Compare it with a label: {example}.", field="loss")
+    width = column.values.shape[1] if column.kind == "matrix" else 0
+    if bool(width) if name.index is None else name.index >= width:
+        has = f"has the columns 0 to {width - 1}" if width else "is no matrix"
+        raise NotANumber(f"The loss uses {name}, but {Name(name.name)} {has}.", field="loss")

@@ -1,0 +1,125 @@
+"""A loss for each row, given as an expression in `y`, `yhat`, `r` and columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from solver.arrays import Matrix, Vector
+from solver.block import Block
+from solver.expression.graph import Graph
+from solver.expression.nodes import Call, Name, Node, Number, names_in, walk
+from solver.expression.program import Program
+from solver.inference.evidence import Derivatives, Evidence
+from solver.losses.breakpoints import Switch, breakpoints, has_steps, kinks_at
+from solver.losses.loss import Loss
+from solver.losses.shape import Kinks, Shape, probe_shape, probes
+from solver.ranks import sample_of
+
+YHAT = Name("yhat")
+MOVING, RESERVED = frozenset({"yhat", "r"}), frozenset({"y", "yhat", "r"})
+
+
+def moves(node: Node) -> bool:
+    """Whether the expression depends on the prediction."""
+    return not MOVING.isdisjoint(names_in(node))
+
+
+def run(program: Program, block: Block, eta: Matrix) -> list[Matrix]:
+    """The program's outputs, each in the shape of `eta`."""
+
+    def value_of(name: Name) -> Any:
+        return eta if name == YHAT else block.y if name.name == "y" else block.value_of(name)
+
+    return [out if np.shape(out) == eta.shape else np.zeros(eta.shape) + out for out in program(value_of)]
+
+
+@dataclass(frozen=True)
+class Written(Loss):
+    node: Node = YHAT
+
+    @cached_property
+    def _graph(self) -> tuple[Graph, list[int]]:
+        graph = Graph()
+        value = graph.add(self.node, {"r": graph.rule("y - yhat")})
+        slope = graph.derivative(value, YHAT)
+        return graph, [value, slope, graph.derivative(slope, YHAT)]
+
+    @cached_property
+    def _programs(self) -> tuple[Program, Program, Program]:
+        graph, outputs = self._graph
+        return graph.program(outputs[:1]), graph.program(outputs[1:]), graph.program(outputs)
+
+    @cached_property
+    def _switches(self) -> Sequence[Switch]:
+        graph, outputs = self._graph
+        found = []
+        for vertex in graph.kinks(outputs[0], [YHAT]):
+            slope = graph.derivative(vertex, YHAT)
+            straight = graph.derivative(slope, YHAT) == graph.zero
+            nested = bool(graph.kinks(vertex, [YHAT]))
+            found.append(Switch(partial(run, graph.program([vertex, slope])), straight, nested))
+        return found
+
+    @cached_property
+    def _has_root(self) -> bool:
+        """A root can make a kink without any switch, as in sqrt(r^2)."""
+
+        def is_root(call: Call) -> bool:
+            power = call.arguments[-1]
+            whole_power = isinstance(power, Number) and float(power.value).is_integer()
+            return call.function == "sqrt" or (call.function == "^" and not whole_power)
+
+        return any(isinstance(part, Call) and is_root(part) and moves(part.arguments[0]) for part in walk(self.node))
+
+    @property
+    def of_residuals(self) -> bool:
+        return {"y", "yhat"}.isdisjoint(names_in(self.node))
+
+    def value(self, block: Block, eta: Matrix) -> Matrix:
+        return run(self._programs[0], block, eta)[0]
+
+    def derivatives(self, block: Block, eta: Vector) -> tuple[Vector, Vector]:
+        slope, curvature = run(self._programs[1], block, eta)
+        return slope, _usable(curvature)
+
+    def expansion(self, block: Block, eta: Vector) -> tuple[Vector, Vector, Vector]:
+        value, slope, curvature = run(self._programs[2], block, eta)
+        return value, slope, _usable(curvature)
+
+    def slope_by(self, name: Name, block: Block, eta: Vector) -> Vector:
+        graph, outputs = self._graph
+        return run(graph.program([graph.derivative(outputs[0], name)]), block, eta)[0]
+
+    def unit(self, block: Block, eta: Vector) -> float:
+        """The expression may hold a link of its own, which leaves `eta` far smaller than any residual."""
+        residual = super().unit(block, eta)
+        return residual if self.of_residuals else min(residual, max(float(np.abs(eta).max()), 1e-6 * residual))
+
+    @property
+    def may_have_kinks(self) -> bool:
+        return bool(self._switches) or self._has_root
+
+    def kinks(self, block: Block) -> Kinks | None:
+        if not self.may_have_kinks:
+            return None
+        return kinks_at(breakpoints(self._switches, block, self._has_root), block, self.derivatives)
+
+    def shape(self, sample: Block) -> Shape:
+        shape, (graph, outputs) = probe_shape(sample, self.expansion), self._graph
+        if not self._switches:
+            return shape
+        block = probes(sample)[0]
+        rough = has_steps(breakpoints(self._switches, block, self._has_root), block, self.expansion)
+        return Shape(shape.convex and not rough, straight=outputs[2] == graph.zero, rough=rough)
+
+    def estimating_terms(self, fit: Evidence) -> Derivatives | None:
+        sample = sample_of(fit.rows, 1_000)
+        return None if self.kinks(sample) is not None or self.shape(sample).rough else self.derivatives
+
+
+def _usable(curvature: Vector) -> Vector:
+    """A curvature that is undefined at a single point, as that of abs(r)^1.5 is at 0, counts as none."""
+    return curvature if np.isfinite(curvature).all() else np.where(np.isfinite(curvature), curvature, 0.0)
