@@ -16,7 +16,8 @@ from solver.methods.choose import solve
 from solver.metrics import prediction_metrics
 from solver.model import breaks_redundancy
 from solver.problem import Problem, Redundancy, Solution
-from solver.run import report_progress, require_memory
+from solver.progress import counting
+from solver.run import require_memory
 
 
 class _FoldFit(NamedTuple):
@@ -32,12 +33,13 @@ def validate(problem: Problem, loss: Loss) -> dict[str, Any]:
     folds = make_folds(problem, problem.spec.validate, "validate")
     require_memory(2 * len(folds) * len(problem.form.names), "the coefficients of every fold")
     fits, lambdas = [], []
-    for fold in range(len(folds)):
-        report_progress("validating", fold / len(folds))
-        with folds.holding_out(fold):
-            solution = _fit_without(problem, folds, fold)
-        fits.append(_FoldFit(solution.coefficients, solution.low if solution.needs_low else None, solution.redundancy))
-        lambdas += [solution.sections["penalty"]["lambda"]] if "penalty" in solution.sections else []
+    with counting("validating", len(folds)) as advance:
+        for fold in range(len(folds)):
+            with folds.holding_out(fold):
+                found = _fit_without(problem, folds, fold)
+            fits.append(_FoldFit(found.coefficients, found.low if found.needs_low else None, found.redundancy))
+            lambdas += [found.sections["penalty"]["lambda"]] if "penalty" in found.sections else []
+            advance()
     rows = problem.rows if all(fit.low is None for fit in fits) else problem.rows.exact()
     # The predictions take the design's place, so that the metrics' passes do not repeat them.
     rows = rows.transformed(partial(_predicted, problem.form, loss, folds, fits)).kept()

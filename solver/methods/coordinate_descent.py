@@ -19,13 +19,16 @@ from solver.methods.cholesky_updates import add_multiple, dot, remove_column, so
 
 # The quadratic's gradient is GRADIENT at ORIGIN. L1 and L2 are per unit of λ. PULL is minus its gradient at VALUE.
 ORIGIN, GRADIENT, L1, L2, LOWER, UPPER, VALUE, PULL, NORM, PLACED = range(10)
-# The factor's size, how many values of λ are done, and the rounds spent on the current one and on all.
-SIZE, DONE, ROUNDS, ALL_ROUNDS = range(4)
+# The factor's size, how many values of λ are done, the rounds spent on the current one and on all, and how many
+# more steps may be repeated before the factor is renewed.
+SIZE, DONE, ROUNDS, ALL_ROUNDS, REPEATS = range(5)
 NOISE = 16 * EPSILON
 DEPENDENT = 256 * EPSILON  # A pivot this small beside its diagonal is rounding.
 SPANNED_SLACK = 1e4  # A column that the factor's members span inherits the rounding of them all.
 WORK_PER_CALL = 2e8
 MOST_ROUNDS = 500
+SWEEPS = 4
+FEWEST_FOR_LAPACK = 48
 
 
 @kernel()
@@ -119,13 +122,15 @@ def _release(terms: Matrix, factor: Matrix, members: Indices, size: int, forces:
 
 
 @kernel()
-def _admit(hessian: Matrix, terms: Matrix, factor: Matrix, members: Indices, size: int, j: int, lam: float) -> int:
+def _admit(
+    hessian: Matrix, terms: Matrix, factor: Matrix, members: Indices, size: int, j: int, lam: float, factored_at: float
+) -> int:
     """Add a free coefficient to the factor.
 
     If the members span its column, the quadratic is flat along one line, on which the L1 terms decide:
     slide down it until some coefficient is not free.
     """
-    column, diagonal = np.empty(size + 1), hessian[j, j] + 2 * lam * terms[L2, j]
+    column, diagonal = np.empty(size + 1), hessian[j, j] + 2 * factored_at * terms[L2, j]
     while _is_free(terms, j):
         for k in range(size):
             column[k] = hessian[j, members[k]]
@@ -161,7 +166,7 @@ def _factor_at_once(hessian: Matrix, terms: Matrix, factor: Matrix, members: Ind
         if _is_free(terms, j):
             members[size] = j
             size += 1
-    if size < 48:
+    if size < FEWEST_FOR_LAPACK:
         return 0
     matrix = np.empty((size, size))
     for k in range(size):
@@ -183,30 +188,47 @@ def _factor_at_once(hessian: Matrix, terms: Matrix, factor: Matrix, members: Ind
 
 @kernel()
 def _finish(
-    hessian: Matrix, terms: Matrix, factor: Matrix, members: Indices, size: int, lam: float, allowed: float
-) -> tuple[int, float]:
-    """Go to the minimum over the free set. Returns the factor's size, and what is left of the `allowed` work."""
+    hessian: Matrix,
+    terms: Matrix,
+    factor: Matrix,
+    members: Indices,
+    counts: Indices,
+    lam: float,
+    factored_at: float,
+    noise: float,
+    allowed: float,
+) -> float:
+    """Go to the minimum over the free set. Returns what is left of the `allowed` work.
+
+    A factor from a larger λ has too much of the L2 terms, so its steps fall short and must be repeated.
+    """
     forces, step = np.empty(terms.shape[1]), np.empty(terms.shape[1])
-    size = _release(terms, factor, members, size, forces)
+    size = _release(terms, factor, members, counts[SIZE], forces)
     for j in range(terms.shape[1]):
         if allowed > 0 and not terms[PLACED, j] and _is_free(terms, j):
-            size = _admit(hessian, terms, factor, members, size, j, lam)
+            size = _admit(hessian, terms, factor, members, size, j, lam, factored_at)
             allowed -= size * terms.shape[1]
     for k in range(size):
         forces[k] = _force(terms, members[k], lam)
-    while allowed > 0:
+    while allowed > 0 and (factored_at == lam or counts[REPEATS] > 0):
         for k in range(size):
             step[k] = forces[k]
         solve_transposed(factor, size, step)
         solve_upper(factor, size, step)
-        length = _advance(terms, members, size, step, 1.0)
-        if length == 1.0:
-            break
+        length, settled = _advance(terms, members, size, step, 1.0), True
         for k in range(size):
-            forces[k] *= 1 - length
-        size = _release(terms, factor, members, size, forces)
+            j = members[k]
+            forces[k] += length * (2 * (factored_at - lam) * terms[L2, j] * step[k] - forces[k])
+            settled &= not abs(forces[k]) > noise * terms[NORM, j] + NOISE * abs(terms[GRADIENT, j])
+        if length < 1:
+            size = _release(terms, factor, members, size, forces)
+        elif settled:
+            break
+        else:
+            counts[REPEATS] -= 1
         allowed -= 2 * size * size
-    return size, allowed
+    counts[SIZE] = size
+    return allowed
 
 
 @kernel("void(M, f8[:, ::1], f8[:, ::1], i8[::1], i8[::1], f8[::1], V, M, f8[:, ::1])")
@@ -222,7 +244,7 @@ def descend(
     path: Matrix,
 ) -> None:
     """Fill in rows of `path` for a fraction of a second. Call it until all are DONE, or MOST_ROUNDS are spent."""
-    width, size, allowed = terms.shape[1], counts[SIZE], WORK_PER_CALL
+    width, allowed = terms.shape[1], WORK_PER_CALL
     curved = dot(terms[L2], terms[L2]) > 0
     noise = _refresh(hessian, terms)
     while counts[DONE] < lambdas.size and allowed > 0 and counts[ROUNDS] < MOST_ROUNDS:
@@ -231,18 +253,21 @@ def descend(
             for j in range(width):
                 terms[PULL, j] += terms[GRADIENT, j] - gradients[counts[DONE], j]
                 terms[GRADIENT, j] = gradients[counts[DONE], j]
-        if size == 0 or (curved and lam != factored_at[0]):
+        if not curved:
+            factored_at[0] = lam
+        if counts[SIZE] == 0 or lam > factored_at[0] or (lam < factored_at[0] and counts[REPEATS] <= 0):
             for j in range(width):
                 terms[PLACED, j] = 0.0
-            for _ in range(4):
+            for _ in range(SWEEPS):
                 _sweep(hessian, terms, lam, noise)
-            size, factored_at[0] = _factor_at_once(hessian, terms, factor, members, lam), lam
-            allowed = max(allowed - size**3 / 30, 1.0)
-        size, allowed = _finish(hessian, terms, factor, members, size, lam, allowed)
-        if allowed <= 0:
-            break
+            counts[SIZE], factored_at[0] = _factor_at_once(hessian, terms, factor, members, lam), lam
+            counts[REPEATS] = counts[SIZE] // 3  # They then cost about as much as factoring again.
+            allowed = max(allowed - counts[SIZE] ** 3 / 30, 1.0)
+        allowed = _finish(hessian, terms, factor, members, counts, lam, factored_at[0], noise, allowed)
         noise = _refresh(hessian, terms)
-        allowed -= (2 * size + 10) * width
+        if allowed <= 0 or (lam < factored_at[0] and counts[REPEATS] <= 0):
+            continue
+        allowed -= (2 * counts[SIZE] + 10) * width
         counts[ROUNDS] += 1
         counts[ALL_ROUNDS] += 1
         if not _sweep(hessian, terms, lam, noise):
@@ -250,4 +275,3 @@ def descend(
                 path[counts[DONE], j] = terms[VALUE, j]
             counts[DONE] += 1
             counts[ROUNDS] = 0
-    counts[SIZE] = size

@@ -32,12 +32,12 @@ class Descent:
     ) -> None:
         width = len(gradient)
         require_memory(3 * width**2, f"coordinate descent on {width:,} terms")
-        self._hessian, self.origin = np.ascontiguousarray(hessian), origin.copy()
+        self._hessian = np.ascontiguousarray(hessian)
         self._terms = np.zeros((kernels.PLACED + 1, width))
         self._terms[: kernels.PULL] = origin, gradient, l1, l2, lower, upper, np.clip(origin, lower, upper)
         self._terms[kernels.NORM] = np.sqrt(np.abs(hessian.diagonal()))
         self._factor, self._members = np.empty((width, width)), np.zeros(width + 1, np.int64)
-        self._counts, self._factored_at = np.zeros(4, np.int64), np.zeros(1)
+        self._counts, self._factored_at = np.zeros(kernels.REPEATS + 1, np.int64), np.zeros(1)
 
     @property
     def rounds(self) -> int:

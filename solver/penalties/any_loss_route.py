@@ -36,7 +36,7 @@ class AnyLossRoute:
         self.moments = moments_of(self._rows)
         self._terms = terms = plan.terms(self.moments)
         at_rest, sample = self._at_rest(self._rows, terms), sample_of(self._rows, 1_000)
-        self._unit = at_rest.loss.unit(sample, sample.linear(at_rest.coefficients))
+        unit = at_rest.loss.unit(sample, sample.linear(at_rest.coefficients))
         self._smooth = _is_smooth(at_rest.loss, sample)
         if problem.spec.method == "coordinate_descent" and not self._smooth:
             detail = (
@@ -46,7 +46,7 @@ class AnyLossRoute:
         self._scoring, self._rotates = at_rest.loss, plan.l1_share == 0 and not problem.spec.bounds
         gradient = slopes_at(self._rows, at_rest.loss, at_rest.coefficients) * MARGIN / self._rows.count
         sizes = np.hypot(self.moments.spreads, self.moments.means * (not plan.free_intercept))[:-1]
-        self.null = self._checked(NullFit(terms, at_rest.coefficients, gradient, sizes, self._unit))
+        self.null = self._checked(NullFit(terms, at_rest.coefficients, gradient, sizes, unit))
         self.weights = np.ones(1) if folds is None else self._rows.reduce(partial(_fold_weights, folds))
 
     def _at_rest(self, rows: Rows, terms: Terms) -> Minimum:
@@ -107,15 +107,15 @@ class AnyLossRoute:
         return self._follow(rows, terms, strengths, start)
 
     def _is_screened(self) -> bool:
-        sparse = self._plan.l1_share > 0 and self._smooth and not self._loss.needs_scale
+        sparse = self._plan.l1_share > 0 and self._smooth
         return sparse and self._rows.width > min(WIDEST_FOR_KERNEL, self._rows.count)
 
     def _follow(self, rows: Rows, terms: Terms, strengths: Vector, start: Vector) -> Matrix:
         def safeguarded(strength: float, origin: Vector) -> Vector:
             return self._minimum(rows, terms.at(strength), None, origin).coefficients
 
-        if self._smooth and not self._loss.needs_scale:
-            return newton_path(rows, self._loss, self._unit, terms, strengths, start, safeguarded)
+        if self._smooth:
+            return newton_path(rows, self._loss, terms, strengths, start, safeguarded)
         return np.array([start := safeguarded(strength, start) for strength in strengths])
 
     def errors(self, fold: int, path: Matrix) -> Vector:

@@ -12,24 +12,27 @@ import numpy as np
 
 from solver.arrays import Matrix, Vector
 from solver.block import Block
+from solver.design.training import SMALLEST
 from solver.losses.loss import Loss
 from solver.methods.quadratic import Descent
+from solver.methods.robust_scale import NORMAL_MAD
 from solver.penalties.terms import Terms
 from solver.products import gram
+from solver.ranks import median, sample_of
 from solver.rows import Rows
 
 LONGEST_BATCH = 10
 BATCH_FALL = 0.5
-MOST_STEPS = 16
+MOST_HESSIANS, MOST_STEPS = 4, 12
 SLOW = 0.3
-SETTLED = 1e-6  # The last step's change in the model's value, in the loss's unit.
+FARTHEST = 10.0
+SETTLED = 1e-6  # The error left in the model's value, in the loss's unit.
 DAMPING = 1e-10
 
 
 def newton_path(
     rows: Rows,
     loss: Loss,
-    unit: float,
     terms: Terms,
     strengths: Vector,
     start: Vector,
@@ -37,10 +40,12 @@ def newton_path(
 ) -> Matrix:
     """`safeguarded` finds the minimum at one strength from a start."""
     path, done, size = np.empty((len(strengths), len(start))), 0, LONGEST_BATCH
+    sample = sample_of(rows, 200)
     while done < len(strengths):
         batch = strengths[done : done + size]
         batch = batch[batch >= BATCH_FALL * batch[0]]
         with np.errstate(all="ignore"):
+            unit = loss.unit(sample, sample.linear(start))
             found = _settle(rows, loss, unit, terms, batch, _guesses(path[:done], strengths, batch, start, terms))
         size = min(size + 1, LONGEST_BATCH) if len(found) == len(batch) else max(len(batch) // 2, 1)
         if not len(found) and len(batch) == 1:
@@ -62,32 +67,52 @@ def _guesses(path: Matrix, strengths: Vector, batch: Vector, start: Vector, term
 
 def _settle(rows: Rows, loss: Loss, unit: float, terms: Terms, batch: Vector, guesses: Matrix) -> Matrix:
     """The minima at the first few strengths of the batch: as many as were reached."""
-    done, previous, descent, refreshed = 0, np.inf, None, 0
+    done = 0
+    for _ in range(MOST_HESSIANS):
+        reached, promising = _iterate(rows, loss, unit, terms, batch[done:], guesses[done:])
+        done += reached
+        if done == len(batch) or not promising:
+            break
+    return guesses[:done]
+
+
+def _iterate(rows: Rows, loss: Loss, unit: float, terms: Terms, batch: Vector, guesses: Matrix) -> tuple[int, bool]:
+    """Improve `guesses` in place with one hessian. Returns how many have settled, and whether the rest may yet."""
+    middle = guesses[len(guesses) // 2].copy()
+    hessian, curvature = _hessian(rows, _at_own_scale(rows, loss, middle), middle)
+    if not (curvature > 0 and np.isfinite(hessian.trace())):
+        return 0, False
+    # With one strength's L2 part standing in for all, the factor too serves the whole batch.
+    hessian[np.diag_indices_from(hessian)] += DAMPING * hessian.diagonal() + 2 * batch.mean() * terms.l2
+    descent = Descent(hessian, np.zeros(len(middle)), middle, *terms._replace(l2=0 * terms.l2))
+    done, previous, before = 0, np.inf, None
+    slow = 1.0 if loss.needs_scale else SLOW  # A new hessian would not hasten the scale.
     for _ in range(MOST_STEPS):
         strengths, at = batch[done:], guesses[done:]
-        if descent is None:
-            hessian, curvature = _hessian(rows, loss, at[len(at) // 2])
-            if not (curvature > 0 and np.isfinite(hessian.trace())):
-                break
-            # With one strength's L2 part standing in for all, the factor too serves the whole batch.
-            hessian[np.diag_indices_from(hessian)] += DAMPING * hessian.diagonal() + 2 * strengths.mean() * terms.l2
-            descent, previous = Descent(hessian, 0 * at[0], at[0], *terms._replace(l2=0 * terms.l2)), np.inf
         gradients = mean_gradients(rows, loss, at) + 2 * np.outer(strengths, terms.l2) * at
         if not np.isfinite(gradients.sum()):
-            break
-        found = descent.along(strengths, gradients + (descent.origin - at) @ hessian)
-        if len(found) < len(at):
-            break
+            return done, False
+        if len(found := descent.along(strengths, gradients + (middle - at) @ hessian)) < len(at):
+            return done, False
         steps = found - at
         lengths = np.sqrt(np.abs((steps @ hessian * steps).sum(axis=1)) / curvature) / unit
-        guesses[done:] = found
-        done += int(np.cumprod(lengths <= SETTLED).sum())
-        if done == len(batch) or not lengths.max() < min(previous, 10.0):
-            break
-        if lengths.max() > SLOW * previous and refreshed < 3:
-            descent, refreshed = None, refreshed + 1
-        previous = lengths.max()
-    return guesses[:done]
+        rate = lengths.max() / previous
+        # What is left is about the step times the rate at which the steps shrink.
+        settled = int(np.cumprod(lengths * (1.0 if before is None else max(2 * rate, 0.1)) <= SETTLED).sum())
+        at[:] = found if before is None else _accelerated(found, steps, *before, hessian)
+        at[:settled], done = found[:settled], done + settled
+        if done == len(batch) or not (rate < slow and lengths.max() < FARTHEST):
+            return done, rate < 1 and lengths.max() < FARTHEST
+        previous, before = lengths.max(), (found[settled:], steps[settled:])
+    return done, True
+
+
+def _accelerated(found: Matrix, steps: Matrix, found_before: Matrix, steps_before: Matrix, hessian: Matrix) -> Matrix:
+    """The mixture of the last two answers whose step is shortest (Anderson, 1965)."""
+    change = steps - steps_before
+    bent = change @ hessian
+    shares = np.nan_to_num((bent * steps).sum(axis=1) / (bent * change).sum(axis=1)).clip(-5, 1)
+    return np.asarray(found - shares[:, None] * (found - found_before))
 
 
 def _hessian(rows: Rows, loss: Loss, at: Vector) -> tuple[Matrix, float]:
@@ -104,7 +129,15 @@ def _hessian(rows: Rows, loss: Loss, at: Vector) -> tuple[Matrix, float]:
 
 def mean_gradients(rows: Rows, loss: Loss, path: Matrix) -> Matrix:
     """The mean loss's gradient at each row of `path`."""
+    if loss.needs_scale:
+        return np.vstack([mean_gradients(rows, _at_own_scale(rows, loss, at), at[None]) for at in path])
     return rows.reduce(partial(_gradients, loss, path)) / rows.count
+
+
+def _at_own_scale(rows: Rows, loss: Loss, at: Vector) -> Loss:
+    if not loss.needs_scale:
+        return loss
+    return loss.at_scale(max(median(rows, lambda block: np.abs(block.y - block.linear(at))) / NORMAL_MAD, SMALLEST))
 
 
 def _gradients(loss: Loss, path: Matrix, block: Block) -> Matrix:
@@ -114,6 +147,5 @@ def _gradients(loss: Loss, path: Matrix, block: Block) -> Matrix:
 
 def along(path: Matrix, block: Block) -> Matrix:
     """The model's values, with a row for each of `path`."""
-    used = np.flatnonzero(path.any(axis=0))
-    eta = path[:, used] @ block.x.T[used] if 4 * len(used) < path.shape[1] else path @ block.x.T
+    eta = path @ block.x.T
     return eta if block.offset is None else eta + block.offset

@@ -12,7 +12,8 @@ from solver.folds import Folds
 from solver.penalties.grid import NullFit
 from solver.penalties.moments import Moments
 from solver.problem import Solution
-from solver.run import report_progress, require_memory
+from solver.progress import counting
+from solver.run import require_memory
 from solver.threads import CORES, map_in_threads
 
 NEGLIGIBLE_GAIN = 1e-6
@@ -85,9 +86,10 @@ def cross_validate(route: Route, folds: Folds, strengths: Vector, before: Trials
             return (path, strengths) if fold is None else (path[-1].copy(), route.errors(fold, path))
 
     results = []
-    for result in map_in_threads(trace, [None, *range(len(folds))]):
-        results.append(result)
-        report_progress("cross-validating", len(results) / (len(folds) + 1) if before is None else 1.0)
+    with counting("cross-validating" if before is None else "extending the path", len(folds) + 1) as advance:
+        for result in map_in_threads(trace, [None, *range(len(folds))]):
+            results.append(result)
+            advance()
     ends, errors = map(np.array, zip(*results[1:], strict=True))
     errors[np.isnan(errors)] = np.inf
     trials = Trials(strengths, results[0][0], errors, ends, route.weights / route.weights.sum())
