@@ -1,12 +1,6 @@
-"""`python -m service` starts the server."""
+"""`python -m service` is the `regressd` command."""
 
-import argparse
-
-from service.serve import serve
+from service.cli import main
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--host", default="127.0.0.1")
-    parser.add_argument("--port", type=int, default=8000)
-    parser.add_argument("--workers", type=int, default=1)
-    serve(**vars(parser.parse_args()))
+    main()

@@ -81,12 +81,14 @@ def _load(document: Mapping[str, Any]) -> Model:
         return document["learned"][key]
 
     design = build_design(outline, kinds, widths, recall, loss.two_classes, loss.positive_label)
-    design = replace(design, shift=_numbers(document, "shift", len(design.names)))
+    design = replace(design, shift=numbers_in(document, "shift", len(design.names)))
     count = len(outline.parameters or design.names)
-    low = None if document["low"] is None else _numbers(document, "low", count)
+    low = None if document["low"] is None else numbers_in(document, "low", count)
     uncertainty = document["uncertainty"] and _uncertainty(document["uncertainty"], count)
     redundancy = document["redundancy"] and _redundancy(document["redundancy"], len(design.names))
-    return Model(design, loss, _numbers(document, "coefficients", count), low, uncertainty or None, redundancy or None)
+    return Model(
+        design, loss, numbers_in(document, "coefficients", count), low, uncertainty or None, redundancy or None
+    )
 
 
 def _texts(document: Mapping[str, Any], field: str) -> list[str]:
@@ -95,7 +97,7 @@ def _texts(document: Mapping[str, Any], field: str) -> list[str]:
     return names
 
 
-def _numbers(document: Mapping[str, Any], field: str, *shape: int) -> Matrix:
+def numbers_in(document: Mapping[str, Any], field: str, *shape: int) -> Matrix:
     """A -1 in `shape` allows any size."""
     array = np.array(document[field], dtype=float)
     if not array.size and math.prod(shape) == 0:
@@ -107,16 +109,16 @@ def _numbers(document: Mapping[str, Any], field: str, *shape: int) -> Matrix:
 
 
 def _uncertainty(part: Mapping[str, Any], count: int) -> Uncertainty:
-    df = math.inf if part["df"] is None else float(_numbers(part, "df"))
-    sigma = None if part["sigma"] is None else float(_numbers(part, "sigma"))
+    df = math.inf if part["df"] is None else float(numbers_in(part, "df"))
+    sigma = None if part["sigma"] is None else float(numbers_in(part, "sigma"))
     if df <= 0 or (sigma or 0) < 0:
         raise ValueError("df and sigma must be positive")
-    return Uncertainty(_numbers(part, "root", count, -1), df, sigma)
+    return Uncertainty(numbers_in(part, "root", count, -1), df, sigma)
 
 
 def _redundancy(part: Mapping[str, Any], width: int) -> Redundancy:
-    columns = _numbers(part, "columns", -1).astype(int)
+    columns = numbers_in(part, "columns", -1).astype(int)
     if not np.array_equal(columns, np.intersect1d(columns, np.arange(width))):
         raise ValueError("the redundant columns must be distinct terms, in order")
-    combinations = _numbers(part, "combinations", width - len(columns), len(columns))
-    return Redundancy(columns, combinations, _numbers(part, "scales", len(columns)))
+    combinations = numbers_in(part, "combinations", width - len(columns), len(columns))
+    return Redundancy(columns, combinations, numbers_in(part, "scales", len(columns)))

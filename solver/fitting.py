@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from solver.errors import InvalidRequest, Notice, listing
 from solver.frames import Data, as_source
-from solver.inference.choose import infer
+from solver.inference.choose import check_std_errors, infer
 from solver.methods.choose import solve
 from solver.metrics import Metrics, fit_metrics, is_perfect, tally
 from solver.model import Model, Prediction
@@ -34,6 +34,7 @@ def fit(
     new_rows = source if predict is True else None if predict is False else as_source(predict)
     if spec.interval is not None and new_rows is None:
         raise InvalidRequest("interval needs predictions: set predict to true or to a table.", field="interval")
+    check_std_errors(spec)
     if spec.by:
         from solver.groups.fit import fit_groups
 

@@ -30,7 +30,18 @@ def as_source(data: Data) -> Source:
     keys = {str(key): key for key in (data if isinstance(data, Mapping) else data.columns)}
     values = {name: data[key] for name, key in keys.items()}
     n_rows = common_length({name: len(column) for name, column in values.items()})
-    return Table(list(values), n_rows, lambda name: _column(name, values[name]))
+    return Table(list(values), n_rows, lambda name: _column(name, values[name]), lambda name: _text(name, values[name]))
+
+
+def _text(name: str, values: Any) -> Column:
+    """Whole numbers are spelled before they become doubles, which would merge long identifiers."""
+    if (
+        getattr(getattr(values, "dtype", None), "kind", "O") in "iuO"
+        and (array := np.asarray(values)).dtype.kind in "iu"
+    ):
+        distinct, codes = np.unique(array, return_inverse=True)
+        return Column("text", codes.astype(np.int32), list(map(str, distinct.tolist())))
+    return _column(name, values).as_text()
 
 
 def _column(name: str, values: Any) -> Column:

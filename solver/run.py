@@ -20,6 +20,7 @@ class Limits:
     max_expression_length: int = 100_000
     max_expression_depth: int = 100
     max_terms: int = 50_000
+    max_parameters: int = 200
     max_levels: int = 5_000
     max_groups: int = 100_000
     max_grid_points: int = 1_000_000

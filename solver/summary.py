@@ -54,14 +54,14 @@ def p_value(value: Any) -> str:
     return "<1e-300" if is_number(value) and value < 1e-300 else figure(value, 3)
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    """The first column to the left and the others to the right."""
-    sizes = [max(map(_columns_taken, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        gaps = [" " * (size - _columns_taken(cell)) for cell, size in zip(row, sizes, strict=True)]
-        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip())
-    return "\n".join(lines)
+def aligned(rows: Sequence[Sequence[str]], left: Sequence[bool] = (True,)) -> str:
+    """`left` tells, for the first columns, which are set to the left. The others are set to the right."""
+    columns = []
+    for k, cells in enumerate(zip(*rows, strict=True)):
+        taken = list(map(_columns_taken, cells))
+        widest, pad = max(taken), str.ljust if k < len(left) and left[k] else str.rjust
+        columns.append([pad(cell, len(cell) + widest - size) for cell, size in zip(cells, taken, strict=True)])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 def _columns_taken(text: str) -> int:
@@ -79,9 +79,9 @@ def _fit(reply: Reply) -> list[str]:
     if any(stars := [_stars(row["p_value"]) for row in reply["coefficients"]]):
         table = [[*row, mark.ljust(3)] for row, mark in zip(table, ["", *stars], strict=True)]
     legend = "\n---\n" + "   ".join(f"{mark} p < {limit}" for limit, mark in _STARS)
-    parts = ["\n".join(setting_lines(reply)), aligned(table) + legend * any(stars), _metrics(reply["metrics"])]
+    parts = ["\n".join(setting_lines(reply)), aligned(table) + legend * any(stars), metrics_text(reply["metrics"])]
     if "validation" in reply:
-        parts.append("Out of fold:\n" + textwrap.indent(_metrics(reply["validation"]), "  "))
+        parts.append("Out of fold:\n" + textwrap.indent(metrics_text(reply["validation"]), "  "))
     if (diagnostics := reply.get("diagnostics")) and diagnostics["most_influential"]:
         parts.append(f"{aligned(influence_table(diagnostics))}\n{check_line(diagnostics)}".rstrip())
     # A plain list of the fitted values would only bury the rest.
@@ -95,7 +95,7 @@ def _stars(p: Any) -> str:
     return next((mark for limit, mark in _STARS if is_number(p) and p < limit), "")
 
 
-def _metrics(metrics: Reply) -> str:
+def metrics_text(metrics: Reply) -> str:
     return "\n".join("   ".join(map(": ".join, line)) for line in metric_lines(metrics))
 
 

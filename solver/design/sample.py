@@ -72,6 +72,10 @@ class Sample:
 
         found = {level for part in self._each(distinct) for level in part}
         require_within("max_levels", len(found), what)
+        if len({isinstance(level, str) for level in found}) > 1:
+            raise InvalidRequest(
+                f"{self.text} holds numbers too long to keep apart, beside short ones. Store it as text.", field="data"
+            )
         return sorted(found)
 
 

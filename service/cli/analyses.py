@@ -1,0 +1,121 @@
+"""The commands that fit, describe, draw and minimise."""
+
+import contextlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from service.cli import layouts
+from service.cli.flags import fields_of, model_flags, search_flags, sheet_flag, vary_flag
+from service.cli.session import Session, with_session
+from solver.summary import summarise
+
+if TYPE_CHECKING:
+    from service.fit.results import FitResult
+
+OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@click.command()
+@model_flags
+@click.option("--predict", metavar="FILE", help="New rows to predict.")
+@click.option("--include", multiple=True, metavar="PART", help="residuals, covariance, diagnostics or path.")
+@click.option("--save-as", metavar="NAME", help="Store the model as a new version.")
+@click.option("--job", is_flag=True, help="Run as a job, with a progress bar. Ctrl-C cancels it.")
+@click.option("--report", type=OUTPUT, help="Write an HTML report to this file instead.")
+@with_session
+def fit(session: Session, data: str, predict: str | None, job: bool, report: Path | None, **flags: Any) -> None:
+    """Fit FORMULA to DATA: a file, - for standard input, or a stored dataset's id.
+
+    \b
+    regressd fit examples/cars.csv 'price ~ age + brand' --penalty lasso --save-as cars
+    """
+    if report and (job or session.as_json):
+        raise click.UsageError("--report goes with neither --job nor --json.")
+    fields = fields_of(flags) | {"data": session.table(data)}
+    if predict is not None or "interval" in fields:
+        fields["predict"] = True if predict is None else session.table(predict)
+    if report:
+        report.write_text(session.client.report(**fields), encoding="utf-8")
+        return
+    if not session.as_json:
+        fields.setdefault("predict", False)
+        fields["include"] = sorted({*fields.get("include", ()), *["diagnostics"] * ("by" not in fields)})
+    session.show(_as_job(session, fields) if job else session.client.fit(**fields), summarise)
+
+
+def _as_job(session: Session, fields: dict[str, Any]) -> "FitResult":
+    job = session.client.submit(**fields)
+    bar = session.progress.add_task(job.status, total=1)
+    try:
+        return session.client.result(
+            job.id, lambda now: session.progress.update(bar, description=now.stage, completed=now.fraction)
+        )
+    except KeyboardInterrupt:
+        with contextlib.suppress(Exception):  # It may have ended meanwhile.
+            session.client.cancel(job.id)
+        raise
+
+
+@click.command()
+@model_flags
+@click.option(
+    "--plot", metavar="KIND", help="fit, residuals, histogram, qq, coefficients, path, correlation or surface."
+)
+@click.option("--residual-lines", is_flag=True, help="Join each point to its prediction.")
+@vary_flag
+@click.option("--view", metavar="contours|3d", help="For a surface over two terms.")
+@click.option("-o", "--output", type=OUTPUT, help="A .png or .svg file.  [default: a new file, named for the plot]")
+@with_session
+def plot(session: Session, data: str, output: Path | None, **flags: Any) -> None:
+    """Draw a fit of FORMULA to DATA."""
+    if session.as_json or (output and output.suffix.lower() not in (".png", ".svg")):
+        raise click.UsageError("A plot is written to a .png or .svg file.")
+    is_svg = output is not None and output.suffix.lower() == ".svg"
+    picture = session.client.plot(session.table(data), svg=is_svg, **fields_of(flags))
+    if output is None:
+        names = (Path(f"{flags['plot'] or 'fit'}{f'-{k}' * (k > 1)}.png") for k in range(1, 10**9))
+        output = next(name for name in names if not name.exists())
+    output.write_bytes(picture)
+    click.echo(f"Wrote {output}", err=True)
+
+
+@click.command()
+@model_flags
+@vary_flag
+@with_session
+def surface(session: Session, data: str, formula: str | None, **flags: Any) -> None:
+    """Print the cost along one coefficient, or over two."""
+    if not flags["vary"]:
+        raise click.UsageError("Name one or two terms with --vary.")
+    reply = session.client.surface(session.table(data), formula, **fields_of(flags))
+    session.show(reply, layouts.surface)
+    session.warn(reply.warnings)
+
+
+@click.command()
+@click.argument("data")
+@click.argument("columns", nargs=-1)
+@click.option("--ddof", type=int, help="Variances divide by n less this.  [default: 1]")
+@sheet_flag
+@with_session
+def describe(session: Session, data: str, **flags: Any) -> None:
+    """Summarise the COLUMNS of DATA, or all of them."""
+    reply = session.client.describe(session.table(data), **fields_of(flags))
+    session.show(reply, layouts.description)
+    session.warn(reply.warnings)
+
+
+@click.command(context_settings={"ignore_unknown_options": True})  # An expression may start with a minus.
+@click.argument("function", metavar="EXPRESSION")
+@search_flags
+@with_session
+def minimize(session: Session, function: str, **flags: Any) -> None:
+    """Find where EXPRESSION is least. Every free name is a variable."""
+    reply = session.client.minimize(function, **fields_of(flags))
+    session.show(reply, layouts.minimum)
+    session.warn(reply.warnings)
+
+
+COMMANDS = (fit, plot, surface, describe, minimize)

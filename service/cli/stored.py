@@ -1,0 +1,178 @@
+"""The commands on stored models, datasets and jobs."""
+
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from service.cli.analyses import OUTPUT
+from service.cli.flags import fields_of, interval_flags, sheet_flag
+from service.cli.layouts import records
+from service.cli.session import Session, with_session
+from service.models.csv_reply import csv_text
+from solver.summary import Reply, aligned, metrics_text, prediction_table, summarise
+
+_JOB_COLUMNS = ("id", "status", "attempts", "created_at", "finished_at")
+
+
+def _saved(reply: Reply) -> str:
+    return f"{reply['name']}@{reply['version']}"
+
+
+def _as_csv(reply: Reply) -> str:
+    return csv_text({name: reply[name] for name in ("predictions", "lower", "upper", "classes") if name in reply})
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@interval_flags
+@sheet_flag
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("-o", "--output", type=OUTPUT, help="Write CSV to this file.")
+@with_session
+def predict(session: Session, model: str, data: str, as_csv: bool, output: Path | None, **flags: Any) -> None:
+    """Predict the rows of DATA with a stored MODEL: name, name@3 or name@alias."""
+    if session.as_json and (as_csv or output):
+        raise click.UsageError("--json goes with neither --csv nor --output.")
+    reply = session.client.predict(model, session.table(data), **fields_of(flags))
+    if output:
+        output.write_text(_as_csv(reply.model_dump(exclude_unset=True)), encoding="utf-8")
+    else:
+        session.show(
+            reply, _as_csv if as_csv else lambda plain: aligned(prediction_table(plain, len(reply.predictions)))
+        )
+    session.warn(reply.warnings)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("data")
+@sheet_flag
+@with_session
+def evaluate(session: Session, model: str, data: str, sheet: str | None) -> None:
+    """Score a stored MODEL on DATA, which holds the response too."""
+    reply = session.client.evaluate(model, session.table(data), sheet=sheet)
+    session.show(reply, lambda plain: f"Rows: {plain['metrics']['n']:,}\n{metrics_text(plain['metrics'])}")
+    session.warn(reply.warnings)
+
+
+def _lists() -> bool:
+    return click.get_current_context().invoked_subcommand is None
+
+
+@click.group(invoke_without_command=True)
+@with_session
+def models(session: Session) -> None:
+    """List the stored models, or work on one."""
+    if _lists():
+        layout = records("name", "version", "formula", "aliases", "created_at", empty="No models. Try fit --save-as.")
+        session.show(list(session.client.models()), layout)
+
+
+@models.command("show")
+@click.argument("model")
+@with_session
+def show_model(session: Session, model: str) -> None:
+    """Print the fit that made MODEL."""
+    session.show(session.client.model(model), summarise)
+
+
+@models.command()
+@click.argument("name")
+@with_session
+def versions(session: Session, name: str) -> None:
+    """List the versions of NAME."""
+    session.show(list(session.client.versions(name)), records("version", "formula", "aliases", "created_at"))
+
+
+@models.command()
+@click.argument("name")
+@click.argument("alias")
+@click.argument("version", type=int)
+@with_session
+def alias(session: Session, name: str, alias: str, version: int) -> None:
+    """Point NAME@ALIAS at VERSION."""
+    session.show(session.client.set_alias(name, alias, version), lambda reply: f"{name}@{alias} is {_saved(reply)}")
+
+
+@models.command("delete")
+@click.argument("model")
+@click.option("--yes", is_flag=True, help="Do not ask before deleting every version.")
+@with_session
+def delete_model(session: Session, model: str, yes: bool) -> None:
+    """Delete one version (name@3), or every version of a name."""
+    if "@" not in model and not yes:
+        click.confirm(f"Delete every version of {model}?", abort=True, err=True)
+    session.client.delete_model(model)
+
+
+@models.command()
+@click.argument("model")
+@with_session
+def export(session: Session, model: str) -> None:
+    """Print MODEL as a JSON document."""
+    click.echo(session.client.export_model(model))
+
+
+@models.command("import")
+@click.argument("name")
+@click.argument("file", type=click.File("rb"))
+@with_session
+def import_model(session: Session, name: str, file: IO[bytes]) -> None:
+    """Store an exported FILE as the next version of NAME."""
+    session.show(session.client.import_model(name, file.read()), _saved)
+
+
+@click.group(invoke_without_command=True)
+@with_session
+def datasets(session: Session) -> None:
+    """List the stored datasets, or add or delete one."""
+    if _lists():
+        session.show(list(session.client.datasets()), records("id", "rows", "created_at", empty="No datasets."))
+
+
+@datasets.command()
+@click.argument("data")
+@sheet_flag
+@with_session
+def add(session: Session, data: str, sheet: str | None) -> None:
+    """Store the file DATA, and print its id."""
+    reply = session.client.upload(session.table(data), sheet=sheet)
+    session.show(reply, lambda plain: plain["id"])
+    session.warn(reply.warnings)
+
+
+@datasets.command("delete")
+@click.argument("dataset_id", metavar="ID")
+@with_session
+def delete_dataset(session: Session, dataset_id: str) -> None:
+    """Delete a dataset. Its models are not affected."""
+    session.client.delete_dataset(dataset_id)
+
+
+@click.group(invoke_without_command=True)
+@with_session
+def jobs(session: Session) -> None:
+    """List the jobs, or wait for or cancel one."""
+    if _lists():
+        session.show(list(session.client.jobs()), records(*_JOB_COLUMNS, empty="No jobs."))
+
+
+@jobs.command()
+@click.argument("job_id", metavar="ID")
+@with_session
+def result(session: Session, job_id: str) -> None:
+    """Wait for a job, and print its fit."""
+    session.show(session.client.result(job_id), summarise)
+
+
+@jobs.command()
+@click.argument("job_id", metavar="ID")
+@with_session
+def cancel(session: Session, job_id: str) -> None:
+    """Stop a job."""
+    session.show(session.client.cancel(job_id), lambda reply: records(*_JOB_COLUMNS)([reply]))
+
+
+COMMANDS = (predict, evaluate, models, datasets, jobs)

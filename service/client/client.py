@@ -1,0 +1,210 @@
+"""One method for each route. Replies are the server's own Pydantic models."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any, Literal, Self, TypeVar, Unpack
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel
+
+from service.client.options import FitOptions, PlotOptions
+from service.client.tables import Data, body_of
+from service.datasets.schemas import Dataset
+from service.describe.schemas import Description
+from service.fit.results import FitResult, SavedModel
+from service.jobs.schemas import ACTIVE, Job, JobEntry, Progress
+from service.minimize.schemas import Minimum
+from service.models.schemas import Alias, Evaluation, ModelEntry, Predictions, StoredResult, Version
+from service.surface.schemas import Surface
+
+Reply = TypeVar("Reply", bound=BaseModel)
+Interval = Literal["confidence", "prediction"]
+
+
+class ServerError(Exception):
+    """A refusal or a failed job. `problem` is the server's whole account, with `code` and `detail`."""
+
+    def __init__(self, problem: Mapping[str, Any]) -> None:
+        super().__init__(problem["detail"])
+        self.problem, self.code, self.detail = problem, problem["code"], problem["detail"]
+
+
+class Client:
+    """Without a `url` it runs the service in this process, on the same stored models as a local server.
+
+    A table is a path, a binary file, a dict of columns, a list of rows, a data frame, or a dataset:
+    what `upload` returned, or `Stored(id)`.
+    """
+
+    def __init__(self, url: str | None = None, key: str | None = None, *, timeout: float | None = None) -> None:
+        transport = None
+        if url is None:
+            from service.client.in_process import InProcess
+
+            transport = InProcess()
+        self._http = httpx.Client(
+            base_url=url or "http://localhost",
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            timeout=httpx.Timeout(timeout, connect=10),
+            transport=transport,
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def fit(self, data: Data, formula: str | None = None, **options: Unpack[FitOptions]) -> FitResult:
+        return self._post(FitResult, "/v1/fit", data=data, formula=formula, **options)
+
+    def report(self, data: Data, formula: str | None = None, **options: Unpack[FitOptions]) -> str:
+        """The fit as a self-contained HTML page."""
+        return self._send("POST", "/v1/fit", {"data": data, "formula": formula, **options}, Accept="text/html").text
+
+    def plot(
+        self,
+        data: Data,
+        formula: str | None = None,
+        plot: str = "fit",
+        *,
+        svg: bool = False,
+        **options: Unpack[PlotOptions],
+    ) -> bytes:
+        fields = {"data": data, "formula": formula, "plot": plot, **options}
+        return self._send("POST", "/v1/plot", fields, Accept="image/svg+xml" if svg else "image/png").content
+
+    def describe(
+        self, data: Data, columns: Sequence[str] | None = None, *, ddof: int | None = None, sheet: str | None = None
+    ) -> Description:
+        return self._post(Description, "/v1/describe", data=data, columns=columns, ddof=ddof, sheet=sheet)
+
+    def surface(
+        self, data: Data, formula: str | None, vary: Mapping[str, Sequence[float] | None], **options: Unpack[FitOptions]
+    ) -> Surface:
+        return self._post(Surface, "/v1/surface", data=data, formula=formula, vary=vary, **options)
+
+    def minimize(
+        self,
+        expression: str,
+        *,
+        start: Mapping[str, float] | None = None,
+        bounds: Mapping[str, Sequence[float | None]] | None = None,
+        seed: int | None = None,
+    ) -> Minimum:
+        return self._post(Minimum, "/v1/minimize", expression=expression, start=start, bounds=bounds, seed=seed)
+
+    def predict(
+        self,
+        ref: str,
+        data: Data,
+        *,
+        interval: Interval | None = None,
+        level: float | None = None,
+        sheet: str | None = None,
+    ) -> Predictions:
+        path = _path("models", ref, "predict")
+        return self._post(Predictions, path, data=data, interval=interval, level=level, sheet=sheet)
+
+    def evaluate(self, ref: str, data: Data, *, sheet: str | None = None) -> Evaluation:
+        return self._post(Evaluation, _path("models", ref, "evaluate"), data=data, sheet=sheet)
+
+    def models(self) -> Iterator[ModelEntry]:
+        return self._pages(ModelEntry, "/v1/models", "name")
+
+    def versions(self, name: str) -> Iterator[Version]:
+        return self._pages(Version, _path("models", name, "versions"), "version")
+
+    def model(self, ref: str) -> StoredResult:
+        return StoredResult.model_validate_json(self._send("GET", _path("models", ref)).content)
+
+    def set_alias(self, name: str, alias: str, version: int) -> Alias:
+        reply = self._send("PUT", _path("models", name, "aliases", alias), {"version": version})
+        return Alias.model_validate_json(reply.content)
+
+    def delete_model(self, ref: str) -> None:
+        """A bare name deletes every version."""
+        self._send("DELETE", _path("models", ref))
+
+    def export_model(self, ref: str) -> bytes:
+        return self._send("GET", _path("models", ref, "export")).content
+
+    def import_model(self, name: str, export: bytes) -> SavedModel:
+        reply = _checked(self._http.post(_path("models", name, "versions"), content=export))
+        return SavedModel.model_validate_json(reply.content)
+
+    def upload(self, data: Data, *, sheet: str | None = None) -> Dataset:
+        return self._post(Dataset, "/v1/datasets", data=data, sheet=sheet)
+
+    def datasets(self) -> Iterator[Dataset]:
+        return self._pages(Dataset, "/v1/datasets", "id")
+
+    def delete_dataset(self, dataset_id: str) -> None:
+        self._send("DELETE", _path("datasets", dataset_id))
+
+    def submit(
+        self,
+        data: Data,
+        formula: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        **options: Unpack[FitOptions],
+    ) -> Job:
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        reply = self._send("POST", "/v1/jobs", {"data": data, "formula": formula, **options}, **headers)
+        return Job.model_validate_json(reply.content)
+
+    def job(self, job_id: str, wait: float = 0) -> Job:
+        return Job.model_validate_json(self._send("GET", f"{_path('jobs', job_id)}?wait={wait}").content)
+
+    def jobs(self) -> Iterator[JobEntry]:
+        return self._pages(JobEntry, "/v1/jobs", "id")
+
+    def cancel(self, job_id: str) -> Job:
+        return Job.model_validate_json(self._send("POST", _path("jobs", job_id, "cancel")).content)
+
+    def result(self, job_id: str, on_progress: Callable[[Progress], None] | None = None) -> FitResult:
+        """Wait for a job to end. One that failed or was canceled raises `ServerError`."""
+        while (job := self.job(job_id, wait=0.25 if on_progress else 30)).status in ACTIVE:
+            if on_progress:
+                on_progress(job.progress)
+        if job.result is None:
+            raise ServerError(
+                job.error.model_dump() if job.error else {"code": "canceled", "detail": "The job was canceled."}
+            )
+        return job.result
+
+    def _post(self, kind: type[Reply], path: str, **fields: Any) -> Reply:
+        return kind.model_validate_json(self._send("POST", path, fields).content)
+
+    def _pages(self, kind: type[Reply], path: str, cursor: str) -> Iterator[Reply]:
+        page = self._send("GET", path).json()
+        yield from map(kind.model_validate, page["data"])
+        while page["has_more"]:
+            page = self._send("GET", f"{path}?starting_after={quote(str(page['data'][-1][cursor]))}").json()
+            yield from map(kind.model_validate, page["data"])
+
+    def _send(self, method: str, path: str, fields: Mapping[str, Any] | None = None, **headers: str) -> httpx.Response:
+        with ExitStack() as opened:
+            body = {} if fields is None else body_of(fields, opened)
+            return _checked(self._http.request(method, path, headers=body.pop("headers", {}) | headers, **body))
+
+
+def _path(resource: str, *steps: str) -> str:
+    """Each step stays one step: `cars/..` or an empty name must not reach another route."""
+    if any(step in ("", ".", "..") or "/" in step for step in steps):
+        raise ValueError(f"{steps[0]!r} is not a name or an id.")
+    return "/".join([f"/v1/{resource}", *(quote(step, safe="@") for step in steps)])
+
+
+def _checked(reply: httpx.Response) -> httpx.Response:
+    if reply.is_success:
+        return reply
+    if reply.headers.get("content-type") == "application/problem+json":
+        raise ServerError(reply.json())
+    detail = f"{reply.url} answered {reply.status_code} {reply.reason_phrase}. Is a regressd server there?"
+    raise ServerError({"code": "unexpected_reply", "detail": detail, "status": reply.status_code})
