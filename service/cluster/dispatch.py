@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from distributed import Client, Future, KilledWorker, get_worker, worker_client
 
@@ -21,9 +21,10 @@ if TYPE_CHECKING:
     from service.cluster.scheduler import Cluster
 
 T = TypeVar("T")
+R = TypeVar("R")
 
-# Tasks sent ahead of the one awaited: enough to keep every thread busy, and few enough that results do not pile up.
-TASKS_PER_THREAD = 4
+# More would even out the threads' loads better, but each has a result to send.
+SHARES_PER_THREAD = 8
 
 _clients: dict[str, Client] = {}
 _connecting = threading.Lock()
@@ -31,7 +32,7 @@ _connecting = threading.Lock()
 
 def run_whole(cluster: "Cluster", function: Callable[[], T]) -> T:
     """If its worker dies, Dask starts it again on another."""
-    run, key = current_run(), f"fit-{secrets.token_hex(16)}"
+    run, key = current_run(), _new_key("fit")
 
     def relay(event: tuple[float, Sequence[Any]]) -> None:
         about, stage, fraction = event[1]
@@ -45,7 +46,7 @@ def run_whole(cluster: "Cluster", function: Callable[[], T]) -> T:
     reports: deque[tuple[str, float]] = deque()
     with _connection(cluster) as client:
         client.subscribe_topic(PROGRESS_TOPIC, relay)
-        future = client.submit(perform, Task(Parcel.of(function), (), run.limits, reports=True), key=key)
+        future = client.submit(perform, Task(Parcel.of(function), run.limits, reports=True), key=key)
         try:
             result: T = _outcome(cluster, future, report)
             return result
@@ -53,29 +54,51 @@ def run_whole(cluster: "Cluster", function: Callable[[], T]) -> T:
             future.release()
 
 
-def run_on_partitions(
-    cluster: "Cluster", argument: object, visits: Sequence[Callable[[Any], T]], homes: dict[int, str]
-) -> Iterator[T]:
-    """Each visit's result, in order. `homes` remembers the worker that keeps each partition."""
-    shared, limits = Parcel.of(argument), current_run().limits
-    pending: deque[Future[Any]] = deque()
-    with _connection(cluster) as client:
-        threads = client.nthreads()
-        places = [address for address, count in sorted(threads.items()) for _ in range(count)]
-        try:
-            for number, visit in enumerate(visits):
-                if places and homes.get(number) not in threads:
-                    homes[number] = places[number % len(places)]
-                # The worker is only a preference, so the task runs elsewhere if that one dies.
-                preference = {"workers": [homes[number]], "allow_other_workers": True} if places else {}
-                task = Task(Parcel.of(visit), (shared,), limits)
-                pending.append(client.submit(perform, task, key=f"pass-{secrets.token_hex(16)}", **preference))
-                while pending and (len(pending) > TASKS_PER_THREAD * len(places) or number == len(visits) - 1):
-                    yield _outcome(cluster, pending[0])
+class Shares(Generic[T]):
+    """Items cut into runs of 2ᵏ, a few for each of the cluster's threads, and each with a home on one worker.
+
+    The runs go to the scheduler once, which sends one again if its worker dies. After that, what a round moves
+    depends on the size of the cluster and not on the number of items.
+    """
+
+    def __init__(self, cluster: "Cluster", items: Sequence[T]) -> None:
+        self._cluster, self._items = cluster, items
+        self._runs: list[Future[Any]] = []
+
+    def run(self, function: Callable[[Sequence[T]], R]) -> Iterator[R]:
+        """`function` of each run, in order. A task goes where its run is."""
+        task = Task(Parcel.of(function), current_run().limits)
+        with _connection(self._cluster) as client:
+            self._runs = self._runs or self._hand_out(client)
+            pending = deque(client.submit(perform, task, run, key=_new_key("pass")) for run in self._runs)
+            try:
+                while pending:
+                    yield _outcome(self._cluster, pending[0])
                     pending.popleft().release()
-        finally:
-            for future in pending:
-                future.release()
+            finally:
+                for future in pending:
+                    future.release()
+
+    def _hand_out(self, client: Client) -> "list[Future[Any]]":
+        places = [address for address, count in sorted(client.nthreads().items()) for _ in range(count)]
+        length = 1
+        while len(self._items) > length * SHARES_PER_THREAD * max(len(places), 1):
+            length *= 2
+        runs = []
+        for number, start in enumerate(range(0, len(self._items), length)):
+            # The same homes for every fit, where the last one left its rows. Another serves if that worker dies.
+            home = {"workers": [places[number % len(places)]], "allow_other_workers": True} if places else {}
+            parcel = Parcel.of(self._items[start : start + length])
+            runs.append(client.submit(_keep, parcel, key=_new_key("share"), **home))
+        return runs
+
+
+def _keep(parcel: Parcel[T]) -> Parcel[T]:
+    return parcel
+
+
+def _new_key(kind: str) -> str:
+    return f"{kind}-{secrets.token_hex(16)}"
 
 
 def _outcome(cluster: "Cluster", future: "Future[Any]", meanwhile: Callable[[], None] = lambda: None) -> Any:

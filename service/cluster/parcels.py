@@ -2,12 +2,16 @@
 
 import pickle
 import pkgutil
+import sys
 from dataclasses import dataclass, field
+from functools import cache
 from io import BytesIO
+from types import FunctionType, ModuleType
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
-from numba.core.dispatcher import Dispatcher
+
+import solver
 
 T = TypeVar("T")
 
@@ -31,7 +35,23 @@ class Parcel(Generic[T]):
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        """A kernel goes by name. By itself it would go as source, for each worker to compile again."""
-        if isinstance(value, Dispatcher):
-            return pkgutil.resolve_name, (f"{value.py_func.__module__}:{value.py_func.__qualname__}",)
+        """A closure takes along the globals that it uses, but a lock cannot travel and a kernel would be recompiled.
+
+        The other side has the same solver, so these go by name.
+        """
+        if (known := _solver_globals().get(id(value))) is not None:
+            return pkgutil.resolve_name, (known[0],)
         return super().reducer_override(value)
+
+
+@cache
+def _solver_globals() -> dict[int, tuple[str, object]]:
+    """Each object is held, so that no other can come by its id."""
+    solver.warm_up()
+    return {
+        id(value): (f"{module_name}:{name}", value)
+        for module_name, module in list(sys.modules.items())
+        if module_name.startswith("solver.")
+        for name, value in vars(module).items()
+        if not isinstance(value, type | FunctionType | ModuleType)
+    }

@@ -5,34 +5,24 @@ partition, so whichever worker runs it can load it afresh, and rows never travel
 """
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import TypeVar
 
 from service.cluster.worker import memory_limit
-from service.folders.partitions import Partition, visit
-from solver.errors import Notice, RegressdError
+from service.datasets.partitions import Partition
+from solver.errors import RegressdError
 from solver.table import Table
-
-T = TypeVar("T")
 
 # Dask starts to hold back a worker at 60% of its memory, and running tasks need some too.
 KEPT_SHARE = 0.4
 
 
-@dataclass(frozen=True)
-class Visit:
-    dataset_id: str
-    partition: Partition
-    names: tuple[str, ...]
-
-    def __call__(self, function: Callable[[Table], T]) -> tuple[T, Sequence[Notice]]:
-        selection, rows = (self.dataset_id, frozenset(self.names)), (self.partition.first_row, self.partition.n_rows)
-        if (table := _shelf.find(selection, rows)) is None:
-            table = self.partition.load(self.names)
-            _shelf.offer(selection, rows, table, _size(table, self.names), KEPT_SHARE * memory_limit())
-        return visit(function, table)
+def load_kept(dataset_id: str, partition: Partition, names: Sequence[str]) -> Table:
+    selection, rows = (dataset_id, frozenset(names)), (partition.first_row, partition.n_rows)
+    if (table := _shelf.find(selection, rows)) is None:
+        table = partition.load(names)
+        _shelf.offer(selection, rows, table, _size(table, names), KEPT_SHARE * memory_limit())
+    return table
 
 
 def _size(table: Table, names: Sequence[str]) -> int:

@@ -22,7 +22,6 @@ class Task:
     """With `reports`, the task's progress is published under `PROGRESS_TOPIC`."""
 
     function: Parcel[Callable[..., Any]]
-    arguments: tuple[Parcel[Any], ...]
     limits: Limits
     reports: bool = False
 
@@ -31,12 +30,12 @@ def memory_limit() -> int:
     return int(get_worker().memory_manager.memory_limit or MEMORY_LIMIT)
 
 
-def perform(task: Task) -> Parcel[Any]:
+def perform(task: Task, *arguments: Parcel[Any]) -> Parcel[Any]:
     """The result, or else the error: one that was raised would be logged, with any data that it quotes."""
     room = min(task.limits.max_memory_bytes, memory_limit() // 2)
     try:
         with _Watch(Run(replace(task.limits, max_memory_bytes=room)), task.reports) as run, running(run):
-            return Parcel.of(task.function.open()(*(argument.open() for argument in task.arguments)))
+            return Parcel.of(task.function.open()(*(argument.open() for argument in arguments)))
     except Exception as error:
         return Parcel.of(_with_cause(as_regressd_error(error), room, task.limits))
 

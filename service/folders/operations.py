@@ -4,12 +4,12 @@ import msgspec
 import orjson
 
 from service.datasets.operations import DatasetRecord, add_dataset, new_dataset_id
+from service.datasets.partitions import Partitioned
 from service.datasets.schemas import Dataset
 from service.errors import NotFound
 from service.folders.listing import inner_name, parquet_files
 from service.folders.manifest import ColumnType, Manifest
 from service.folders.parquet import changed
-from service.folders.partitions import Partitioned
 from service.folders.places import confine
 from service.folders.reader import partitions_of
 from service.folders.survey import survey
@@ -52,4 +52,4 @@ def open_folder(store: Store, record: DatasetRecord) -> Partitioned:
         detail = f"Left out {names}, added after the dataset was registered. Register the folder again to use all."
         manifest.notices.append(Notice("files_skipped", detail))
     partitions = partitions_of(manifest.files, manifest.columns, store.settings.max_mapped_bytes)
-    return Partitioned(list(manifest.columns), record.rows, partitions, manifest.notices)
+    return Partitioned(record.id, list(manifest.columns), partitions, manifest.notices)

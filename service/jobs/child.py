@@ -11,6 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
+from typing import Any
 
 from solver.run import Run
 
@@ -19,7 +20,7 @@ def main(server: Connection) -> None:
     with suppress(OSError):  # When memory runs out, Linux should kill this process and not the server.
         Path("/proc/self/oom_score_adj").write_text("1000")
     settings = server.recv()
-    requests: SimpleQueue[tuple[tuple[bytes, str], Run]] = SimpleQueue()
+    requests: SimpleQueue[tuple[Any, Run]] = SimpleQueue()
 
     def listen() -> None:
         run = Run()
@@ -31,7 +32,7 @@ def main(server: Connection) -> None:
                     requests.put((request, run := Run(settings.limits)))
                 del request
         finally:  # The connection closes however the server ends.
-            os.killpg(0, signal.SIGKILL)
+            os.killpg(os.getpid(), signal.SIGKILL)
 
     # Listening starts before the slow imports, so that even then this process cannot outlive its server.
     threading.Thread(target=listen, daemon=True).start()
@@ -44,5 +45,4 @@ def main(server: Connection) -> None:
 
 
 if __name__ == "__main__":
-    os.setsid()  # Ctrl-C is for the server to act on, and this group holds whatever a fit starts in turn.
     main(Connection(int(sys.argv[1])))

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Select, delete, select
 
 from service.jobs import records
 from service.jobs.errors import abandoned
-from service.jobs.messages import Progress, Success
+from service.jobs.messages import JobRequest, Progress, Success
 from service.jobs.schemas import ACTIVE
 from service.jobs.settings import JobSettings
 from service.jobs.tables import jobs
@@ -31,6 +31,7 @@ class Claim:
     token: str
     crashes: int
     content_type: str
+    dataset: str | None
 
     @property
     def is_held(self) -> ColumnElement[bool]:
@@ -54,15 +55,16 @@ class Claims:
                 if row.attempts >= self.settings.max_job_attempts:
                     self._fail(connection, row.id, this, abandoned(row.attempts))
                     continue
-                claim = Claim(row.id, secrets.token_hex(16), row.crashes, row.content_type.decode())
+                claim = Claim(row.id, secrets.token_hex(16), row.crashes, row.content_type.decode(), row.dataset_id)
                 started = {"status": "running", "attempts": row.attempts + 1, "started_at": timestamp()}
                 records.change(connection, this, token=claim.token, **started, **self._lease(connection, Progress()))
                 return claim
         return None
 
-    def read_request(self, claim: Claim) -> bytes:
+    def read_request(self, claim: Claim) -> JobRequest:
         with self.store.reading() as connection:
-            return records.read_content(connection, claim.job_id, "running")
+            content = records.read_content(connection, claim.job_id, "running")
+        return JobRequest(content, claim.content_type, claim.dataset)
 
     def renew(self, claim: Claim, progress: Progress) -> bool:
         """Whether the job is still this claim's."""

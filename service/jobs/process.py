@@ -25,6 +25,8 @@ class JobProcess:
                 [sys.executable, "-P", "-m", "service.jobs.child", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
+                # Ctrl-C is for the server to act on, and the new group holds whatever a fit starts in turn.
+                start_new_session=True,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             )
         self.send(settings)
@@ -58,8 +60,6 @@ class JobProcess:
 
     def kill(self) -> None:
         if self.is_alive:
-            with suppress(ProcessLookupError):  # For its first moments it has no group of its own.
-                os.killpg(self._child.pid, signal.SIGKILL)
-            self._child.kill()
+            os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()
         self._connection.close()

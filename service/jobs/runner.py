@@ -107,7 +107,7 @@ class Runner:
 
     def _attend(self, claim: Claim, process: JobProcess) -> None:
         try:
-            process.send((self._claims.read_request(claim), claim.content_type))
+            process.send(self._claims.read_request(claim))
             self._record(claim, self._follow(claim, process))
         except Exception:
             process.kill()

@@ -1,6 +1,8 @@
 """How jobs are queued, run and kept."""
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from importlib.util import find_spec
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from service.storage.settings import StorageSettings
 
@@ -27,3 +29,10 @@ class JobSettings(StorageSettings):
     cluster_wait_seconds: PositiveFloat = Field(
         default=30, description="How long to wait for the scheduler, or for it to have a worker."
     )
+
+    @field_validator("scheduler")
+    @classmethod
+    def _has_dask(cls, address: str | None) -> str | None:
+        if address is not None and find_spec("distributed") is None:
+            raise ValueError("a cluster needs the extra: pip install 'regressd[cluster]'")
+        return address

@@ -1,6 +1,6 @@
-import numpy as np
-import polars as pl
 import pytest
+
+from tests.service.tall_data import tall_frame
 
 
 @pytest.fixture
@@ -11,10 +11,4 @@ def root(tmp_path):
 
 @pytest.fixture
 def frame():
-    """Sorted by `g`, so that no partition has every level."""
-    random = np.random.default_rng(0)
-    n = 3_000
-    a, b, g = random.normal(100, 1, n), random.normal(size=n), np.sort(random.choice(["p", "q", "r"], n))
-    y = a - 100 + 2 * b + (g == "q") + random.normal(size=n)
-    columns = {"a": a, "b": np.where(random.random(n) < 0.01, np.nan, b), "g": g, "y": y}
-    return pl.DataFrame(columns | {"w": random.random(n), "hit": y > 0, "k": random.poisson(np.exp(b / 3))})
+    return tall_frame()

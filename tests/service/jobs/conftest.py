@@ -3,6 +3,8 @@ import time
 import psutil
 import pytest
 
+from tests.service.databases import database_url, postgres_url  # noqa: F401
+
 
 @pytest.fixture
 def eventually():

@@ -17,10 +17,9 @@ from service.models.export import Export
 DATA = {"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]}
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def client(request, make_client):
-    database = {"database_url": request.getfixturevalue("postgres_url")} if request.param == "postgresql" else {}
-    return make_client(job_processes=0, max_job_attempts=3, max_job_crashes=2, **database)
+@pytest.fixture
+def client(make_client, database_url):
+    return make_client(job_processes=0, max_job_attempts=3, max_job_crashes=2, database_url=database_url)
 
 
 @pytest.fixture
@@ -96,7 +95,8 @@ def test_requests_and_results_are_whole_across_chunks_and_go_when_retention_ends
     monkeypatch.setattr(records, "CHUNK_BYTES", 7)
     body = b'{"data": {"x": [1, 2, 3], "y": [1, 3, 4]}}'
     ended, waiting = post(client, json=None, content=body), post(client)
-    assert claims.read_request(claim := claims.take()) == body
+    claim = claims.take()
+    assert claims.read_request(claim).content == body
     claims.succeed(claim, Success(b'{"formula":"y ~ x"}', None))
     claims.forget_expired()
     assert client.get(ended).json()["result"] == {"formula": "y ~ x"}
