@@ -10,6 +10,7 @@ from typing import TextIO
 import polars as pl
 
 from service.formats.body import BodyReader
+from service.formats.cells import tidy
 from service.formats.dialect import Dialect, find_dialect
 from service.formats.frames import Frame, series_reader, table_of
 from service.formats.kinds import Interpreter
@@ -64,7 +65,7 @@ class TextFile:
         if not any(map(any, rows)) or not sample.strip(",; \t\n"):
             raise upload.unreadable("It has no rows. Check that it was saved in full.")
         upload.limits.check_columns(max(map(len, rows)))
-        self._layout = find_layout(rows)
+        self._layout = find_layout(rows, self._dialect.separator)
         self._mark = self._dialect.decimal_mark(rows[self._layout.start :])
         self._lines_above = self._dialect.count_lines(sample, self._layout.start)
         self._first_rows = "".join(sample.split("\n", self._lines_above)[self._lines_above :])
@@ -148,28 +149,27 @@ def _gather(frames: Iterable[pl.DataFrame], scratch: Scratch) -> Frame:
 
 
 def _named(frame: Frame, layout: Layout, notices: list[Notice]) -> Frame:
-    """With names for positions, and without unnamed columns that are empty or only count the rows."""
-    series, header = series_reader(frame), dict(enumerate(layout.header))
-    for place in [place for place, name in header.items() if not name]:
-        cells = series(str(place)).str.strip_chars()
-        if not (cells != "").any() and (layout.has_header or place in (0, len(layout.header) - 1)):
-            del header[place]
-        elif layout.has_header and place == 0 and _counts_rows(cells):
-            del header[place]
-            notices.append(
-                Notice("column_skipped", "Left out the first column, which has no name and numbers the rows.")
-            )
-    names = name_columns(list(header.values()))
-    if renamed := [
-        new for old, new in zip(header.values(), names, strict=True) if not old or new[: len(old) + 1] == f"{old}."
-    ]:
+    """With names for positions, and without unnamed columns that are empty or only label the rows."""
+    series, header = series_reader(frame), {str(place): name for place, name in enumerate(layout.header)}
+    edges, unused = ("0", str(len(header) - 1)), []
+    for place in [place for place, name in header.items() if not name and (layout.has_header or place in edges)]:
+        cells = series(place).str.strip_chars()
+        if not (cells != "").any():
+            unused.append(place)
+        elif layout.has_header and place == "0" and _numbers_rows(cells):
+            unused.append(place)
+            detail = "Left out the first column, which has no name and numbers the rows."
+            notices.append(Notice("column_skipped", detail))
+    for place in unused:
+        del header[place]
+    names = dict(zip(header, name_columns(list(header.values())), strict=True))
+    if renamed := [name for place, name in names.items() if name != tidy(header[place])]:
         reason = "Some column names are missing or repeated" if layout.has_header else "The file has no header"
         notices.append(Notice("columns_named", f"{reason}, so columns were named {listing(renamed)}."))
-    unused = [str(place) for place in range(len(layout.header)) if place not in header]
-    return (frame.drop(unused) if unused else frame).rename(dict(zip(map(str, header), names, strict=True)))
+    return frame.drop(unused).rename(names)
 
 
-def _counts_rows(cells: pl.Series) -> bool:
-    """Whole numbers that rise, as the row labels of pandas and R do even after filtering."""
-    numbers = cells.cast(pl.Int32, strict=False)
-    return not numbers.null_count() and numbers.is_sorted() and numbers.is_unique().all() and numbers.first() in (0, 1)
+def _numbers_rows(cells: pl.Series) -> bool:
+    """Distinct small whole numbers, as the row labels of pandas and R are even after sampling."""
+    numbers = cells.cast(pl.UInt32, strict=False)
+    return not numbers.null_count() and numbers.is_unique().all() and (numbers < 10 * len(numbers)).all()

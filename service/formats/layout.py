@@ -47,7 +47,7 @@ def is_text(cell: str) -> bool:
     return cell.lower() not in MISSING_MARKERS and not is_value(cell)
 
 
-def find_layout(rows: list[Row]) -> Layout:
+def find_layout(rows: list[Row], separator: str) -> Layout:
     """The layout of a table, from its first rows, of which at least one is not empty."""
     top = _skip_details(rows, _skip_titles(rows))
     below = _next_rows(rows, top + 1)
@@ -60,7 +60,8 @@ def find_layout(rows: list[Row]) -> Layout:
         start, header_at = top, top - 1
         header = _commented_header(rows[header_at], rows[top]) if top else []
     body = _next_rows(rows, start)
-    if header and _has_row_names(header, body):
+    # Between commas, one cell too many is more likely a number such as 1,200 without its quotes.
+    if header and separator != "," and _has_row_names(header, body):
         header = ["", *header]
     preamble = [row for at, row in enumerate(rows[:start]) if any(row) and not (header and at == header_at)]
     width = len(header) or statistics.mode(map(len, body or [rows[top]]))

@@ -22,6 +22,10 @@ class Scratch:
         self._count += 1
         return self._folder / str(self._count)
 
+    def hold(self, content: bytes) -> Path:
+        (path := self.new_path()).write_bytes(content)
+        return path
+
     def keep_for(self, table: Table) -> Table:
         if self._folder is not None:
             weakref.finalize(table, id, self)  # The finalizer holds its argument until the table goes.

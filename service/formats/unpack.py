@@ -63,5 +63,5 @@ def _spell(cell: Any) -> str:
 CONVERTERS: dict[str, Callable[..., Any]] = {"columnar": columnar, "workbook": workbook}
 
 if __name__ == "__main__":
-    converter, *arguments = json.load(sys.stdin)
+    converter, *arguments = json.loads(sys.argv[1])
     json.dump(CONVERTERS[converter](*arguments), sys.stdout)

@@ -127,6 +127,8 @@ def test_layouts(read, text, expected):
     ("text", "message"),
     [
         ("x,y\n1,2\n3,4\n5,6,7\n", "Row 3 has 3 cells, not 2"),
+        ("name,y\nAnn,1,210.5\nBob,1,390.25\n", "Row 1 has 3 cells, not 2"),
+        ("x,y\n1,1,210.5\n2,1,390.25\n", "Row 1 has 3 cells, not 2"),
         ("x,y,z\n1,2,3\n4,5\n6,7,8\n", "Row 2 has 2 cells, not 3"),
         ("x y z\n1 2 3\n4   5\n6 7 8\n", "Row 2 has 2 cells, not 3"),
         ('x,t\n1,a\n2,"open\n3,b\n', "Row 2 has a quotation mark"),
