@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ class Block:
         return numbers_of(self.columns[name.name], name)
 
     def take(self, rows: Indices | Mask) -> "Block":
-        chosen = np.flatnonzero(rows) if rows.dtype == bool else rows
+        chosen: Any = np.flatnonzero(rows) if rows.dtype == bool else rows
 
         def of(array: Matrix | None) -> Matrix | None:
             return None if array is None else np.take(array.T, chosen, axis=-1).T

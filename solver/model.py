@@ -105,7 +105,9 @@ class Model:
         ):
             found[:, index] = values
             unsupported += doubtful
-        prediction = Prediction(*found, warnings=[*source.notices, *self._notices(rows, source, unsupported)])
+        prediction = Prediction(found[0], warnings=[*source.notices, *self._notices(rows, source, unsupported)])
+        if band is not None:
+            prediction.lower, prediction.upper = found[1:]
         if (classes := self.design.classes) is not None:
             labels = np.array([*classes.levels, None], dtype=object)
             chosen = np.where(found[0] >= 0.5, self.design.positive, 1 - self.design.positive)
@@ -155,7 +157,11 @@ class Model:
                 row = int(block.index[np.argmin(np.isfinite(values[0]))]) + 1
                 detail = f"The prediction for row {row} is not finite. Its inputs lie outside the model's range."
                 raise NotFinite(detail, row=row)
-        return (block.index, values, 0 if self.redundancy is None else int(breaks_redundancy(self.redundancy, block).sum()))
+        return (
+            block.index,
+            values,
+            0 if self.redundancy is None else int(breaks_redundancy(self.redundancy, block).sum()),
+        )
 
     def _notices(self, rows: Rows, source: Source, unsupported: int) -> list[Notice]:
         notices = []

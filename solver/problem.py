@@ -52,7 +52,7 @@ class Problem:
             places, (low, high) = self.positions(name, "bounds"), limits_of(pair)
             lower[places], upper[places] = np.maximum(lower[places], low), np.minimum(upper[places], high)
         if (lower > upper).any():
-            crossed = listing(self.form.names[j] for j in np.flatnonzero(lower > upper))
+            crossed = listing(self.form.names[j] for j in np.flatnonzero(lower > upper).tolist())
             raise InvalidRequest(f"The bounds given for {crossed} contradict each other.", field="bounds")
         return lower, upper
 

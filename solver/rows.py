@@ -160,7 +160,8 @@ class Rows:
         return self._run(lambda block: [function(block)], add, reuse=True) or []
 
     def _blocks(self) -> list[Block]:
-        return self._present(self._run(lambda block: [block], add, reuse=False))
+        blocks: list[Block] | None = self._run(lambda block: [block], add, reuse=False)
+        return self._present(blocks)
 
     @property
     def census(self) -> Census:

@@ -33,7 +33,8 @@ def fit(session: Session, data: str, predict: str | None, job: bool, report: Pat
     """
     if report and (job or session.as_json):
         raise click.UsageError("--report goes with neither --job nor --json.")
-    fields = fields_of(flags) | {"data": session.table(data)}
+    fields = fields_of(flags)
+    fields["data"] = session.table(data)
     if predict is not None or "interval" in fields:
         fields["predict"] = True if predict is None else session.table(predict)
     if report:

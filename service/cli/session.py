@@ -4,7 +4,6 @@ import functools
 import io
 import json
 import os
-import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
@@ -93,11 +92,13 @@ def with_session(command: Callable[..., None]) -> Callable[..., None]:
         except BrokenPipeError:
             raise
         except OSError as error:
-            sys.exit(f"Error: {error.strerror}: {error.filename}" if error.filename else f"Error: {error}")
+            raise click.ClickException(
+                f"{error.strerror}: {error.filename}" if error.filename else str(error)
+            ) from None
         except (ServerError, RegressdError, ValueError) as error:
-            sys.exit(f"Error: {printable(error)}")
+            raise click.ClickException(printable(error)) from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            sys.exit(f"Error: No answer from {url}: {error}")
+            raise click.ClickException(f"No answer from {url}: {error}") from None
 
     for option in (
         click.option("--url", envvar="REGRESSD_URL", show_envvar=True, help="A server to use."),

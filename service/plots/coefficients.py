@@ -32,12 +32,12 @@ def draw(scene: Scene) -> Figure:
     axes.axvline(0, color=GREY, linewidth=1)
     axes.hlines(places, lower, upper, colors=POINT, linewidths=2, gid="intervals")
     axes.plot(estimates, places, "o", color=POINT, gid="estimates")
-    axes.set_yticks(places, [canvas.label(rows[j].term, 28) for j in shown], color="black")
+    axes.set_yticks(places, [canvas.label(rows[j].term, 28) for j in shown.tolist()], color="black")
     axes.set_ylim(len(shown) - 0.5, -0.5)
     if not shared:
         axes.set(xlim=(-1.08, 1.08), xticks=[0])
     beside = axes.secondary_yaxis("right")
-    beside.set_yticks(places, [_described(*values[j]) for j in shown], fontsize=9.5)
+    beside.set_yticks(places, [_described(*values[j]) for j in shown.tolist()], fontsize=9.5)
     for each in (axes, beside):
         each.tick_params(axis="y", length=0)
         each.spines[["left", "right"]].set_visible(False)

@@ -19,7 +19,7 @@ def draw(scene: Scene) -> Figure:
         raise InvalidRequest("A correlation plot needs two or more numeric columns.", field="formula")
     figure, axes = canvas.new_axes("Correlation", "", "", 5.4)
     image = axes.imshow(values, "RdBu", vmin=-1, vmax=1, interpolation="nearest", gid="correlation")
-    figure.colorbar(image, ticks=[-1, -0.5, 0, 0.5, 1], aspect=30, shrink=0.8).outline.set_visible(False)  # type: ignore[operator]
+    figure.colorbar(image, ticks=[-1, -0.5, 0, 0.5, 1], aspect=30, shrink=0.8).outline.set_visible(False)
     step = -(-len(names) // MOST_NAMED)
     places, texts = range(0, len(names), step), [canvas.label(name, 26) for name in names[::step]]
     axes.set_xticks(places, texts, rotation=40 if len(names) <= 20 else 90, ha="right", rotation_mode="anchor")

@@ -80,7 +80,7 @@ def _curves(scene: Scene, name: str, group: str | None) -> Figure:
     legend: list[tuple[Any, str]] = []
     bands = []
     for level, colour, marker in zip(levels, COLOURS if group else [MODEL], MARKERS, strict=False):
-        rows = groups.values == level if group else slice(None)
+        rows = groups.values == level if group else np.ones(len(observed), bool)
         if by_colour:
             canvas.draw_points(axes, x.values[rows], observed[rows], colour, marker)
         grid = np.linspace(x.values[rows].min(), x.values[rows].max(), CURVE_STEPS)
@@ -94,7 +94,7 @@ def _curves(scene: Scene, name: str, group: str | None) -> Figure:
                 grid, curve.lower, curve.upper, color=colour, alpha=0.16, lw=0, gid="band", zorder=1.8
             )
             bands = [(Patch(color=canvas.GREY, alpha=0.2, linewidth=0) if group else band, _band_name(scene))]
-    axes.set_ylim(np.clip(axes.get_ylim(), *visible))
+    axes.set_ylim(*np.clip(axes.get_ylim(), *visible))
     if x.kind == "date":
         canvas.use_dates(axes.xaxis)
     canvas.add_legend(figure, legend + bands)

@@ -1,5 +1,7 @@
 """What the model leaves unexplained: against its predictions, as a histogram, and beside a normal sample."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import special
@@ -27,7 +29,12 @@ def draw_against_predictions(scene: Scene) -> Figure:
         stands_out = sizes[k] > 3 * sizes.mean() and all(abs(at[1] - other) > 0.06 * sizes.max() for other in named)
         if stands_out:
             named.append(at[1])
-            style = {"ha": "left" if on_left else "right", "va": "center", "fontsize": 8.5, "color": GREY}
+            style: dict[str, Any] = {
+                "ha": "left" if on_left else "right",
+                "va": "center",
+                "fontsize": 8.5,
+                "color": GREY,
+            }
             axes.annotate(
                 f"row {points.index[k] + 1:,}", at, (6 if on_left else -6, 0), textcoords="offset points", **style
             )

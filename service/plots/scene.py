@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from solver.groups.fit import GroupedResult
 
 
-class Points(NamedTuple):
+@dataclass(frozen=True)
+class Points:
     """The rows that were fitted. `index` is each one's position in the table."""
 
     index: Indices
@@ -52,7 +53,7 @@ class Scene:
     def result(self) -> "FitResult | GroupedResult":
         require_memory(8 * self.source.n_rows, "a plot of every row")
         include = {*self.options.include, "residuals", *(["path"] if self.options.penalty else [])}
-        options = self.spec.options() | {"include": sorted(include), "interval": None}
+        options: dict[str, Any] = self.spec.options() | {"include": sorted(include), "interval": None}
         return solver.fit(self.source, predict=True, **options)
 
     @cached_property

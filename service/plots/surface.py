@@ -89,12 +89,12 @@ def _landscape(
         if (ceiling := minimum + 8 * (np.ma.median(values) - minimum)) > minimum and ceiling < values.max():
             axes.set_ylim(minimum - 0.05 * (ceiling - minimum), ceiling)
     elif in_space:
-        figure, space = canvas.new_space(title, *names, height)  # type: ignore[call-arg]
+        figure, space = canvas.new_space(title, names[0], names[1], height)
         mesh = np.meshgrid(*axes_values, indexing="ij")
         space.plot_surface(*mesh, values.filled(np.nan), cmap="viridis", antialiased=False, linewidth=0, gid="cost")
         (mark,) = space.plot(*at, minimum, **_OPTIMUM)
     else:
-        figure, axes = canvas.new_axes(title, *names, height=5.0)  # type: ignore[misc]
+        figure, axes = canvas.new_axes(title, names[0], names[1], height=5.0)
         _contours(axes, height, axes_values, values)
         (mark,) = axes.plot(*at, **_OPTIMUM)
     place = ", ".join(f"{canvas.label(name, 18)} = {spelled(optimum[name], 5)}" for name in names)

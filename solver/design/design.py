@@ -62,7 +62,7 @@ class Design:
         layout, kept = self.layout, np.flatnonzero(~self.layout.is_indicator)
         apart = {place for _, place in layout.many_levelled}
         terms = [term for term, place in zip(layout.terms, layout.places, strict=False) if place not in apart]
-        names = [self.names[j] for j in kept]
+        names = [self.names[j] for j in kept.tolist()]
         return replace(self, layout=Layout(terms, self.intercept), names=names, shift=self.shift[kept])
 
     def columns_of(self, name: str) -> list[int]:

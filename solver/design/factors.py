@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from solver.arrays import Indices, Matrix, Vector
-from solver.design.bases import Basis
+from solver.design.bases.basis import Basis
 from solver.design.bases.polynomials import Powers
 from solver.double_double import powers
 from solver.expression.evaluate import evaluate

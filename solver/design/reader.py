@@ -99,7 +99,7 @@ class BlockReader:
         if id(category) not in self._recoded:
             every_level = np.append(np.arange(len(values.levels)), -1)
             self._recoded[id(category)] = category.codes(Column("text", every_level, values.levels))
-        return self._recoded[id(category)][values.values]
+        return np.asarray(self._recoded[id(category)][values.values])
 
 
 class _Builder:
@@ -132,7 +132,7 @@ class _Builder:
         block = Block(
             x.T, y, self.index, weights, offset, carried, None if low is None else low.T, frozenset(self.gaps)
         )
-        block.indicators = reader.apart and self.indicators(reader.apart)
+        block.indicators = self.indicators(reader.apart) if reader.apart else None
         return block if self.dropped is None else block.take(~self.dropped)
 
     def examine_plain(self, x: Matrix, irregular: Indices) -> None:

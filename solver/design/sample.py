@@ -68,7 +68,7 @@ class Sample:
         def distinct(column: Column) -> list[Label]:
             values = np.flatnonzero(np.bincount(column.values)) if column.kind == "text" else np.unique(column.values)
             require_within("max_levels", len(values), what)
-            return [column.label(value) for value in values]
+            return [column.label(value) for value in values.tolist()]
 
         found = {level for part in self._each(distinct) for level in part}
         require_within("max_levels", len(found), what)

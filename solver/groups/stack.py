@@ -10,8 +10,7 @@ import numpy as np
 from solver.arrays import Indices, Matrix, Vector
 from solver.block import Block
 from solver.design.reader import Reading
-from solver.document import numbers_in as numbers_in
-from solver.document import load_model
+from solver.document import load_model, numbers_in
 from solver.errors import NotFinite
 from solver.inference.uncertainty import Uncertainty, row_lengths
 from solver.model import Model

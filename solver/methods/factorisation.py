@@ -86,7 +86,7 @@ def _by_cholesky(rows: Rows, anchor: float) -> Factor | None:
 
 def triangle_of(matrix: Matrix) -> Matrix:
     # The recursive, blocked routine: several times faster than dgeqrf on tall, narrow matrices.
-    packed = lapack.dgeqrt(min(32, *matrix.shape), matrix, overwrite_a=True)[0]
+    packed: Matrix = lapack.dgeqrt(min(32, *matrix.shape), matrix, overwrite_a=True)[0]
     return np.triu(packed[: matrix.shape[1]])
 
 
