@@ -54,9 +54,10 @@ def outputs_on(program: Program, names: Sequence[str], point: Vector, block: Blo
 class Separated:
     """A curve as the search sees it, with the `n_linear` parameters that enter linearly first in `names`.
 
-    `basis` gives their columns and then the curve where they are all zero. `slopes` gives the derivative
-    by every parameter and then the curve, and each of `kinks` does the same for an expression that is zero
-    where the curve bends or jumps. So does each of `angles` for the argument of a wave. Fits share one of these, so nothing is ever added to `graph`.
+    `basis` gives their columns and then the curve where they are all zero. `slopes` gives the derivative by
+    every parameter and then the curve. Each of `kinks` does the same for an expression that is zero where
+    the curve bends or jumps, and each of `angles` for the argument of a wave. Fits share one of these, so
+    nothing is ever added to `graph`.
     """
 
     graph: Graph

@@ -4,6 +4,8 @@ At a minimum, some average of the gradients all around it is zero (Burke, Lewis 
 robust gradient sampling algorithm for nonsmooth, nonconvex optimization").
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from solver.arrays import Mask, Matrix, Vector
@@ -22,14 +24,16 @@ def optimality(objective: Objective, point: Vector, rng: np.random.Generator) ->
     unseen = np.array([_unseen_step(objective, point, place) for place in range(len(point))])
     for radius in RADII:
         reach = np.maximum(radius * np.abs(point), unseen * (radius / RADII[0]) ** 0.25)
-        if (free := _unwalled(objective, point, reach)) is None:
-            continue
+        if not (free := _unwalled(objective, point, reach)).any():
+            return radius
         offsets = rng.uniform(-1, 1, (20 + 4 * len(point), len(point))) * reach * free
-        values, gradients = objective.with_gradients(
-            objective.clipped(point + np.vstack([offsets, -offsets, 0 * reach]))
-        )
-        usable = (values < np.inf) & np.isfinite(gradients[:, free]).all(axis=1)
-        if not free.any() or (usable.any() and _imbalance(gradients[usable][:, free]) <= BALANCED):
+        around = objective.clipped(point + np.vstack([offsets, -offsets, 0 * reach]))
+        gradients, barred = _looked_at(objective, point, around)
+        usable = gradients[~barred & np.isfinite(gradients[:, free]).all(axis=1)]
+        if (
+            len(usable)
+            and _imbalance(np.vstack([usable, *_walls(objective, point, reach, usable)])[:, free]) <= BALANCED
+        ):
             return radius
     return np.inf
 
@@ -42,24 +46,30 @@ def _unseen_step(objective: Objective, point: Vector, place: int) -> float:
     return float(_STEPS[shows.argmax() // 2])
 
 
-def _unwalled(objective: Objective, point: Vector, reach: Vector) -> Mask | None:
-    """The variables that no bound, jump or edge of the domain holds. None at a wall that lies across the axes."""
+def _unwalled(objective: Objective, point: Vector, reach: Vector) -> Mask:
+    """The variables that are not held by a bound, or by a jump or an edge of the domain along their own axis."""
     downhill = -np.sign(np.nan_to_num(objective.with_gradients(point[None])[1][0])) * reach
-    walled = _blocked(objective, point, downhill)
-    for place in np.flatnonzero(walled & (objective.lower < point) & (point < objective.upper)):
-        others = walled & (np.arange(len(point)) != place)
-        if not _blocked(objective, objective.clipped(point - 1e3 * downhill * others), downhill)[place]:
-            return None
-    return ~walled
+    walled = _looked_at(objective, point, point + np.diag(downhill))[1]
+    backed = objective.clipped(point - 1e3 * downhill * walled * (1 - np.eye(len(point))))
+    still = [_looked_at(objective, back, back + np.diag(downhill)[[j]])[1][0] for j, back in enumerate(backed)]
+    return np.asarray(~(walled & still))
 
 
-def _blocked(objective: Objective, point: Vector, steps: Vector) -> Mask:
-    """Whether each variable's step is barred, or raises the value by far more than any slope explains."""
-    moved = point + np.diag(steps)
-    values, gradients = objective.with_gradients(np.vstack([moved, point]))
-    explained = np.abs(steps) * (np.abs(gradients[-1]) + np.abs(gradients.diagonal()))
+def _walls(objective: Objective, point: Vector, reach: Vector, gradients: Matrix) -> Iterator[Vector]:
+    """Where the function jumps up, it acts as a gradient of any size that points into the jump."""
+    for kink in objective.kinks_at(point):
+        normal = objective.expansion(kink, point)[1]
+        for inward in (normal, -normal):
+            if normal.any() and _looked_at(objective, point, (point + np.sign(inward) * reach)[None])[1][0]:
+                yield inward * (np.nan_to_num(np.abs(gradients)).max() / np.abs(normal).max())
+
+
+def _looked_at(objective: Objective, point: Vector, around: Matrix) -> tuple[Matrix, Mask]:
+    """The gradients `around`, and where the bounds or the domain end, or the value is far above any slope's reach."""
+    values, gradients = objective.with_gradients(np.vstack([around, point]))
+    explained = np.nansum(np.abs(around - point) * (np.abs(gradients[-1]) + np.abs(gradients[:-1])), axis=1)
     jumps = values[:-1] - values[-1] > 1e3 * (explained + objective.with_noise(point[None])[1])
-    return np.asarray(jumps | (values[:-1] == np.inf) | (objective.clipped(moved) != moved).any(axis=1))
+    return gradients[:-1], jumps | (values[:-1] == np.inf) | (objective.clipped(around) != around).any(axis=1)
 
 
 def _imbalance(gradients: Matrix) -> float:

@@ -43,11 +43,13 @@ class FunctionLandscape:
         )
         chosen = rng.random(fresh.shape) < rng.random((len(fresh), 1))
         chosen[np.arange(len(fresh)), rng.integers(len(point), size=len(fresh))] = True
-        scanned = point
+        scanned, stride = point, 1 + len(point) // 16
         for place in rng.permutation(len(point)).tolist():
-            values = np.concatenate([scanned[place : place + 1], fresh[:, place], scanned[place] + hops[:, place]])
+            values = np.concatenate(
+                [scanned[place : place + 1], fresh[::stride, place], scanned[place] + hops[::stride, place]]
+            )
             line = self.objective.along(scanned, place, values)
-            scanned = line[self.screen(line)[1].argmin()]
+            scanned = line[self.objective.values(line).argmin()]
         return np.vstack([scanned, self._folded(point + hops * chosen)])
 
     def screen(self, points: Matrix) -> tuple[Matrix, Vector]:

@@ -1,13 +1,12 @@
 """A written function of bounded variables, evaluated at many points at once."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from solver.arrays import EPSILON, Matrix, Vector
 from solver.expression.graph import Graph
-from solver.expression.nodes import Name, Node
+from solver.expression.nodes import Call, Name, Node, Number, names_in, rewrite
 from solver.expression.program import Program
 from solver.methods.descent import descend
 from solver.methods.global_search import Candidates
@@ -19,12 +18,19 @@ class Objective:
 
     def __init__(self, node: Node, variables: Sequence[Name], lower: Vector, upper: Vector) -> None:
         self.graph = graph = Graph()
-        self.root, self.variables, self.lower, self.upper = graph.add(node), variables, lower, upper
-        self._slopes = [graph.derivative(self.root, name) for name in variables]
+        self.root, self.variables, self.lower, self.upper = (
+            graph.add(rewrite(node, _real_power)),
+            variables,
+            lower,
+            upper,
+        )
+        slopes = [graph.derivative(self.root, name) for name in variables]
         self._value = graph.program([self.root])
-        self._with_gradient = graph.program([self.root, *self._slopes])
+        self._with_gradient = graph.program([self.root, *slopes])
         self._with_rounding = graph.program([self.root, graph.rounding(self.root)])
-        self.has_kinks = bool(graph.kinks(self.root, variables))
+        self.kinks = graph.kinks(self.root, variables)
+        self._kinks = graph.program(self.kinks)
+        self._expansions: dict[int, Program] = {}
         self.turns = 0
 
     def _outputs(self, program: Program, points: Matrix) -> Matrix:
@@ -33,17 +39,15 @@ class Objective:
         table = np.empty((len(program.outputs), len(points)))
         for j, output in enumerate(program(columns.__getitem__)):
             table[j] = output
+        table[:, ~np.isfinite(points).all(axis=1)] = np.nan
         return table
 
-    def raw_values(self, points: Matrix) -> Vector:
-        return np.asarray(self._outputs(self._value, points)[0])
-
     def values(self, points: Matrix) -> Vector:
-        return _defined(self.raw_values(points))
+        return _defined(self._outputs(self._value, points)[0])
 
     def with_gradients(self, points: Matrix) -> tuple[Vector, Matrix]:
         table = self._outputs(self._with_gradient, points)
-        return _defined(np.where(np.isfinite(points).all(axis=1), table[0], np.nan)), table[1:].T
+        return _defined(table[0]), table[1:].T
 
     def with_noise(self, points: Matrix) -> tuple[Vector, Vector]:
         """The values, and bounds on their rounding errors."""
@@ -56,15 +60,23 @@ class Objective:
         values, noise = self.with_noise(points)
         return Candidates(points, values + noise, 8 * np.minimum(noise, 1e-10 * np.abs(values)))
 
-    @cached_property
-    def _second(self) -> Program:
-        pairs = ((slope, name) for j, slope in enumerate(self._slopes) for name in self.variables[: j + 1])
-        return self.graph.program([self.graph.derivative(slope, name) for slope, name in pairs])
+    def expansion(self, vertex: int, point: Vector) -> tuple[float, Vector, Matrix]:
+        """The value, gradient and Hessian of the function (`root`) or of one of its `kinks`."""
+        graph, width = self.graph, len(point)
+        rows, columns = np.tril_indices(width)
+        if vertex not in self._expansions:
+            first = [graph.derivative(vertex, name) for name in self.variables]
+            second = [graph.derivative(first[i], self.variables[j]) for i, j in zip(rows, columns, strict=True)]
+            self._expansions[vertex] = graph.program([vertex, *first, *second])
+        found, hessian = self._outputs(self._expansions[vertex], point[None])[:, 0], np.zeros((width, width))
+        hessian[rows, columns] = hessian[columns, rows] = found[1 + width :]
+        return found[0], found[1 : 1 + width], hessian
 
-    def hessian(self, point: Vector) -> Matrix:
-        hessian, (rows, columns) = np.zeros((len(point), len(point))), np.tril_indices(len(point))
-        hessian[rows, columns] = hessian[columns, rows] = self._outputs(self._second, point[None])[:, 0]
-        return hessian
+    def kinks_at(self, point: Vector) -> list[int]:
+        """The kinks whose sign the last few digits of the point decide."""
+        nudged = point + np.vstack([1e-9 * np.diag(point), -1e-9 * np.diag(point)])
+        values = self._outputs(self._kinks, nudged)
+        return [kink for kink, around in zip(self.kinks, values, strict=True) if around.min() <= 0 <= around.max()]
 
     def descend(self, starts: Matrix, most_turns: int, held: Matrix | None = None) -> Matrix:
         """`held` marks, for each start, variables that stay as they are."""
@@ -86,6 +98,13 @@ class Objective:
 
     def named(self, point: Vector) -> dict[str, float]:
         return {label_of(name): float(value) + 0.0 for name, value in zip(self.variables, point, strict=True)}
+
+
+def _real_power(node: Node) -> Node:
+    """A variable power of a negative number exists only at isolated points, which are left undefined."""
+    if isinstance(node, Call) and node.function == "^" and names_in(node.arguments[1]):
+        return Call("+", (node, Call("*", (Number(0), Call("sqrt", node.arguments[:1])))))
+    return node
 
 
 def label_of(name: Name) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from solver.arrays import EPSILON, Vector
+from solver.arrays import EPSILON, Matrix, Vector
 from solver.minimum.objective import Objective
 
 MOST_ROUNDS = 12
@@ -10,6 +10,7 @@ MOST_NEWTON_STEPS = 120  # Enough for the slow approach to a minimum as flat as 
 _HOPS = np.concatenate([sign * 0.5 ** np.arange(53) for sign in (1, -1)])
 
 
+@np.errstate(all="ignore")
 def polished(objective: Objective, point: Vector) -> Vector:
     for _ in range(MOST_ROUNDS):
         (before,), (noise,) = objective.with_noise(point[None])
@@ -20,30 +21,44 @@ def polished(objective: Objective, point: Vector) -> Vector:
     return point
 
 
-@np.errstate(all="ignore")
-def _newton(objective: Objective, point: Vector) -> Vector:
+def _newton(objective: Objective, start: Vector) -> Vector:
     """Newton's steps, for as long as they shrink and the value does not rise by more than its rounding."""
-    (value,), (noise,) = objective.with_noise(point[None])
-    settled, previous = point, np.inf
+    (value,), (noise,) = objective.with_noise(start[None])
+    point, settled, previous, kinks = start, start, np.inf, objective.kinks_at(start)
     for _ in range(MOST_NEWTON_STEPS):
-        gradient, hessian = objective.with_gradients(point[None])[1][0], objective.hessian(point)
-        free = (objective.lower < point) & (point < objective.upper) & (hessian.diagonal() > 0)
-        units = np.sqrt(hessian.diagonal()[free])
-        scaled, pull = hessian[free][:, free] / units / units[:, None], gradient[free] / units
-        if not (np.isfinite(scaled).all() and np.isfinite(pull).all()):
-            return point
-        step = np.linalg.lstsq(scaled, pull, rcond=100 * EPSILON)[0]
-        if not (size := abs(step @ pull)) < previous:
+        step, size = _newton_step(objective, point, kinks)
+        if not size < previous:
             break
-        settled, previous, point = point, size, point.copy()
-        point[free] -= step / units
-        point = objective.clipped(point)
-        if not objective.values(point[None])[0] <= value + 2 * noise:
+        settled, previous, point = point, size, objective.clipped(point + step)
+        if not kinks and not objective.values(point[None])[0] <= value + 4 * noise:
             break
-    return settled
+    return settled if objective.values(settled[None])[0] <= value + 4 * noise else start
 
 
-@np.errstate(all="ignore")
+def _newton_step(objective: Objective, point: Vector, kinks: list[int]) -> tuple[Vector, float]:
+    """The step that stays on the `kinks` and within the active bounds, and its size in units of curvature."""
+    _, gradient, hessian = objective.expansion(objective.root, point)
+    free = (objective.lower < point) & (point < objective.upper) & np.isfinite(gradient)
+    walls = [objective.expansion(kink, point) for kink in kinks]
+    gaps, normals = np.array([wall[0] for wall in walls]), np.reshape([wall[1] for wall in walls], (-1, len(point)))
+    multipliers = _solved(normals[:, free].T, -gradient[free])
+    hessian = hessian + sum(multiplier * wall[2] for multiplier, wall in zip(multipliers, walls, strict=True))
+    units = np.sqrt(np.abs(hessian.diagonal()[free]))
+    units[units == 0] = 1.0
+    scaled, normals = hessian[free][:, free] / units / units[:, None], normals[:, free] / units
+    system = np.block([[scaled, normals.T], [normals, np.zeros((len(walls), len(walls)))]])
+    residual = np.concatenate([gradient[free] / units + multipliers @ normals, gaps])
+    step, solution = np.zeros(len(point)), _solved(system, -residual)[: len(units)]
+    step[free] = solution / units
+    return step, float(solution @ solution)
+
+
+def _solved(matrix: Matrix, target: Vector) -> Vector:
+    if not (np.isfinite(matrix).all() and np.isfinite(target).all()):
+        return np.full(matrix.shape[1], np.nan)
+    return np.asarray(np.linalg.lstsq(matrix, target, rcond=100 * EPSILON)[0])
+
+
 def _tidied(objective: Objective, point: Vector) -> Vector:
     """Each variable in turn moved to a lower value nearby, or to a round number or bound that is as good.
 
