@@ -56,7 +56,7 @@ def cells(table: Table, column: Any) -> Any:
 def check(content: bytes) -> None:
     quickly = outcome(lambda: read_file(content))
     with mock.patch.object(body.BodyReader, "_read_quickly", return_value=None):
-        assert quickly == outcome(lambda: read_file(content))
+        assert quickly == outcome(lambda: read_file(content)), content
     # Padding makes the body long enough for the bulk reader.
     request = b'{"data": ' + content + b"}"
     short = outcome(lambda: load_json(request))

@@ -61,16 +61,19 @@ class BodyReader:
         markers = {place: "NA" for place, kind in schema.items() if kind != pl.String}
         try:
             frame = pl.read_csv(content, separator=separator, schema=schema, null_values=markers or None)
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):  # A lone quote makes it panic.
             return None
         return None if self._has_odd_text(frame, content) or self._has_odd_gaps(frame, content) else frame
 
     def _has_odd_text(self, frame: pl.DataFrame, content: bytes) -> bool:
         """Comments, repeated headers, or quotes and line ends that were not understood."""
-        if (first := frame.to_series(0)).dtype == pl.String:
-            first = first.str.strip_chars()
-            if first.str.starts_with("#").any() or (first == self._layout.header[0]).any():
-                return True
+        first = frame.to_series(0)
+        if first.dtype == pl.String and first.str.strip_chars().str.starts_with("#").any():
+            return True
+        place, name = next(((place, name) for place, name in enumerate(self._layout.header) if name), (0, None))
+        named = frame.to_series(place)
+        if name and named.dtype == pl.String and (named.str.strip_chars() == name).any():
+            return True
         if b'"' not in content and b"\r" not in content:
             return False
         return any(cells.str.contains('["\r]').any() for cells in frame if cells.dtype == pl.String)

@@ -42,6 +42,10 @@ WITH_EXTRAS = {
     "comments": ('# by "me\n' + CLEAN.replace("Bob", "# a, b, c\nBob"), "# a"),
     "empty rows": (CLEAN.replace("Bob", "\n,,\n  \nBob"), "3 empty rows"),
     "repeated header": (CLEAN.replace("Bob", "name,x,y\nBob"), "repeated header"),
+    "repeated header with an unnamed column": (
+        "," + CLEAN.replace("Bob", "name,x,y\nBob").strip().replace("\n", "\n,"),
+        "repeated header",
+    ),
     "footnotes": (CLEAN + "\nSource: a survey, 2020\nProvisional\n", "2 notes"),
     "totals": (CLEAN + "Total,1,4225.75\n", "Total"),
     "rounded totals and a note": (CLEAN + "TOTAL:,,4226\nNote: rounded,,\n", "TOTAL"),
@@ -132,6 +136,7 @@ def test_layouts(read, text, expected):
         ("x,y,z\n1,2,3\n4,5\n6,7,8\n", "Row 2 has 2 cells, not 3"),
         ("x y z\n1 2 3\n4   5\n6 7 8\n", "Row 2 has 2 cells, not 3"),
         ('x,t\n1,a\n2,"open\n3,b\n', "Row 2 has a quotation mark"),
+        ("x\n" + "1\n" * 15 + '"', "Row 16 has a quotation mark"),
         ("", "no rows"),
         (" \n,,\n", "no rows"),
         ("\0\1\2\0\0", "not plain text"),
