@@ -64,8 +64,8 @@ class _Scaling:
         def of_block(start: int) -> tuple[Matrix, ...]:
             checkpoint()
             block = np.ones((1 + len(columns), min(height, table.n_rows - start)))
-            block[1:] = [column[start : start + height] for column in columns]
-            block[1:] /= self.units[:, None]
+            for row, column, unit in zip(block[1:], columns, self.units, strict=True):
+                np.divide(column[start : start + height], unit, out=row)
             block[1:] -= (self.middles / self.units)[:, None]
             return self._products(block)
 

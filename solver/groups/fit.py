@@ -8,7 +8,17 @@ import numpy as np
 
 from solver.analysis.diagnostics import ROW_LISTS
 from solver.arrays import Mask, Vector
-from solver.errors import Interrupted, InvalidRequest, MissingValues, Notice, RegressdError, TooFewRows, listing
+from solver.errors import (
+    FormulaSyntax,
+    Interrupted,
+    InvalidRequest,
+    MissingValues,
+    NotANumber,
+    Notice,
+    RegressdError,
+    TooFewRows,
+    listing,
+)
 from solver.fitting import dropped_notice, fit_source
 from solver.frames import Data
 from solver.groups.batch import fit_batch, is_plain
@@ -97,9 +107,9 @@ def fit_groups(source: Source, spec: FitSpec, new_rows: Source | None = None) ->
         stack, done, pending[batch.groups] = stack_of(batch, spec), batch.groups.tolist(), False
         entries |= zip(done, entries_of(batch, stack, spec, [keys[group] for group in done]), strict=True)
     models, failures = _fit_singly(source, spec, members, pending, keys, entries)
-    if len(failures) == len(keys) and len({error.detail for error in failures.values()}) == 1:
-        if isinstance(error := failures[0], InvalidRequest) or (len(keys) > 1 and error.facts.get("column")):
-            raise error  # The fault lies in the request or in a whole column, and in no group.
+    alike = len(failures) == len(keys) and len({error.detail for error in failures.values()}) == 1
+    if alike and isinstance(failures[0], InvalidRequest | FormulaSyntax | NotANumber):
+        raise failures[0]  # The fault lies in the request or in a whole column, and in no group.
 
     model = GroupedModel(grouping, models, stack) if models or stack else None
     warnings = [*source.notices, *_notices(grouping, keyless, source.n_rows, list(failures))]

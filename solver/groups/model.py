@@ -16,6 +16,7 @@ from solver.frames import Data, as_source
 from solver.groups.keys import MISSING, UNKNOWN, Grouping, keys_in, rows_by_group
 from solver.groups.members import renumbered, renumbering
 from solver.groups.stack import Stack, load_single
+from solver.losses.loss import Loss
 from solver.metrics import Metrics, prediction_metrics
 from solver.model import Model, Prediction
 from solver.rows import Rows, no_rows
@@ -65,6 +66,11 @@ class GroupedModel:
     def inputs(self) -> Mapping[str, Kind]:
         """The columns that a prediction needs, the key's among them."""
         return {**self._all_models[0].inputs, **self.grouping.kinds}
+
+    @property
+    def loss(self) -> Loss:
+        """The first group's. A parameter that was estimated, such as Huber's delta, differs between groups."""
+        return self._all_models[0].loss
 
     @property
     def widths(self) -> Mapping[str, int]:
@@ -150,13 +156,13 @@ class GroupedModel:
         """Metrics over the rows of all groups together. Every row counts equally."""
         source = as_source(data)
         rows = Rows.of(self._scored(source, lenient=False))
-        metrics = prediction_metrics(rows, self._all_models[0].loss, lambda block: block.x[:, 0])
+        metrics = prediction_metrics(rows, self.loss, lambda block: block.x[:, 0])
         return metrics | {"n_dropped": source.n_rows - rows.count}
 
     def residuals(self, source: Source) -> Vector:
         """y less the prediction, or NaN, for each row."""
         block, residuals = self._scored(source, lenient=True), np.full(source.n_rows, np.nan)
-        residuals[block.index] = block.y - self._all_models[0].loss.mean(block.x[:, 0])
+        residuals[block.index] = block.y - self.loss.mean(block.x[:, 0])
         return residuals
 
     def _scored(self, source: Source, lenient: bool) -> Block:
@@ -174,8 +180,8 @@ class GroupedModel:
         def score(part: _Part) -> list[Block]:
             def of(block: Block) -> Block:
                 with np.errstate(all="ignore"):
-                    in_stack = self.stack is not None and part.places is not None
-                    eta = self.stack.eta(part.places, block) if in_stack else part.model.eta(block)  # type: ignore[union-attr, arg-type]
+                    stack, places = self.stack, part.places
+                    eta = part.model.eta(block) if stack is None or places is None else stack.eta(places, block)
                 columns = {name: block.columns[name] for name in reading.carried}
                 return Block(eta[:, None], block.y, table.first_row + part.rows[block.index], columns=columns)
 

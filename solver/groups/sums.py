@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from solver.groups.keys import Membership
 from solver.rows import block_height
 from solver.run import checkpoint
 from solver.table import Source, Table
-from solver.threads import map_in_threads, serial_blas
+from solver.threads import map_in_threads
 
 T = TypeVar("T")
 # A block as the kernels take it: the groups, the design's high and low parts, y, the offset and the weights.
@@ -102,17 +103,19 @@ class Passes:
     def _run(
         self, source: Source, of: Callable[[Iterator[Arrays]], T], merge: Callable[[T, T], T], chosen: Mask | None
     ) -> T:
-        def visit(table: Table) -> T:
-            codes, reader = self.membership.codes(table), BlockReader(self.design, self.reading, table)
-            if chosen is not None and not chosen.all():
-                codes = np.where(chosen[codes], codes, -1)
-            worth = table.n_rows // max(ROWS_PER_GROUP_AND_RUN * len(self.membership.sizes), 50_000)
-            edges = np.linspace(0, table.n_rows, min(max(worth, 1), MOST_RUNS) + 1).astype(int).tolist()
-            runs = [self._blocks(reader, codes, start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
-            with serial_blas, np.errstate(all="ignore"):
-                return reduce(merge, map_in_threads(of, runs))
+        return reduce(merge, source.map(partial(self._visit, of, merge, chosen), self.names))
 
-        return reduce(merge, source.map(visit, self.names))
+    def _visit(
+        self, of: Callable[[Iterator[Arrays]], T], merge: Callable[[T, T], T], chosen: Mask | None, table: Table
+    ) -> T:
+        codes, reader = self.membership.codes(table), BlockReader(self.design, self.reading, table)
+        if chosen is not None and not chosen.all():
+            codes = np.where(chosen[codes], codes, -1)
+        worth = table.n_rows // max(ROWS_PER_GROUP_AND_RUN * len(self.membership.sizes), 50_000)
+        edges = np.linspace(0, table.n_rows, min(max(worth, 1), MOST_RUNS) + 1).astype(int).tolist()
+        runs = [self._blocks(reader, codes, start, stop) for start, stop in pairwise(edges)]
+        with np.errstate(all="ignore"):
+            return reduce(merge, map_in_threads(of, runs))
 
     def _blocks(self, reader: BlockReader, codes: Indices, first: int, last: int) -> Iterator[Arrays]:
         width, exact = len(self.design.names), bool(self.design.layout.exact_columns.any())
