@@ -153,7 +153,5 @@ if __name__ == "__main__":
     done = fuzz(arguments.requests, arguments.examples, arguments.seed)
     for (operation, cause), request in done.faults.items():
         print(f"{operation}: {cause}\n  {request}\n")
-    print(
-        f"{done.statuses.total():,} requests, {len(done.faults)} faults; by status {dict(sorted(done.statuses.items()))}"
-    )
+    print(f"{done.statuses.total():,} requests, {len(done.faults)} faults:", sorted(done.statuses.items()))
     sys.exit(bool(done.faults))

@@ -42,7 +42,7 @@ def large_fit(ours: Server, plains: Mapping[str, Server]) -> None:
     body = fit_request(100_000, 20)
     peers = {name: partial(answer, plain, "/v1/fit", body) for name, plain in plains.items()}
     compare(
-        "100,000 x 20 as JSON, end to end", lambda: answer(ours, "/v1/fit", body), peers, check, target=6, repeats=3
+        "100,000 x 20 as JSON, end to end", lambda: answer(ours, "/v1/fit", body), peers, check, target=6, repeats=8
     )
 
 

@@ -60,6 +60,7 @@ class SolverReport(Result):
     iterations: int | None = None
     objective: Number = Field(None, description="The cost at the optimum.")
     optimality: Number = Field(None, description="A unit-free distance from the optimum.")
+    optimum: str | None = Field(None, description="`best_found` where a search cannot prove it global.")
     rank: int | None = None
     condition_number: Number = None
     singular_values: list[Number] | None = None
@@ -79,7 +80,16 @@ class PenaltyReport(Result):
     strength: Number = Field(alias="lambda")
     l1_ratio: Number = None
     standardize: bool
+    effective_df: Number = None
+    folds: int | None = None
+    rule: str | None = None
     path: PenaltyPath | None = None
+
+
+class CoefficientPath(Result):
+    strengths: list[Number] = Field(alias="lambda")
+    terms: list[str]
+    coefficients: list[list[Number]] = Field(description="One list for each lambda.")
 
 
 class LossReport(Result):
@@ -150,6 +160,7 @@ class Estimates(Result):
     penalty: PenaltyReport | None = None
     loss: LossReport | None = None
     std_errors: StdErrorsReport | None = None
+    path: CoefficientPath | None = None
     covariance: Covariance | None = None
     diagnostics: Diagnostics | None = None
     solver: SolverReport | None = None

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from functools import cache
-from io import BytesIO
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -14,6 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from service import formats
 from service.errors import MalformedBody, Overloaded
 from service.settings import Settings
+from service.web.buffers import buffer_for
 from service.web.forms import FORM, FormReader, Part
 from service.web.replies import JSON
 from service.web.specs import Spec
@@ -143,10 +143,11 @@ async def read_body(request: Request) -> Body:
     settings: Settings = request.app.state.settings
     if request.scope["query_string"]:
         _refuse_stray_query(request)
-    received = BytesIO()
+    received = buffer_for(min(_announced_size(request), settings.max_body_bytes))
     async for chunk in stream_body(request, settings.max_body_bytes, "REGRESSD_MAX_BODY_BYTES"):
         received.write(chunk)
         _hold(request.scope, received.tell())
+    received.truncate()
     content = received.getvalue()
     if is_gzipped(request):
         packed = content
@@ -157,8 +158,8 @@ async def read_body(request: Request) -> Body:
 
 async def stream_body(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
     """The body's chunks, refused as soon as its announced or its actual size passes `limit`."""
-    announced, size = request.headers.get("content-length", ""), 0
-    if not (announced.isdecimal() and int(announced) > limit):
+    size = 0
+    if _announced_size(request) <= limit:
         async for chunk in request.stream():
             if (size := size + len(chunk)) > limit:
                 break
@@ -171,6 +172,11 @@ async def stream_body(request: Request, limit: int, setting: str) -> AsyncIterat
         limit=limit,
         setting=setting,
     )
+
+
+def _announced_size(request: Request) -> int:
+    announced = request.headers.get("content-length", "")
+    return int(announced) if announced.isdecimal() else 0
 
 
 def is_gzipped(request: Request) -> bool:
