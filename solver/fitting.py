@@ -46,6 +46,8 @@ def fit_source(source: Source, spec: FitSpec, new_rows: Source | None = None) ->
     """One model for all of `source`. `new_rows` is `source` itself to predict the training rows."""
     report_progress("reading", 0.0)
     problem = pose(source, spec)
+    if not spec.loss.normal_errors:
+        problem = problem.on(problem.rows.kept())  # The metrics and standard errors take several passes too.
     solution = solve(problem)
     report_progress("inference", 0.0)
     model = model_of(problem, solution)
