@@ -60,6 +60,7 @@ class SolverReport(Result):
     iterations: int | None = None
     objective: Number = Field(None, description="The cost at the optimum.")
     optimality: Number = Field(None, description="A unit-free distance from the optimum.")
+    optimum: str | None = Field(None, description="`best_found` after a search, which cannot prove an optimum global.")
     optimum: str | None = Field(None, description="`best_found` where a search cannot prove it global.")
     rank: int | None = None
     condition_number: Number = None
