@@ -79,18 +79,19 @@ def one_row(server: Server, path: str, content: Any, expected: float) -> tuple[f
     body = encode(content)
     reply = post(server, path, body)
     assert_allclose(reply["predictions"] if path == PREDICT else reply["outputs"][0]["data"], [expected], rtol=1e-9)
+    server.load(path, body, seconds=1, connections=CONNECTIONS)  # A server that has just started is still settling.
     return server.load(path, body, seconds=3, connections=CONNECTIONS)
 
 
 def batches(server: Server, body: bytes, expected: np.ndarray) -> float:
-    """Milliseconds for each batch, with one batch on every connection."""
+    """Milliseconds for each batch, with two in a row on every connection."""
     assert_allclose(post(server, PREDICT, body)["predictions"], expected, atol=1e-9)
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         start = time.perf_counter()
-        replies = list(pool.map(lambda _: server.call(PREDICT, body), range(CONNECTIONS)))
+        replies = list(pool.map(lambda _: server.call(PREDICT, body), range(2 * CONNECTIONS)))
         elapsed = time.perf_counter() - start
     assert all(status == 200 for status, _ in replies)
-    return 1e3 * elapsed / CONNECTIONS
+    return 1e3 * elapsed / len(replies)
 
 
 def predictions() -> None:
@@ -102,8 +103,8 @@ def predictions() -> None:
     tensor = {"inputs": [{"name": "input-0", "shape": [1, 10], "datatype": "FP64", "data": x[0]}]}
     with regressd() as server:
         post(server, "/v1/fit", encode(training | {"save_as": "bench"}))
-        ours, ours_v2 = one_row(server, PREDICT, row, expected[0]), one_row(server, INFER, tensor, expected[0])
         our_batch = batches(server, batch, expected)
+        ours, ours_v2 = one_row(server, PREDICT, row, expected[0]), one_row(server, INFER, tensor, expected[0])
     with plain_service() as server:
         post(server, "/v1/models/bench", encode(training))
         peers = {"FastAPI + scikit-learn": (one_row(server, PREDICT, row, expected[0]), 2.0)}

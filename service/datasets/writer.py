@@ -54,6 +54,6 @@ def _may_be_labels(column: Column) -> bool:
     sample = column.values[: 4 * most]
     distinct = np.unique(sample[~np.isnan(sample)])
     if np.any(distinct != np.round(distinct)):
-        return len(distinct) <= min(most, max(SHORT_LIST, len(sample) // 2))
+        return len(distinct) <= min(most, max(SHORT_LIST, len(sample) // 10))
     # Identifiers past 2**53 lose digits as numbers, however many of them there are.
     return len(distinct) <= most or bool(np.any(np.abs(column.values) >= 2**53))

@@ -10,7 +10,6 @@ from service.inference_protocol import tensors
 from service.inference_protocol.schemas import (
     InferenceRequest,
     ModelMetadata,
-    RequestedOutput,
     RequestParameters,
     TensorMetadata,
 )
@@ -36,9 +35,9 @@ def infer(loaded: Loaded, body: Body, header_length: str | None) -> Response:
     values = predict_rows(loaded, table, parameters.interval, parameters.level)
     warnings = [warning["detail"] for warning in values.pop("warnings")] + _ignored(request)
     outputs, contents = [], []
-    for wanted in request.outputs or [RequestedOutput.of({"name": name}) for name in values]:
-        output = _output(wanted.name, values)
-        is_binary = wanted.parameters.binary_data if wanted.parameters else None
+    wanted = {output.name: output.parameters for output in request.outputs or ()} or dict.fromkeys(values)
+    for name, own in wanted.items():
+        output, is_binary = _output(name, values), own.binary_data if own else None
         if parameters.binary_data_output if is_binary is None else is_binary:
             contents.append(tensors.encode_binary(output.pop("data")))
             output["parameters"] = {"binary_data_size": len(contents[-1])}

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping
+from itertools import accumulate, pairwise
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from service.formats import table_from_json
@@ -18,14 +18,16 @@ _ANONYMOUS = re.compile(r"input[-_]*\d*", re.IGNORECASE)
 
 def table_of(arrays: Mapping[str, NDArray[Any]], model: AnyModel) -> Table:
     notices: list[Notice] = []
-    if _is_whole_table(arrays, model):
+    matrices = model.widths
+    widths = {name: matrices.get(name, 1) for name in model.inputs}
+    if _is_whole_table(arrays, widths):
         ((name, matrix),) = arrays.items()
-        edges = np.cumsum([model.widths.get(column, 1) for column in model.inputs])
-        arrays = dict(zip(model.inputs, np.hsplit(matrix, edges[:-1]), strict=True))
-        detail = f"The columns of {listing([name])} were taken in order as {listing(model.inputs)}."
+        spans = pairwise(accumulate(widths.values(), initial=0))
+        arrays = {column: matrix[:, start:stop] for column, (start, stop) in zip(widths, spans, strict=True)}
+        detail = f"The columns of {listing([name])} were taken in order as {listing(widths)}."
         notices.append(Notice("matched_by_position", detail))
     columns = {
-        name: array[:, 0] if array.shape[1:] == (1,) and name not in model.widths else array
+        name: array[:, 0] if array.shape[1:] == (1,) and name not in matrices else array
         for name, array in arrays.items()
     }
 
@@ -47,11 +49,11 @@ def table_of(arrays: Mapping[str, NDArray[Any]], model: AnyModel) -> Table:
     return Table(list(columns), n_rows, read, lambda name: as_json(name).text(name), notices=notices)
 
 
-def _is_whole_table(arrays: Mapping[str, NDArray[Any]], model: AnyModel) -> bool:
+def _is_whole_table(arrays: Mapping[str, NDArray[Any]], widths: Mapping[str, int]) -> bool:
     """One tensor of the model's whole width, under a name that is not a column's, right or mistyped."""
     if len(arrays) != 1:
         return False
     ((name, array),) = arrays.items()
-    width = sum(model.widths.get(column, 1) for column in model.inputs)
-    is_named = name.casefold() in map(str.casefold, model.inputs)
+    width = sum(widths.values())
+    is_named = name.casefold() in map(str.casefold, widths)
     return array.shape[1:] == (width,) and not is_named and (width > 1 or bool(_ANONYMOUS.fullmatch(name)))

@@ -23,7 +23,7 @@ _LENGTH = struct.Struct("<I")
 
 
 def decode(tensors: Sequence[InputTensor], binary: memoryview) -> dict[str, NDArray[Any]]:
-    """Each tensor in its shape. Text, and whatever came as JSON, is an array of Python objects."""
+    """Each tensor in its shape. Text stays Python objects, as do JSON's integers, which may be long labels."""
     arrays = {}
     for tensor in tensors:
         if tensor.name in arrays:
@@ -52,7 +52,10 @@ def _from_json(tensor: InputTensor) -> NDArray[Any]:
     if not allowed.issuperset(map(type, cells)):
         place, cell = next((place, cell) for place, cell in enumerate(cells, 1) if type(cell) not in allowed)
         raise _faulty(tensor, f"is {tensor.datatype}, but its value {place} is {shorten(repr(cell))}")
-    return np.array(cells, object)
+    try:
+        return np.array(cells, float if tensor.datatype.startswith("FP") else object)
+    except OverflowError:
+        raise _faulty(tensor, "holds a number that is too large") from None
 
 
 def _from_bytes(tensor: InputTensor, content: memoryview) -> NDArray[Any]:
