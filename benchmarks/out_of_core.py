@@ -49,7 +49,7 @@ def _write_file(root: Path, number: int, rows: int) -> np.ndarray:
 
 def _time_fits(root: Path, grams: list[np.ndarray]) -> None:
     """The cap is on each process's private memory. The resident peak, of server and job together, counts files too."""
-    command = ["prlimit", f"--data={MEMORY_CAP}", sys.executable, "-m", "service", "--port", "{port}"]
+    command = ["prlimit", f"--data={MEMORY_CAP}", sys.executable, "-m", "service", "serve", "--port", "{port}"]
     with run_server(command, as_environment({"dataset_roots": root})) as server:
         run_job(server, SMALL)
         per_row = []

@@ -9,7 +9,7 @@ from io import BytesIO
 from types import FunctionType, ModuleType
 from typing import Any, Generic, TypeVar
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 
 import solver
 

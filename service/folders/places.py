@@ -56,7 +56,7 @@ class Bucket:
 
     def __init__(self) -> None:
         try:
-            from botocore.exceptions import BotoCoreError, ClientError
+            from botocore.exceptions import BotoCoreError, ClientError  # type: ignore[import-untyped]
             from s3fs import S3FileSystem
         except ImportError:
             raise StorageUnavailable("Reading S3 needs the cluster extra: pip install 'regressd[cluster]'.") from None

@@ -80,7 +80,7 @@ class Claims:
             result = success.result
             if success.to_save is not None:
                 saved = add_version(self.store, *success.to_save, connection)
-                result = b'%b,"model":%b}' % (memoryview(result)[:-1], encode_json(saved))
+                result = b"".join([memoryview(result)[:-1], b',"model":', encode_json(saved), b"}"])
             records.write_content(connection, claim.job_id, result)
 
     def fail(self, claim: Claim, error: RegressdError) -> None:

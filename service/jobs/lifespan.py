@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from types import FrameType
 
 from starlette.datastructures import State
 
@@ -25,4 +26,9 @@ def running_jobs(state: State) -> Iterator[Runner]:
 def _drain_on(number: signal.Signals, runner: Runner) -> None:
     """uvicorn ends the lifespan only after the last request, and a long poll would keep it waiting."""
     if callable(stop_serving := signal.getsignal(number)):
-        signal.signal(number, lambda *arguments: (runner.drain(), stop_serving(*arguments)))
+
+        def drain_and_stop(received: int, frame: FrameType | None) -> None:
+            runner.drain()
+            stop_serving(received, frame)
+
+        signal.signal(number, drain_and_stop)

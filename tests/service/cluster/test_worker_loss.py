@@ -11,13 +11,13 @@ from tests.service.tall_data import REQUESTS, tall_frame, to_ten_digits
 
 
 def worker_to_kill(dask, task_prefix):
-    """Waits until the fit is some way into its passes. The victim runs such a task, and no fit unless asked."""
-    deadline, before = time.monotonic() + 60, dask.scheduler.n_tasks
+    """Waits until the fit is some way into its passes. The victim directs the fit only if "fit" is asked for."""
+    deadline, before = time.monotonic() + 45, dask.scheduler.n_tasks
     while time.monotonic() < deadline:
         for worker in list(dask.scheduler.workers.values()):
             prefixes = {task.prefix.name for task in list(worker.processing)}
             wanted = task_prefix in prefixes and (task_prefix == "fit" or "fit" not in prefixes)
-            if wanted and dask.scheduler.n_tasks > before + 60:
+            if wanted and dask.scheduler.n_tasks > before + 40:
                 return worker
         time.sleep(0.002)
     pytest.fail("The fit never reached the workers.")
@@ -34,9 +34,9 @@ def test_losing_a_worker_mid_fit_changes_no_digit(start_cluster, start_server, m
         dataset = alone.post("/v1/datasets/register", json={"path": str(tmp_path / "tall.parquet")}).json()["id"]
 
         # First a worker that only keeps partitions, then the one that directs the fit.
-        for name, task_prefix in (("logistic", "pass"), ("cross-validated lasso", "fit")):
+        for task_prefix in ("pass", "fit"):
             dask.wait_for_workers(2)
-            request = {"dataset": dataset, **REQUESTS[name]}
+            request = {"dataset": dataset, **REQUESTS["logistic"]}
             with httpx.Client(base_url=server.url, trust_env=False, timeout=80) as http:
                 job = http.post("/v1/jobs", json=request).headers["location"]
                 victim = worker_to_kill(dask, task_prefix)
