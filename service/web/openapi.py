@@ -14,7 +14,7 @@ from service.web.replies import JSON
 from service.web.specs import Spec
 
 _REFERENCE = "#/components/schemas/{model}"
-_FILE = {"type": "string", "format": "binary"}
+_FILE = {"type": "string", "contentMediaType": "application/octet-stream"}
 _bodies: dict[str, type[BaseModel]] = {}
 
 

@@ -1,5 +1,6 @@
 import re
 
+import polars
 import pytest
 from jsonschema_rs import Draft202012Validator
 
@@ -22,10 +23,13 @@ def check(schema, part, value):
     Draft202012Validator(part | {"components": schema["components"]}).validate(value)
 
 
-def test_every_example_works_and_its_reply_follows_the_schema(client):
+def test_every_example_works_and_its_reply_follows_the_schema(make_client, tmp_path):
+    (folder := tmp_path / "root" / "sales").mkdir(parents=True)
+    polars.DataFrame(CARS["data"]).write_parquet(folder / "part.parquet")
+    client = make_client(dataset_roots=folder.parent)
     schema = client.get("/openapi.json").json()
     assert client.post("/v1/fit", json=CARS).status_code == 200
-    client.app.state.warming.exception()
+    client.app.state.warming.result()
     for method, path, operation in operations(schema):
         values = {
             p["name"]: p["schema"]["examples"][0]
@@ -42,6 +46,8 @@ def test_every_example_works_and_its_reply_follows_the_schema(client):
         for body in bodies:
             if body is not None:
                 check(schema, content["schema"], body)
+            if path == "/v1/datasets/register":  # Only the operator knows a folder that exists.
+                body["path"] = str(folder)
             response = client.request(method, path.format(**values), json=body)
             assert response.is_success, (method, path, response.text)
             documented = operation["responses"][str(response.status_code)]
