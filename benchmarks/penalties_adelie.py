@@ -4,12 +4,11 @@ import json
 import sys
 import time
 
+import adelie
 import numpy as np
 
 
 def answer(path: str, rows: str, columns: str, loss: str, share: str) -> dict[str, object]:
-    import adelie
-
     values = np.fromfile(path).reshape(int(columns) + 1, int(rows))
     x, y = values[:-1].T, values[-1]
     model = adelie.glm.binomial(y) if loss == "logistic" else adelie.glm.gaussian(y)

@@ -77,8 +77,14 @@ def make_folds(problem: Problem, how: int | str, field: str) -> Folds:
     if how > total:
         detail = f"{field} asks for {how:,} folds of {total:,} complete rows. Use at most one fold for each row."
         raise TooFewRows(detail, field=field)
+    for stratum in strata[not problem.spec.loss.two_classes :]:
+        if stratified and stratum.rows == 1:
+            row = int(stratum.positions[0]) + 1
+            alone = "of its class" if problem.spec.loss.two_classes else "whose count is above 0"
+            detail = f"Row {row} is the only one {alone}, so no fit can do without it. Cross-validation needs two."
+            raise TooFewRows(detail, field=field, row=row)
     # With the count in the salt, folds inside a fold are independent of it.
-    salt = np.random.SeedSequence([problem.spec.seed, total]).generate_state(1, np.uint64)
+    salt = np.random.SeedSequence([problem.spec.seed, total]).generate_state(1).astype(np.uint64)
     cuts = [_cuts(stratum, dealt, how, salt) for stratum, dealt in zip(strata, (0, strata[0].rows), strict=True)]
     return Folds(range(1, how + 1), partial(_shuffled, how, stratified, cuts, salt), field)
 
@@ -141,7 +147,7 @@ def _cuts(stratum: _Stratum, dealt: int, count: int, salt: Keys) -> Keys | None:
         return None
     sizes = np.bincount((dealt + np.arange(stratum.rows)) % count, minlength=count)
     keys = np.append(np.sort(_keys(stratum.positions, salt)), ~np.uint64(0))
-    return keys[np.cumsum(sizes)[:-1]]
+    return np.asarray(keys[np.cumsum(sizes)[:-1]])
 
 
 def _shuffled(count: int, stratified: bool, cuts: Sequence[Keys | None], salt: Keys, block: Block) -> Indices:

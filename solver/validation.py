@@ -28,8 +28,8 @@ class _FoldFit(NamedTuple):
 
 def validate(problem: Problem, loss: Loss) -> dict[str, Any]:
     """Each fold repeats the whole fit, any choice of λ included. `loss` is the full fit's, and scores them all."""
-    assert problem.spec.validate is not None
     problem = problem.on(problem.rows.kept())
+    assert problem.spec.validate is not None
     folds = make_folds(problem, problem.spec.validate, "validate")
     require_memory(2 * len(folds) * len(problem.form.names), "the coefficients of every fold")
     fits, lambdas = [], []

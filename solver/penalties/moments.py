@@ -55,9 +55,7 @@ class Scatter(Moments):
         return Scatter(weight, means, products.diagonal(), products)
 
     def among(self, columns: Indices) -> Matrix:
-        if len(columns) == len(self.means) - 1 and (np.diff(columns) == 1).all():
-            return self.products[:-1, :-1].copy()
-        return self.products.take(columns, axis=0).take(columns, axis=1)
+        return np.array(self.products[as_run(columns)][:, as_run(columns)], order="C")
 
     def times(self, vectors: Matrix) -> Matrix:
         return vectors @ self.products
@@ -89,6 +87,11 @@ class Deviations(Moments):
     def times(self, vectors: Matrix) -> Matrix:
         used = np.flatnonzero(vectors.any(axis=0))
         return (vectors[:, used] @ self.columns[used]) @ self.columns.T
+
+
+def as_run(columns: Indices) -> Indices | slice:
+    """Consecutive columns as a slice, which indexes without a copy."""
+    return slice(columns[0], columns[-1] + 1) if len(columns) and (np.diff(columns) == 1).all() else columns
 
 
 def deviations_of(block: Block) -> Deviations:

@@ -62,7 +62,7 @@ def _guesses(path: Matrix, strengths: Vector, batch: Vector, start: Vector, term
         return guesses
     last = strengths[done - 1]
     guesses += np.outer(np.minimum(np.log(batch / last) / np.log(last / strengths[done - 2]), 10), start - path[-2])
-    return np.clip(guesses * ((guesses * start > 0) | (terms.l1 == 0)), terms.lower, terms.upper)
+    return np.asarray(np.clip(guesses * ((guesses * start > 0) | (terms.l1 == 0)), terms.lower, terms.upper))
 
 
 def _settle(rows: Rows, loss: Loss, unit: float, terms: Terms, batch: Vector, guesses: Matrix) -> Matrix:

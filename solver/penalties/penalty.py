@@ -65,14 +65,14 @@ class Penalty:
     @property
     def single(self) -> float | None:
         """λ, if it is one number and so needs no cross-validation."""
-        return self.lambda_ if isinstance(self.lambda_, Real) else None  # type: ignore[unreachable]
+        return self.given[0] if isinstance(self.lambda_, Real) else None
 
     @property
     def given(self) -> list[float]:
         """The values of λ that the caller named."""
         if self.lambda_ is None:
             return []
-        return [self.lambda_] if isinstance(self.lambda_, Real | str) else list(self.lambda_)  # type: ignore
+        return [self.lambda_] if isinstance(self.lambda_, Real | str) else list(self.lambda_)  # type: ignore[arg-type, list-item]
 
     def scaled(self, share: float) -> "Penalty":
         """The penalty of the same strength on a `share` of the rows: it keeps λ/n fixed."""

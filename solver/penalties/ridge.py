@@ -7,16 +7,22 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg
 
 from solver.arrays import EPSILON, Indices, Matrix, Vector
-from solver.penalties.moments import Deviations
+from solver.penalties.moments import Deviations, as_run
 from solver.penalties.squared_cost import SquaredCost
 from solver.penalties.terms import Terms
 
 NORMAL_REACH = 1e10  # The condition number of the penalised normal equations that still leaves six digits.
+
+# From columns and their scales to a row for each. Unscaled, the rows' products are the hessian's entries.
+RootOf: TypeAlias = Callable[[Indices, Vector], Matrix]
+# Eigenvalues, the factors of the eigenvectors, and the least eigenvalue that rounding could have spoilt.
+Decomposition: TypeAlias = tuple[Vector, list[Matrix], float]
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,8 @@ class Spectrum:
         if not in_span and len(self.values) < len(pull):
             scaled += (pull - self._combine(along)) / strengths[:, None]
         steps = np.zeros((len(strengths), len(gradient)))
-        steps[:, self.penalised] = scaled = scaled / self.scales
+        scaled /= self.scales
+        steps[:, as_run(self.penalised)] = scaled
         steps[:, self.loose] = -gradient[self.loose] @ self.inverse - scaled @ self.coupling.T
         return steps
 
@@ -78,9 +85,6 @@ def spectrum_of(cost: SquaredCost, terms: Terms) -> Spectrum:
     return Spectrum(penalised, loose, scales, coupling, inverse, values, [vectors], values.min(initial=math.inf))
 
 
-Decomposition = tuple[Vector, list[Matrix], float]
-
-
 def _by_row_products(root: Matrix, rank: int) -> Decomposition:
     values, vectors = np.linalg.eigh(root.T @ root)
     floor = max(values[-rank], 0.0) if rank > 0 else math.inf
@@ -94,25 +98,20 @@ def by_svd(root: Matrix, _rank: int) -> Decomposition:
     return singular_values[kept] ** 2, [vectors[:, kept]], math.inf
 
 
-def spectrum_from_root(
-    root_of: Callable[[Indices], Matrix], terms: Terms, decompose: Callable[[Matrix, int], Decomposition]
-) -> Spectrum:
-    """`root_of` gives a row for each of some columns, whose products are the hessian's entries."""
+def spectrum_from_root(root_of: RootOf, terms: Terms, decompose: Callable[[Matrix, int], Decomposition]) -> Spectrum:
     penalised, loose, scales = _parts(terms)
-    root, others = root_of(penalised), root_of(loose)
+    root, others = root_of(penalised, scales), root_of(loose, np.ones(len(loose)))
     lengths = np.linalg.norm(others, axis=1)[:, None]
     solver = np.linalg.pinv(others / lengths).T / lengths
     coupling = solver @ root.T
     if len(loose):
         root -= coupling.T @ others
-    root /= scales[:, None]
     # Centring and each loose column take one dimension from the rows.
     rank = min(len(penalised), root.shape[1] - 1 - len(loose))
-    return Spectrum(penalised, loose, scales, coupling, solver @ solver.T, *decompose(root, rank))
+    return Spectrum(penalised, loose, scales, coupling * scales, solver @ solver.T, *decompose(root, rank))
 
 
-def ridge_path(cost: SquaredCost, strengths: Vector, start: Vector) -> Matrix:
-    spectrum = spectrum_of(cost, cost.terms)
+def ridge_path(cost: SquaredCost, spectrum: Spectrum, strengths: Vector, start: Vector) -> Matrix:
     if not spectrum.reaches(strengths[-1]):
         if not isinstance(cost.moments, Deviations):
             return cost.descend(strengths, start)  # Its Cholesky factors do not mind columns of unlike sizes.
@@ -150,18 +149,20 @@ def by_cholesky(cost: SquaredCost, terms: Terms) -> Triangle | None:
     columns = np.flatnonzero(terms.movable)
     curvatures = 2 * terms.l2[columns]
     try:
-        found = Triangle.of(columns, np.linalg.cholesky(cost.hessian(columns) + np.diag(curvatures)).T, curvatures)
+        found = Triangle.of(
+            columns, np.asarray(np.linalg.cholesky(cost.hessian(columns) + np.diag(curvatures))).T, curvatures
+        )
     except np.linalg.LinAlgError:
         return None
     return found if found.condition < 100 * NORMAL_REACH else None
 
 
-def by_qr(root_of: Callable[[Indices], Matrix], terms: Terms) -> Triangle:
+def by_qr(root_of: RootOf, terms: Terms) -> Triangle:
     """For `terms` at their strength: the penalty is so many more rows of data."""
     columns = np.flatnonzero(terms.movable)
     curvatures = 2 * terms.l2[columns]
-    stacked = np.vstack([root_of(columns).T, np.diag(np.sqrt(curvatures))])
-    return Triangle.of(columns, np.linalg.qr(stacked, mode="r"), curvatures)
+    stacked = np.vstack([root_of(columns, np.ones(len(columns))).T, np.diag(np.sqrt(curvatures))])
+    return Triangle.of(columns, np.asarray(np.linalg.qr(stacked, mode="r")), curvatures)
 
 
 def effective_degrees(cost: SquaredCost, terms: Terms, coefficients: Vector) -> float:

@@ -19,6 +19,7 @@ Solver: TypeAlias = Callable[[Indices, Vector, Vector], Matrix]
 LONGEST_BATCH = 8
 BATCH_FALL = 0.65
 FEWEST_CANDIDATES = 60
+NEAR = 0.8
 
 
 def screened_path(
@@ -27,13 +28,17 @@ def screened_path(
     """`gradients` gives the mean loss's gradient at each row of a path."""
     path, done = np.zeros((len(strengths), len(start))), 0
     always = ((terms.l1 == 0) & terms.movable) | (terms.rest != 0)
+    if always[terms.movable].all():
+        columns = np.flatnonzero(always)
+        path[:, columns] = solve(columns, strengths, start[columns])
+        return path
     working, entries = np.zeros(len(start), bool), _entries(terms, gradients(start[None]))[0]
     while done < len(strengths):
         checkpoint()
         batch = strengths[done : done + LONGEST_BATCH]
         batch = batch[batch >= BATCH_FALL * batch[0]]
         working |= always | (start != 0)
-        working |= _candidates(np.where(working, 0.0, entries), batch[-1], np.count_nonzero(start))
+        working |= _candidates(np.where(working, 0.0, entries), batch[-1], int(np.count_nonzero(start)))
         columns, found = np.flatnonzero(working), np.zeros((len(batch), len(start)))
         found[:, columns] = solve(columns, batch, start[columns])
         thresholds = _entries(terms, gradients(found))
@@ -48,11 +53,11 @@ def screened_path(
 
 def _entries(terms: Terms, gradients: Matrix) -> Matrix:
     """The strength below which each coefficient would leave 0."""
-    pulls = np.maximum(gradients * (terms.lower < 0), -gradients * (terms.upper > 0))
-    return np.asarray(pulls / np.where(terms.l1 > 0, terms.l1, np.inf))
+    l1 = np.where(terms.l1 > 0, terms.l1, np.inf)
+    return np.maximum(gradients * ((terms.lower < 0) / l1), gradients * ((terms.upper > 0) / -l1))
 
 
 def _candidates(entries: Vector, strength: float, nonzero: int) -> Mask:
     """The columns nearest to entering: correlated ones would all qualify, though few of them will enter."""
     count = min(FEWEST_CANDIDATES + nonzero // 2, len(entries))
-    return (entries > 0.8 * strength) & (entries >= np.partition(entries, -count)[-count])
+    return np.asarray((entries > NEAR * strength) & (entries >= np.partition(entries, -count)[-count]))

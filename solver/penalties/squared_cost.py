@@ -8,7 +8,7 @@ import numpy as np
 from solver.arrays import Indices, Matrix, Vector
 from solver.errors import NotConverged
 from solver.methods.quadratic import Descent
-from solver.penalties.moments import Deviations, Scatter
+from solver.penalties.moments import Deviations, Scatter, as_run
 from solver.penalties.screening import screened_path
 from solver.penalties.terms import Plan, Terms
 
@@ -33,12 +33,14 @@ class SquaredCost:
             hessian += 2 * np.outer(self._uncentred[columns], self._uncentred[columns])
         return hessian
 
-    def root(self, columns: Indices) -> Matrix:
-        """A row for each column, whose products are the hessian's entries."""
+    def root(self, columns: Indices, scales: Vector) -> Matrix:
+        """A row for each column, divided by its scale. Unscaled, their products are the hessian's entries."""
         assert isinstance(self.moments, Deviations)
-        root = self.moments.columns[columns]
-        root *= math.sqrt(2 / self.moments.weight)
-        return root if self.plan.free_intercept else np.column_stack([root, math.sqrt(2) * self._uncentred[columns]])
+        chosen = self.moments.columns[as_run(columns)]
+        root = chosen * (math.sqrt(2 / self.moments.weight) / scales)[:, None]
+        if self.plan.free_intercept:
+            return root
+        return np.column_stack([root, math.sqrt(2) * self._uncentred[columns] / scales])
 
     def gradients(self, path: Matrix) -> Matrix:
         vectors = with_target(path)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solver.arrays import EPSILON, Indices, Matrix, Vector
+from solver.arrays import EPSILON, Vector
 from solver.errors import Singular
 from solver.losses.squared import Squared
 from solver.methods.factorisation import factorise
@@ -51,21 +51,25 @@ def by_descent(cost: SquaredCost, terms: Terms) -> Corrector:
     return Corrector("coordinate_descent", correct)
 
 
-def in_closed_form(cost: SquaredCost, terms: Terms, rows: Rows, method: str) -> Corrector:
+def in_closed_form(
+    cost: SquaredCost, strength: float, rows: Rows, method: str, known: ridge.Spectrum | None
+) -> Corrector:
     """Ridge, by the fastest decomposition that `method` allows and that keeps its digits."""
-    wide = isinstance(cost.moments, Deviations)
+    wide, terms = isinstance(cost.moments, Deviations), cost.terms.at(strength)
 
     def newton(name: str, step: Callable[[Vector], Vector], degrees: float) -> Corrector:
         return Corrector(name, lambda at, gradient: at + step(gradient + 2 * terms.l2 * at), degrees)
 
     def filtered(name: str, spectrum: ridge.Spectrum) -> Corrector:
         def correct(at: Vector, gradient: Vector) -> Vector:
-            return np.asarray(at + spectrum.steps(gradient + 2 * terms.l2 * at, np.ones(1), in_span=not at.any())[0])
+            return np.asarray(
+                at + spectrum.steps(gradient + 2 * terms.l2 * at, np.array([strength]), in_span=not at.any())[0]
+            )
 
-        return Corrector(name, correct, spectrum.degrees(1.0))
+        return Corrector(name, correct, spectrum.degrees(strength))
 
     if method in ("auto", "normal"):
-        if wide and (spectrum := ridge.spectrum_of(cost, terms)).reaches(1.0):
+        if wide and (spectrum := known or ridge.spectrum_of(cost, cost.terms)).reaches(strength):
             return filtered("normal", spectrum)
         if not wide and (triangle := ridge.by_cholesky(cost, terms)):
             return newton("normal", triangle.step, triangle.degrees)
@@ -74,16 +78,16 @@ def in_closed_form(cost: SquaredCost, terms: Terms, rows: Rows, method: str) -> 
             raise Singular(detail, field="method")
     root_of = cost.root if wide else _triangular_root(rows, cost.plan.free_intercept)
     if method == "svd" or (wide and method == "auto"):
-        return filtered("svd", ridge.spectrum_from_root(root_of, terms, ridge.by_svd))
+        return filtered("svd", ridge.spectrum_from_root(root_of, cost.terms, ridge.by_svd))
     require_memory(6 * cost.width**2, f"the QR factors of {cost.width:,} terms")
     triangle = ridge.by_qr(root_of, terms)
     return newton("qr", triangle.step, triangle.degrees)
 
 
-def _triangular_root(rows: Rows, centred: bool) -> Callable[[Indices], Matrix]:
+def _triangular_root(rows: Rows, centred: bool) -> ridge.RootOf:
     # Without the intercept's row, the triangle is that of the centred columns.
     root = factorise(rows, "qr").triangle[centred:].T * math.sqrt(2 / rows.count)
-    return lambda columns: root[columns]
+    return lambda columns, scales: root[columns] / scales[:, None]
 
 
 def finish(cost: SquaredCost, terms: Terms, rows: Rows, corrector: Corrector, start: Vector) -> Solution:

@@ -13,8 +13,8 @@ from solver.folds import Folds, members_of
 from solver.methods.factorisation import CHOLESKY_REACH
 from solver.penalties import squared_finish
 from solver.penalties.grid import NullFit
-from solver.penalties.moments import Deviations, Scatter, scatter_of
-from solver.penalties.ridge import ridge_path
+from solver.penalties.moments import Deviations, Scatter, as_run, scatter_of
+from solver.penalties.ridge import Spectrum, ridge_path, spectrum_of
 from solver.penalties.squared_cost import SquaredCost, with_target
 from solver.penalties.terms import Plan
 from solver.problem import Problem, Solution
@@ -39,6 +39,7 @@ class SquaredRoute:
         self._data = _Held(self._rows, folds) if _is_better_held(self._rows, folds) else _Summed(self._rows, folds)
         self._whole = SquaredCost(self._data.training(None), plan)
         self.moments, self.weights = self._whole.moments, self._data.weights
+        self._spectrum: Spectrum | None = None
         terms = self._whole.terms
         at_rest = self._whole.descend(np.zeros(1), terms.rest, terms.pinned(terms.penalised))
         sizes = self._whole.sizes
@@ -47,7 +48,13 @@ class SquaredRoute:
     def path(self, fold: int | None, strengths: Vector, start: Vector | None) -> Matrix:
         cost = self._whole if fold is None else SquaredCost(self._data.training(fold), self._plan)
         start = cost.terms.rest if start is None else start
-        return cost.completed(ridge_path(cost, strengths, start) if self._closed else cost.descend(strengths, start))
+        if not self._closed:
+            return cost.completed(cost.descend(strengths, start))
+        if fold is None:
+            spectrum = self._spectrum = self._spectrum or spectrum_of(cost, cost.terms)
+        else:
+            spectrum = spectrum_of(cost, cost.terms)
+        return cost.completed(ridge_path(cost, spectrum, strengths, start))
 
     def errors(self, fold: int, path: Matrix) -> Vector:
         return self._data.errors(fold, path)
@@ -55,7 +62,7 @@ class SquaredRoute:
     def solution(self, strength: float, start: Vector | None) -> Solution:
         cost, terms = self._whole, self._whole.terms.at(strength)
         if self._closed:
-            corrector = squared_finish.in_closed_form(cost, terms, self._rows, self._method)
+            corrector = squared_finish.in_closed_form(cost, strength, self._rows, self._method, self._spectrum)
             start = corrector.correct(np.zeros(cost.width), cost.gradients(np.zeros((1, cost.width)))[0])
         else:
             corrector = squared_finish.by_descent(cost, terms)
@@ -115,7 +122,8 @@ class _Summed:
 
 
 def _squared_errors(path: Matrix, block: Block) -> Vector:
-    return np.asarray(block.weighted(np.square(path @ block.x.T - block.target)).sum(axis=1))
+    used = as_run(np.flatnonzero(path.any(axis=0)))
+    return np.asarray(block.weighted(np.square(path[:, used] @ block.x.T[used] - block.target)).sum(axis=1))
 
 
 def _scatters(rows: Rows, folds: Folds | None) -> list[Scatter]:

@@ -38,7 +38,7 @@ class Terms(NamedTuple):
     @property
     def rest(self) -> Vector:
         """Where an infinite penalty would put each coefficient."""
-        return np.clip(0.0, self.lower, self.upper)
+        return np.maximum(self.lower, np.minimum(self.upper, 0.0))
 
     def at(self, strength: float) -> "Terms":
         return self._replace(l1=strength * self.l1, l2=strength * self.l2)
@@ -81,7 +81,7 @@ class Plan:
 
     def constant(self, moments: Moments) -> Mask:
         """The columns that vary by no more than rounding, which standardising would blow up."""
-        return moments.spreads[:-1] <= ROUNDING_ALLOWANCE * (np.abs(moments.means[:-1]) + self.rounding)
+        return np.asarray(moments.spreads[:-1] <= ROUNDING_ALLOWANCE * (np.abs(moments.means[:-1]) + self.rounding))
 
     def idle(self, moments: Moments) -> Mask:
         """The columns that can explain nothing: constant ones beside an intercept, and those that are all 0."""

@@ -70,6 +70,8 @@ def test_a_column_names_the_folds_in_any_partitioning(labels):
 
 
 def test_impossible_folds_are_refused():
+    with pytest.raises(TooFewRows, match="Row 4 is the only one of its class"):
+        assigned(table(8) | {"y": np.arange(8) != 3}, 2, loss="logistic")
     with pytest.raises(TooFewRows, match="9 folds of 8"):
         assigned(table(8), 9)
     with pytest.raises(InvalidRequest, match="every row"):
