@@ -13,18 +13,18 @@ from solver.arrays import EPSILON, Vector
 from solver.block import Block
 from solver.curves.form import Separated, outputs_on
 from solver.curves.kinks import Pinned, across_rows
-from solver.curves.optimum import CHECKED, Optimum, idle_parameters
+from solver.curves.optimum import Optimum, idle_parameters
 from solver.curves.squares import Squares
-from solver.errors import NotConverged, NotFinite, Separation, Unbounded
+from solver.errors import NotConverged, NotFinite, RegressdError, Separation, Unbounded
 from solver.losses.loss import Loss
 from solver.methods.minimise import Minimum, minimise
 from solver.ranks import sample_of
-from solver.rows import Rows
 from solver.run import checkpoint
 
 MOST_STEPS = 100
+MOST_ENDLESS = 8  # Steps in a row on which the linearised curve has no minimum.
 MOST_CROSSINGS = 10
-DAMPINGS = (0.0, *np.geomspace(1e-10, 1e6, 17))
+DAMPINGS = np.geomspace(1e-10, 1e6, 17)
 
 
 @dataclass(frozen=True)
@@ -64,59 +64,87 @@ class Costs:
 
     @np.errstate(all="ignore")
     def descend(self, start: Vector, most_steps: int, tolerance: float = 1e-10) -> Optimum:
-        squares, loss, level = self.squares, self.loss, 0
-        point, sample = np.clip(start, squares.lower, squares.upper), sample_of(squares.rows, 1_000)
-        optimality, previous, full, steps = np.inf, np.inf, None, 0
-        while steps < most_steps and np.isfinite((here := squares.linearise_at(point[None])).squares[0]):
+        point = np.clip(start, self.squares.lower, self.squares.upper)
+        sample = sample_of(self.squares.rows, 1_000)
+        model, previous, level, endless = _Model(self, point, sample), np.inf, 1, 0
+        for steps in range(most_steps):
             checkpoint()
-            steps += 1
-            rows = squares.rows.transformed(partial(_linearised, squares.curve, point), width=len(point)).kept()
-            full = self._step(rows, point, self.loss)
-            eta = squares.curve.values(point, sample)
-            unit = max(loss.unit(sample, eta), 1e6 * here.noise[0] / np.sqrt(rows.count))
-            loss = full.loss if full else self.loss.at_scale(unit)
-            if (cost := self.cost(point, loss)) == np.inf:
-                break
-            scale = abs(loss.cost_in(sample, eta + unit) - loss.cost_in(sample, eta)) + abs(cost) or 1.0
-            blur = 16 * scale * (EPSILON + here.noise[0] / np.sqrt(rows.count) / unit)
-            size = np.inf
-            if full:
-                size = np.linalg.norm(here.triangles[0, :, :-1] @ full.coefficients) / np.sqrt(rows.count) / unit
-                optimality = min(size, max(cost - full.objective, 0.0) / scale / CHECKED**0.25 + CHECKED / 100)
-            if size <= tolerance or (size > 0.9 * previous and full and cost - full.objective <= blur):
-                break
-            stiffness = np.square(here.triangles[0, :, :-1]).sum(axis=0) * scale / unit**2
-            for level in dict.fromkeys([0, *range(max(level - 1, 1), len(DAMPINGS))]):  # noqa: B020
-                step = self._step(rows, point, loss, DAMPINGS[level] * stiffness) if level else full
-                if step and self.cost(trial := self._moved(point, step), loss) < cost + (0 if level else blur):
-                    break
-            else:
-                break
-            point, previous, optimality = trial, size, np.inf if steps == most_steps else optimality
-        return self._optimum(point, loss, optimality, steps, full)
+            endless = 0 if model.full else endless + 1
+            stalled = model.size > 0.95 * previous and model.promised <= model.blur
+            if model.cost == np.inf or model.size <= tolerance or stalled or endless > MOST_ENDLESS:
+                return model.optimum(steps)
+            moved, level = model.lower_point(level)
+            if moved is None:
+                return model.optimum(steps, stuck=True)
+            model, previous = _Model(self, moved, sample), model.size
+        return model.optimum(most_steps)
 
-    def _step(self, rows: Rows, point: Vector, loss: Loss, l2: Vector | None = None) -> Minimum | None:
-        """None where the linearised curve has no minimum, which says nothing yet about the curve itself."""
-        limits = {"lower": self.squares.lower - point, "upper": self.squares.upper - point}
+
+class _Model:
+    """The loss on the curve as linearised at `point`. `full` is the undamped step, and `size` its unit-free length."""
+
+    def __init__(self, costs: Costs, point: Vector, sample: Block) -> None:
+        squares, loss = costs.squares, costs.loss
+        self.costs, self.point, self.here = costs, point, squares.linearise_at(point[None])
+        self.loss, self.cost, self.blur, self.size, self.promised = loss, np.inf, 0.0, np.inf, np.inf
+        self.obstacle: type[RegressdError] = NotConverged
+        self.full: Minimum | None = None
+        if self.here.squares[0] == np.inf:
+            return
+        self.rows = squares.rows.transformed(partial(_linearised, squares.curve, point), width=len(point)).kept()
+        eta, noise = squares.curve.values(point, sample), self.here.noise[0] / np.sqrt(self.rows.count)
+        self.unit = max(loss.unit(sample, eta), 1e6 * noise)
+        self.full = self._step()
+        self.loss = self.full.loss if self.full else loss.at_scale(self.unit)
+        self.cost = costs.cost(point, self.loss)
+        change = self.loss.cost_in(sample, eta + self.unit) - self.loss.cost_in(sample, eta)
+        self.scale = float(np.nan_to_num(abs(change), posinf=0.0) + abs(self.cost)) or 1.0
+        self.blur = 16 * self.scale * (EPSILON + noise / self.unit)
+        if self.full:
+            moves = self.here.triangles[0, :, :-1] @ self.full.coefficients
+            self.size = float(np.linalg.norm(moves) / np.sqrt(self.rows.count) / self.unit)
+            self.promised = self.cost - self.full.objective
+
+    def lower_point(self, level: int) -> tuple[Vector | None, int]:
+        """By the full step, or else by the least damping that helps, from just below the `level` that last did."""
+        if self.full and self.costs.cost(moved := self._moved(self.full), self.loss) < self.cost + self.blur:
+            return moved, level
+        stiffness = np.square(self.here.triangles[0, :, :-1] / self.unit).sum(axis=0) * self.scale
+        for tried in range(max(level - 1, 0), len(DAMPINGS)):
+            step = self._step(DAMPINGS[tried] * stiffness)
+            if step and self.costs.cost(moved := self._moved(step), self.loss) < self.cost:
+                return moved, tried
+        return None, level
+
+    def _step(self, l2: Vector | None = None) -> Minimum | None:
+        """None where the linearised curve has no minimum, which says little yet about the curve itself."""
+        squares, still = self.costs.squares, np.zeros(len(self.point))
+        lower, upper = squares.lower - self.point, squares.upper - self.point
         try:
-            return minimise(rows, loss, self.squares.curve.names, l2=l2, start=np.zeros(len(point)), **limits)
-        except (NotConverged, NotFinite, Separation, Unbounded):
-            return None
+            return minimise(self.rows, self.loss, squares.curve.names, l2=l2, lower=lower, upper=upper, start=still)
+        except (Separation, Unbounded) as error:
+            self.obstacle = type(error)
+        except (NotConverged, NotFinite):
+            pass
+        return None
 
-    def _moved(self, point: Vector, step: Minimum) -> Vector:
-        lower, upper, change = self.squares.lower, self.squares.upper, step.coefficients
+    def _moved(self, step: Minimum) -> Vector:
+        lower, upper, point, change = self.costs.squares.lower, self.costs.squares.upper, self.point, step.coefficients
         return np.where(change <= lower - point, lower, np.where(change >= upper - point, upper, point + change))
 
-    def _optimum(self, point: Vector, loss: Loss, optimality: float, steps: int, full: Minimum | None) -> Optimum:
-        squares = self.squares
-        cost = np.inf if loss.needs_scale else self.cost(point, loss)
-        if loss.natural_link and cost < np.inf:
-            squares = replace(
-                squares, rows=squares.rows.transformed(partial(_by_curvature, squares.curve, point, loss))
-            )
-        triangle, idle = squares.linearise_at(point[None]).triangles[0], np.zeros(len(point), bool)
-        notices = [notice for notice in full.warnings if notice.code == "zero_scale"] if full else []
-        return Optimum(point, cost, 1e-12 * abs(cost), optimality, steps, triangle, idle, loss, "gauss_newton", notices)
+    def optimum(self, steps: int, stuck: bool = False) -> Optimum:
+        squares, point, loss, triangle = self.costs.squares, self.point, self.loss, self.here.triangles[0]
+        if loss.natural_link and self.cost < np.inf:
+            rows = squares.rows.transformed(partial(_by_curvature, squares.curve, point, loss))
+            triangle = replace(squares, rows=rows).linearise_at(point[None]).triangles[0]
+        optimality = self.size
+        if self.full and (stuck or self.promised <= self.blur):
+            # On a loss's kink the full step may stay long while it promises nothing.
+            optimality = min(optimality, max(self.promised, self.blur) / self.scale)
+        caveats = [notice for notice in self.full.warnings if notice.code == "zero_scale"] if self.full else []
+        measures = self.cost, self.blur, squares.rows.count, optimality, steps
+        idle = np.zeros(len(point), bool)
+        return Optimum(point, *measures, triangle, idle, loss, "gauss_newton", caveats, self.obstacle)
 
 
 def _linearised(curve: Separated, point: Vector, block: Block) -> Block:

@@ -7,6 +7,7 @@ from solver.curves.kinks import Pinned, across_rows
 from solver.curves.optimum import CHECKED, Optimum, idle_parameters
 from solver.curves.squares import FEW_ROWS, Squares, candidates_of
 from solver.methods.levenberg_marquardt import Linearised
+from solver.methods.triangles import step_from
 
 MOST_STEPS = 300
 MOST_CROSSINGS = 30
@@ -30,7 +31,7 @@ def finish(squares: Squares, start: Vector) -> Optimum:
 
 
 def _descend(squares: Squares, start: Vector) -> Optimum:
-    tolerance = 1e-12 if squares.rows.most_rows <= FEW_ROWS else 1e-9
+    tolerance = 1e-12 if squares.rows.most_rows <= FEW_ROWS else 1e-7
     found, steps = squares.descend(start[None], tolerance, MOST_STEPS, first_damping=1e-4)
     optimality, idle = _optimality(squares, found), np.zeros(len(start), bool)
     for _ in range(1 + 2 * len(squares.curve.kinks)):
@@ -48,10 +49,13 @@ def _descend(squares: Squares, start: Vector) -> Optimum:
             optimality = _optimality(held, rest)
         else:
             optimality, idle = _optimality(squares, found), np.zeros(len(start), bool)
+    if squares.rows.most_rows > FEW_ROWS and optimality <= tolerance and not squares.curve.kinks and not idle.any():
+        # A step this short changes nothing else that is reported, so it is not worth a pass to look again.
+        found.points = step_from(found.triangles, found.points, squares.lower, squares.upper)[0]
     count, (_, costs, blur) = squares.rows.count, candidates_of(found)
     blurred = blur[0] + costs[0] - found.squares[0] if costs[0] < np.inf else 0.0
     return Optimum(
-        found.points[0], found.squares[0] / count, blurred / count, optimality, steps, found.triangles[0], idle
+        found.points[0], found.squares[0] / count, blurred / count, count, optimality, steps, found.triangles[0], idle
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from solver.arrays import Indices, Mask, Matrix, Vector
-from solver.errors import Notice, listing
+from solver.errors import NotConverged, Notice, RegressdError, listing
 from solver.losses.loss import Loss
 from solver.losses.squared import Squared
 from solver.methods.levenberg_marquardt import Linearised
@@ -19,14 +19,16 @@ CLEARLY = 1e-4
 
 @dataclass(frozen=True)
 class Optimum:
-    """`cost` is C, known to within `blur`. `triangle` is R of the weighted Jacobian, with a last column to spare.
+    """`cost` is C on `count` rows, known to within `blur`. `triangle` is R of the weighted Jacobian and a target.
 
-    Parameters that are `idle` no longer move the curve. `caveats` say why there are no standard errors.
+    Parameters that are `idle` no longer move the curve. `caveats` say why there are no standard errors, and
+    `obstacle` why the descent did not converge, if it did not.
     """
 
     point: Vector
     cost: float
     blur: float
+    count: int
     optimality: float
     steps: int
     triangle: Matrix
@@ -34,6 +36,7 @@ class Optimum:
     loss: Loss = field(default_factory=Squared)
     method: str = "levenberg_marquardt"
     caveats: Sequence[Notice] = ()
+    obstacle: type[RegressdError] = NotConverged
 
     @property
     def converged(self) -> bool:
@@ -45,7 +48,7 @@ class Optimum:
         return bool(self.triangle.diagonal()[:-1].all() and not self.idle.any())
 
     def is_clearly_below(self, other: "Optimum") -> bool:
-        return self.cost + CLEARLY * abs(self.cost) + self.blur < other.cost
+        return self.cost + min(CLEARLY, 1 / self.count) * abs(self.cost) + self.blur < other.cost
 
 
 @np.errstate(all="ignore")

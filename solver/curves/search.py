@@ -1,36 +1,23 @@
 """The search for a curve's best parameters, on ever larger samples of the rows."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 
-from solver.arrays import Matrix, Vector
-from solver.block import Block, join_blocks
+from solver.arrays import Indices, Matrix, Vector
+from solver.block import Block
 from solver.curves.labelling import relabelled
 from solver.curves.landscape import CurveLandscape
+from solver.curves.samples import spread_sample
 from solver.curves.squares import Squares
 from solver.methods.global_search import Candidates, Effort, search
-from solver.rows import Rows
 
-POOL_ROWS = 8_000
 SAMPLE_ROWS = (250, 2_000)
 
 QUICK = Effort(draws=200, descents=6, patience=1, patience_in_doubt=1, most_rounds=1)
 THOROUGH = Effort(draws=1_200, descents=24, patience=2, patience_in_doubt=5, most_rounds=24)
 SECOND_LOOK = Effort(draws=450, descents=8, patience=1, patience_in_doubt=3, most_rounds=10)
-
-
-def pool_of(rows: Rows, seed: int) -> Block:
-    """All the rows, or about `POOL_ROWS` of them at random."""
-    share = POOL_ROWS / rows.count
-    return rows.whole() if share > 0.8 else join_blocks(rows.collect(partial(_thinned, share, seed)))
-
-
-def _thinned(share: float, seed: int, block: Block) -> Block:
-    rng = np.random.default_rng([seed, block.index[0]])
-    count = int(share * len(block) + rng.random())
-    return block.take(((np.arange(count) + rng.random(count)) * len(block) / max(count, 1)).astype(int))
 
 
 @dataclass(frozen=True)
@@ -44,13 +31,23 @@ class Explorer:
 
     def landscape(self, size: int) -> CurveLandscape:
         """On about `size` rows of the pool, spread evenly along the first input."""
-        pool, inputs = self.pool, self.squares.curve.inputs
-        size = max(size, 8 * len(self.hints))
-        sample = pool
-        if len(pool) > 1.5 * size:
-            order = np.argsort(pool.value_of(inputs[0]) if inputs else pool.y, kind="stable")
-            sample = pool.take(order[((np.arange(size) + self.rng.random(size)) * len(pool) / size).astype(int)])
-        return CurveLandscape(self.squares, sample, pool, len(pool) / self.squares.rows.count, self.hints, self.rng)
+        sample = spread_sample(self.pool, self._order, max(size, 8 * len(self.hints)), self.rng)
+        sampled = len(self.pool) / self.squares.rows.count
+        return CurveLandscape(self.squares, sample, self.pool, sampled, self.hints, self.rng)
+
+    @cached_property
+    def _order(self) -> Indices:
+        inputs = self.squares.curve.inputs
+        return np.argsort(self.pool.value_of(inputs[0]) if inputs else self.pool.y)
+
+    def head_start(self, start: Vector) -> Vector:
+        """For tall data, the pool's optimum from `start`, if the pool is enough to show that it is better."""
+        if len(self.pool) == self.squares.rows.count:
+            return start
+        squares = self.squares.on(self.pool)
+        found, before = squares.descend(start[None], 1e-3, 30, first_damping=1e-4)[0], squares.project(start[None])[1]
+        beyond_chance = found.squares[0] * (1 + 10 * len(start) / len(self.pool)) < before[0]
+        return found.points[0] if beyond_chance else start
 
     def labelled(self, point: Vector) -> Vector:
         return relabelled(self.squares, self.landscape(SAMPLE_ROWS[0]).sample, point, self.hints)

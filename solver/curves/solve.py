@@ -12,12 +12,13 @@ from solver.curves.finish import finish
 from solver.curves.form import Curve, separated
 from solver.curves.optimum import Identified, Optimum
 from solver.curves.request import hints_of
-from solver.curves.search import SAMPLE_ROWS, Explorer, pool_of
+from solver.curves.samples import pool_of
+from solver.curves.search import SAMPLE_ROWS, Explorer
 from solver.curves.squares import Squares
 from solver.errors import InvalidRequest, NotConverged, NotFinite, Notice, RegressdError, TooFewRows, listing
 from solver.losses.squared import Squared
 from solver.problem import Problem, Solution
-from solver.run import report_progress
+from solver.run import report_progress, require_within
 
 FAR_OUT = 1e6  # Times the values that the data suggests.
 
@@ -27,14 +28,16 @@ def solve_curve(problem: Problem) -> Solution:
     hints = hints_of(spec.start, squares.curve.names, squares.lower, squares.upper, "parameters")
     explorer = Explorer(squares, pool_of(squares.rows, spec.seed), hints, np.random.default_rng(spec.seed))
     report_progress("searching", 0.0)
-    local = None if np.isnan(hints).any() else _descend(problem, squares, hints)
+    started = not np.isnan(hints).any()
     if isinstance(spec.loss, Squared):
+        local = finish(squares, explorer.head_start(hints)) if started else None
         ends = [*filter(None, [local]), *least_squares.rival_optima(explorer, local)]
     else:
         costs = Costs(squares, spec.loss)
+        local = costs.finish(hints) if started else None
         ends = [*filter(None, [local]), *stand_ins.rival_optima(explorer, costs, local)]
         ends = stand_ins.comparable(costs, ends)
-    best, notices = _choose(explorer, local, ends)
+    best, notices = _choose(problem, explorer, local, ends)
     if not np.array_equal(labelled := explorer.labelled(best.point), best.point):
         same = _descend(problem, squares, labelled)
         best = replace(same, steps=best.steps) if same.converged and same.cost <= best.cost + best.blur else best
@@ -46,7 +49,7 @@ def refit_curve(problem: Problem, coefficients: Vector) -> Solution:
     squares = _squares_of(problem)
     found = _descend(problem, squares, coefficients[[problem.form.names.index(name) for name in squares.curve.names]])
     if not found.converged:
-        raise _not_converged(squares.curve.names, found, np.zeros(len(coefficients), bool))
+        raise _not_converged(problem, squares.curve.names, found, np.zeros(len(coefficients), bool))
     return _solution(problem, squares, found, [])
 
 
@@ -58,6 +61,7 @@ def _squares_of(problem: Problem) -> Squares:
         raise InvalidRequest(detail, field="penalty")
     if spec.method not in ("auto", "minimize"):
         raise InvalidRequest(f'Method "{spec.method}" fits only linear models. Use "auto" for a curve.', field="method")
+    require_within("max_parameters", len(form.names), "The number of parameters")
     rows, (lower, upper) = problem.rows.kept(), problem.bounds()
     if rows.count < (unknown := np.count_nonzero(lower < upper)):
         detail = f"{unknown} parameters need at least as many complete rows, and there are {rows.count}."
@@ -74,19 +78,21 @@ def _descend(problem: Problem, squares: Squares, start: Vector) -> Optimum:
     return finish(squares, start) if isinstance(loss, Squared) else Costs(squares, loss).finish(start)
 
 
-def _choose(explorer: Explorer, local: Optimum | None, ends: list[Optimum]) -> tuple[Optimum, list[Notice]]:
+def _choose(
+    problem: Problem, explorer: Explorer, local: Optimum | None, ends: list[Optimum]
+) -> tuple[Optimum, list[Notice]]:
     ends = [end for end in ends if end.cost < np.inf]
     if not ends:
         raise _nowhere_finite(explorer)
     lowest = min(ends, key=lambda end: end.cost)
-    settled = [end for end in ends if end.converged and (end.is_isolated or not _far_out(explorer, end).any())]
+    settled = [end for end in ends if end.converged and not _ran_off(explorer, end)]
     level = [end for end in settled if not any(other.is_clearly_below(end) for other in settled)]
     started = [end for end in level if local is not None and end.point is local.point]
     best = min(started or level, key=lambda end: end.cost, default=None)
     # A limit that is never reached still rules out an optimum that the data speaks clearly against.
     spare_rows = max(explorer.squares.rows.count - len(lowest.point), 1)
     if best is None or (not started and best.cost - best.blur > lowest.cost + abs(lowest.cost) * 10 / spare_rows):
-        raise _not_converged(explorer.squares.curve.names, lowest, _far_out(explorer, lowest))
+        raise _not_converged(problem, explorer.squares.curve.names, lowest, _far_out(explorer, lowest))
     notices = []
     if local is not None and not started:
         outcome = f"led to a cost of {local.cost:.6g}" if local.cost < np.inf else "gave a curve that is not finite"
@@ -99,6 +105,14 @@ def _choose(explorer: Explorer, local: Optimum | None, ends: list[Optimum]) -> t
         )
         notices.append(Notice("lower_cost_in_the_limit", detail))
     return best, notices
+
+
+def _ran_off(explorer: Explorer, end: Optimum) -> bool:
+    """Whether only rounding ended the descent: parameters have merged, or huge terms cancel to their last digits."""
+    curve = explorer.squares.curve
+    terms = np.abs(end.triangle[:, : curve.n_linear] * end.point[: curve.n_linear]).sum()
+    cancels = end.blur > 1e-3 * end.cost and terms > FAR_OUT * explorer.squares.response_length
+    return bool(curve.nonlinear.any() and (cancels or not end.is_isolated) and _far_out(explorer, end).any())
 
 
 @np.errstate(all="ignore")
@@ -121,13 +135,18 @@ def _nowhere_finite(explorer: Explorer) -> RegressdError:
     return NotFinite(detail, field="formula", row=row)
 
 
-def _not_converged(names: Sequence[str], end: Optimum, far_out: Mask) -> RegressdError:
+def _not_converged(problem: Problem, names: Sequence[str], end: Optimum, far_out: Mask) -> RegressdError:
+    if end.obstacle is not NotConverged:
+        detail = f"The {end.loss.kind} loss has no minimum for this curve: it falls as the curve grows without limit."
+        return end.obstacle(f"{detail} Check the loss and the response, or give bounds.", field="loss")
     moving = listing(name for name, flagged in zip(names, far_out, strict=True) if flagged)
-    cause = f"keeps falling as {moving} run off without limit" if moving else "was still falling when the descent ended"
+    cause = (
+        f"keeps falling toward infinite values of {moving}" if moving else "was still falling when the descent ended"
+    )
     return NotConverged(
         f"The curve has no best fit that could be found: the cost {cause}. The data may not show the whole shape, or "
         "an input may lie far from zero. Simplify the curve, centre the input, or give bounds.",
-        last_iterate=dict(zip(names, end.point.tolist(), strict=True)),
+        last_iterate={name: float(end.point[names.index(name)]) for name in problem.form.names},
     )
 
 
@@ -144,7 +163,7 @@ def _solution(problem: Problem, squares: Squares, best: Optimum, notices: list[N
         best.loss,
         best.method,
         best.steps,
-        Costs(squares, best.loss).cost(best.point, best.loss) if problem.spec.loss.needs_scale else best.cost,
+        Costs(squares, best.loss).cost(best.point, best.loss) if problem.spec.loss.needs_scale else float(best.cost),
         best.optimality,
         rank,
         None if best.caveats else identified.root[order],

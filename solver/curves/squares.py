@@ -37,7 +37,7 @@ class Squares:
         return replace(self, lower=np.where(held, point, self.lower), upper=np.where(held, point, self.upper))
 
     @cached_property
-    def _response_length(self) -> float:
+    def response_length(self) -> float:
         return float(np.sqrt(self.rows.reduce(lambda block: block.weighted(block.y) @ block.y)))
 
     def _triangles(self, program: Program, points: Matrix) -> Matrix:
@@ -74,7 +74,7 @@ class Squares:
         # Rounding a parameter moves the curve by about as much as rounding inside the expression does.
         terms = np.abs(triangles[:, :, :-1] * points[:, None, :]).sum(axis=(1, 2))
         squares = np.where(np.isfinite(terms), _squares(triangles), np.inf)
-        return Linearised(points.copy(), triangles, squares, EPSILON * (self._response_length + terms))
+        return Linearised(points.copy(), triangles, squares, EPSILON * (self.response_length + terms))
 
     def descend(
         self, starts: Matrix, tolerance: float, most_steps: int, first_damping: float = 1e-2

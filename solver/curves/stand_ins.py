@@ -1,5 +1,6 @@
 """The search under a loss other than squared, by way of weighted least-squares problems that resemble it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -22,7 +23,7 @@ def rival_optima(explorer: Explorer, costs: Costs, local: Optimum | None) -> lis
     pool, curve, loss = explorer.pool, explorer.squares.curve, costs.loss
     sample = explorer.landscape(SAMPLE_ROWS[1]).sample
     rough = replace(costs, squares=explorer.squares.on(sample))
-    ends = [] if local is None or local.cost == np.inf else [rough.descend(local.point, 1)]
+    ends = [] if local is None or local.cost == np.inf else [rough.descend(local.point, 0)]
     for turn in range(4):
         ends = comparable(rough, ends)
         best = min(ends, key=lambda end: end.cost, default=None)
@@ -84,7 +85,7 @@ def _from_the_data(block: Block, loss: Loss, inputs: list[Vector]) -> Block:
     return _weighted(block, y, _cauchy(gaps, jitter + 0.02 * np.median(np.abs(y - np.median(y)))) ** 2)
 
 
-def _smoothed(y: Vector, order: Vector, average: type) -> Vector:
+def _smoothed(y: Vector, order: Vector, average: Callable[..., Vector]) -> Vector:
     smooth = np.empty(len(y))
     smooth[order] = average(sliding_window_view(np.pad(y[order], WINDOW // 2, "reflect"), WINDOW), axis=1)
     return smooth

@@ -45,7 +45,8 @@ def _power(base: Any, exponent: Any) -> Any:
 def _chain(first: Any, second: Any) -> Any:
     """The chain rule's product, in which zero wins: a branch not taken or an overflow divided away adds nothing."""
     product = np.multiply(first, second)
-    if math.isnan(np.vdot(product, product)):
+    plain = isinstance(first, float) and 0 < abs(first) < math.inf
+    if not plain and math.isnan(np.vdot(product, product)):
         return np.where((first == 0) | (second == 0), 0.0, product)
     return product
 

@@ -17,7 +17,9 @@ from solver.expression.nodes import Name, Node, Number
 from solver.expression.parser import parse_expression
 from solver.expression.program import Program, Step
 from solver.expression.simplify import simplified
-from solver.run import Run, checkpoint, running
+from solver.run import Run, checkpoint, require_within, running
+
+BYTES_PER_VERTEX = 600
 
 
 class Vertex(NamedTuple):
@@ -95,6 +97,9 @@ class Graph:
     def derivative(self, root: int, name: Name) -> int:
         """Exact wherever it exists. At a kink it is one side's slope or a value between the two."""
         checkpoint()
+        require_within(
+            "max_memory_bytes", BYTES_PER_VERTEX * len(self.vertices), "The memory, in bytes, for derivatives"
+        )
         for vertex in self.parts([root], through=name):
             if (vertex, name) in self._slopes:
                 continue

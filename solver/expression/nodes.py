@@ -62,7 +62,7 @@ class Call:
 Node: TypeAlias = Number | Name | Call
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-_BINDING = dict.fromkeys(COMPARISONS, 1) | {"+": 2, "-": 2, "negate": 2, "*": 3, "/": 3, ":": 4, "^": 5}
+_BINDING = dict.fromkeys(COMPARISONS, 1) | {"+": 2, "-": 2, "negate": 3, "*": 3, "/": 3, ":": 4, "^": 5}
 _TIGHTEST = 6
 
 
@@ -72,7 +72,7 @@ def _operand(node: Node, needed: int) -> str:
     elif isinstance(node, Name):
         binding = _TIGHTEST if node.label is None else _BINDING["=="]
     else:
-        binding = _TIGHTEST if node.value >= 0 else _BINDING["negate"]
+        binding = _TIGHTEST if node.value >= 0 else _BINDING["+"]
     return str(node) if binding >= needed else f"({node})"
 
 

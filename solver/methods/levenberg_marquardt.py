@@ -79,7 +79,8 @@ def levenberg_marquardt(
         fall, blurred = old.squares - new.squares, promised < blur
         better = np.where(blurred, (fall > -blur) & (new_distance < distance[going]), fall > 0)
         quality = np.where(blurred, 1.0, fall / promised)
-        refusals[going] = np.where(better, 0, refusals[going] + 1 + 2 * blurred)
+        headway = better & (~blurred | (new_distance < 0.95 * distance[going]))
+        refusals[going] = np.where(headway, 0, refusals[going] + 1 + 2 * (blurred & ~better))
         eased = np.where(quality > 0.9, 0.1, np.maximum(1 / 3, 1 - (2 * quality - 1) ** 3))
         raised = np.maximum(damping[going], 1e-20) * 2 ** (1 + refusals[going])
         damping[going] = np.where(better, damping[going] * eased, raised)

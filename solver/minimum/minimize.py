@@ -18,6 +18,7 @@ from solver.minimum.escape import endless_fall, lower_outward
 from solver.minimum.landscape import FunctionLandscape
 from solver.minimum.objective import Objective, label_of
 from solver.minimum.polish import polished
+from solver.run import require_within
 from solver.spec import Bounds, check_bounds, limits_of
 from solver.threads import serial_blas
 
@@ -75,6 +76,7 @@ def objective_of(expression: str, bounds: Bounds) -> Objective:
     variables = list(dict.fromkeys(part for part in walk(node) if isinstance(part, Name)))
     if not variables:
         raise InvalidRequest("The expression has no variable to minimise over, such as x.", field="expression")
+    require_within("max_parameters", len(variables), "The number of variables")
     for name in variables:
         if name.label is not None:
             raise FormulaSyntax(f"A variable is a number, so {shorten(str(name))} has no meaning.", field="expression")

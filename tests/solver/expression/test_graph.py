@@ -75,3 +75,8 @@ def test_only_documented_functions_are_accepted_or_offered(name):
     with pytest.raises(UnknownFunction) as refusal:
         check_functions(parse_expression(f"{name}(x, x)"), "formula")
     assert "negate" not in refusal.value.detail
+
+
+@pytest.mark.parametrize("text", ["A^(-1/3)", "-a*b", "a*(-b)", "(-a)^2", "-(a + b)"])
+def test_a_minus_sign_is_spelled_as_written(text):
+    assert str(parse_expression(text)) == text

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy import optimize
+
+import solver
+from solver.errors import Separation
+
+RNG = np.random.default_rng(0)
+X = np.linspace(0, 10, 60)
+CLEAN = 3 * np.exp(-0.5 * X) + 1
+SPOILED = CLEAN + 0.03 * RNG.standard_normal(60) + np.bincount([7, 20, 41], [5, 1e4, -3], 60)
+
+
+def fit_decay(y, loss, **options):
+    return solver.fit({"x": X, "y": y}, "y ~ a*exp(-k*x) + c", parameters=list("akc"), loss=loss, **options)
+
+
+def test_the_absolute_loss_passes_through_exact_rows_despite_outliers():
+    result = fit_decay(CLEAN + np.bincount([3, 30], [9, -1e5], 60), "absolute")
+    assert_allclose(list(result.estimates.values()), [3, 0.5, 1], rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("loss", "name"),
+    [({"kind": "huber", "delta": 0.05}, "huber"), ({"kind": "custom", "expression": "log(1 + (r/0.05)^2)"}, "cauchy")],
+)
+def test_robust_curves_agree_with_scipy_started_at_the_truth(loss, name):
+    def residuals(p):
+        return p[0] * np.exp(-p[1] * X) + p[2] - SPOILED
+
+    tight = dict.fromkeys(("ftol", "xtol", "gtol"), 1e-15)
+    expected = optimize.least_squares(residuals, [3, 0.5, 1], loss=name, f_scale=0.05, **tight).x
+    assert_allclose(list(fit_decay(SPOILED, loss).estimates.values()), expected, rtol=1e-6)
+
+
+def test_hubers_delta_is_the_fixed_point_of_the_curves_own_residuals():
+    result = fit_decay(SPOILED, "huber", predict=True)
+    scale = np.median(np.abs(SPOILED - result.predictions)) / 0.6745
+    assert result.model.loss.delta == pytest.approx(1.345 * scale, rel=1e-6)
+
+
+def test_a_minimax_curve_touches_its_largest_error_once_more_than_it_has_parameters():
+    y = 1 / (1 + X)
+    sizes = np.sort(np.abs(y - fit_decay(y, {"kind": "custom", "expression": "max(abs(r))"}, predict=True).predictions))
+    assert_allclose(sizes[-4:], sizes[-1], rtol=1e-7)
+
+
+@pytest.mark.parametrize(("loss", "family"), [("logistic", sm.families.Binomial()), ("poisson", sm.families.Poisson())])
+def test_a_reparametrised_linear_predictor_agrees_with_statsmodels(loss, family):
+    rng = np.random.default_rng(1)
+    y = rng.poisson(np.exp(0.5 * (X - 4))) if loss == "poisson" else 1.0 * (X + rng.logistic(size=60) > 4)
+    result = solver.fit({"x": X, "y": y}, "y ~ k*(x - m)", parameters=["k", "m"], loss=loss)
+    expected = sm.GLM(y, sm.add_constant(X), family).fit(tol=1e-13)
+    assert_allclose(list(result.estimates.values()), [expected.params[1], -np.divide(*expected.params)], rtol=1e-8)
+    assert result.coefficients[0].std_error == pytest.approx(expected.bse[1], rel=1e-6)
+
+
+def test_a_curve_that_separates_the_classes_is_refused():
+    with pytest.raises(Separation):
+        solver.fit({"x": X, "y": X > 4}, "y ~ k*(x - m)", parameters=["k", "m"], loss="logistic")

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import solver
+from benchmarks.random_curves import FAMILIES, curve_at, random_case
+
+X = np.linspace(0, 10, 80)
+NOISE = np.random.default_rng(0).standard_normal(80)
+HOURS = 1.7e9 + 3600 * X
+
+
+@pytest.mark.parametrize(("seed", "family"), list(enumerate(FAMILIES)))
+def test_random_curves_fit_at_least_as_well_as_their_true_parameters(seed, family):
+    case = random_case(FAMILIES[family], 1000 + seed)
+    result = solver.fit({"x": case.x, "y": case.y}, f"y ~ {case.expression}", parameters=list(case.truth))
+    assert result.metrics["rss"] <= case.squares(case.truth)
+    assert not result.warnings
+
+
+@pytest.mark.parametrize(
+    ("expression", "x", "truth"),
+    [
+        ("a/(1 + exp(b - k*x))", HOURS, {"a": 2, "b": 850_008, "k": 5e-4}),
+        ("a*exp(-((x - m)/s)^2)", HOURS, {"a": 2, "m": HOURS[30], "s": 2000}),
+        ("a*sin(w*(x - 1.7e9) + p)", HOURS, {"a": 2, "w": 5e-3, "p": -2}),
+        ("a*exp(-k*x) + c", 2000 + X, {"a": np.exp(200), "k": 0.1, "c": 1}),
+        ("A*exp(-E/(8.314*x))", 290 + 6 * X, {"A": 1e13, "E": 9e4}),
+        (
+            "b + (t - b)/(1 + (c/x)^h)",
+            np.append(0, np.geomspace(1e-10, 1e-4, 20)),
+            {"b": 5, "t": 90, "c": 2e-7, "h": 0.8},
+        ),
+        ("K/(1 + (K - P)/P*exp(-r*x))", X, {"K": 4e6, "P": 3e4, "r": 1.2}),
+    ],
+)
+def test_exact_data_gives_back_its_parameters_whatever_the_offsets(expression, x, truth):
+    result = solver.fit({"x": x, "y": curve_at(expression, truth, x)}, f"y ~ {expression}", parameters=list(truth))
+    assert_allclose(list(result.estimates.values()), list(truth.values()), rtol=1e-7)
+
+
+def test_two_predictors():
+    u, v = np.random.default_rng(0).uniform(1, 100, (2, 50))
+    result = solver.fit({"u": u, "v": v, "y": 3 * u**0.3 / v**1.6}, "y ~ A*u^a*v^b", parameters=list("Aab"))
+    assert_allclose(list(result.estimates.values()), [3, 0.3, -1.6], rtol=1e-10)
+
+
+def test_thousands_of_cycles_are_found_in_tall_noisy_data():
+    x = np.linspace(0, 100, 20_000)
+    y = np.sin(2 * np.pi * 43.21 * x + 1) + 0.5 * np.random.default_rng(0).standard_normal(len(x))
+    result = solver.fit({"x": x, "y": y}, "y ~ a*sin(2*pi*f*x + p)", parameters=list("afp"))
+    assert result.estimates["f"] == pytest.approx(43.21, abs=1e-3)
+
+
+def least_squares_at(columns, y):
+    return np.linalg.lstsq(np.column_stack([np.ones(len(y)), *columns]), y)[1][0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_breakpoint_on_a_fine_grid_beats_a_fitted_hinge(seed):
+    y = np.maximum(0, X - 4) + np.random.default_rng(seed).standard_normal(80)
+    result = solver.fit({"x": X, "y": y}, "y ~ c + a*max(0, x - k)", parameters=list("cak"))
+    grid = min(least_squares_at([np.maximum(0, X - k)], y) for k in np.linspace(0, 10, 79 * 8 + 1)[:-1])
+    assert grid * (1 - 1e-3) < result.metrics["rss"] <= grid * (1 + 1e-12)
+
+
+def test_a_hinge_may_rest_exactly_on_a_row():
+    x = np.arange(9.0)
+    y = np.maximum(0, x - 4) - (x == 4)
+    result = solver.fit({"x": x, "y": y}, "y ~ c + a*max(0, x - k)", parameters=list("cak"))
+    assert result.estimates["k"] == pytest.approx(4, abs=1e-9)
+    assert result.metrics["rss"] == pytest.approx(least_squares_at([np.maximum(0, x - 4)], y), rel=1e-9)
+
+
+def test_a_step_falls_in_the_best_gap():
+    y = (X > 6) + 0.7 * NOISE
+    result = solver.fit({"x": X, "y": y}, "y ~ where(x < k, a, b)", parameters=list("kab"))
+    assert result.metrics["rss"] == pytest.approx(min(least_squares_at([k > X], y) for k in X[1:]), rel=1e-12)
+    assert [notice.code for notice in result.warnings] == ["undetermined_parameters"]
+
+
+def test_a_peak_too_faint_for_any_sample_is_found_from_all_rows():
+    x = np.linspace(0, 100, 100_000)
+    y = 0.15 * np.exp(-(((x - 61) / 3) ** 2)) + np.random.default_rng(0).standard_normal(len(x))
+    result = solver.fit({"x": x, "y": y}, "y ~ a*exp(-((x - m)/s)^2)", parameters=list("ams"))
+    assert result.estimates["m"] == pytest.approx(61, abs=1)
