@@ -61,7 +61,6 @@ class SolverReport(Result):
     objective: Number = Field(None, description="The cost at the optimum.")
     optimality: Number = Field(None, description="A unit-free distance from the optimum.")
     optimum: str | None = Field(None, description="`best_found` after a search, which cannot prove an optimum global.")
-    optimum: str | None = Field(None, description="`best_found` where a search cannot prove it global.")
     rank: int | None = None
     condition_number: Number = None
     singular_values: list[Number] | None = None
