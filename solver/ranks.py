@@ -11,6 +11,7 @@ from solver.arrays import Indices, Mask, Matrix, Vector
 from solver.block import Block, join_blocks
 from solver.compiled import kernel
 from solver.rows import Rows
+from solver.run import require_memory
 
 MOST_SORTED = 4_000_000
 AUC_BINS = 4_096
@@ -24,14 +25,23 @@ def _drawn(block: Block, share: float) -> Mask:
 
 def sample_of(rows: Rows, size: int) -> Block:
     """About `size` rows, or all, with weights of mean 1. They are the same however the rows are split."""
-    share = size / max(rows.most_rows, 1)
-    if share >= 1:
+    if (share := size / rows.count) >= 1:
         return rows.whole()
     block = join_blocks(rows.reduce(lambda block: [block.take(_drawn(block, share))]))
-    return rescaled(block) if len(block) > size // 8 else sample_of(rows, 8 * size)
+    return _rescaled(block) if len(block) > size // 8 else sample_of(rows, 8 * size)
 
 
-def rescaled(block: Block) -> Block:
+def thinned(block: Block, size: int) -> Block:
+    return block if len(block) <= size else _rescaled(block.take(np.linspace(0, len(block) - 1, size).astype(int)))
+
+
+def without_design(rows: Rows, values: Callable[[Block], Vector]) -> Block:
+    """All the rows, with `values` as their only term."""
+    require_memory(10 * rows.most_rows, "a number for each row")
+    return join_blocks(rows.reduce(lambda block: [block.with_design(values(block)[:, None], None)]))
+
+
+def _rescaled(block: Block) -> Block:
     return block if block.w is None else replace(block, w=block.w / block.w.mean())
 
 
@@ -96,11 +106,11 @@ def area_under_curve(rows: Rows, scores: Callable[[Block], Vector]) -> float:
         edges = np.unique(np.quantile(_sampled(rows, scores, 16 * AUC_BINS), np.linspace(0, 1, AUC_BINS)))
         tally = rows.reduce(lambda b: _tally(np.searchsorted(edges, scores(b)), b.y, _weights(b), len(edges) + 1))
         return _area(tally)
-    parts = rows.reduce(lambda block: [(scores(block), block.y, block.w)])
-    found, y = (np.concatenate([part[k] for part in parts]) for k in (0, 1))
-    if parts[0][2] is not None:
+    block = without_design(rows, scores)
+    found, y = block.x[:, 0], block.y
+    if block.w is not None:
         distinct, places = np.unique(found, return_inverse=True)
-        return _area(_tally(places, y, np.concatenate([w for *_, w in parts if w is not None]), len(distinct)))
+        return _area(_tally(places, y, block.w, len(distinct)))
     ones, zeros = np.sort(np.compress(y == 1, found)), np.sort(np.compress(y == 0, found))
     return _pairs_in_order(zeros, ones) / (len(ones) * len(zeros)) if len(ones) and len(zeros) else math.nan
 

@@ -1,7 +1,7 @@
 """The covariance that each loss's own theory gives, and the parts of a sandwich for those who doubt it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,6 +13,7 @@ from solver.form import Form
 from solver.inference.evidence import Derivatives, Evidence, bread_and_meat
 from solver.inference.uncertainty import Uncertainty
 from solver.problem import Problem, Solution
+from solver.products import gram
 from solver.totals import Totals
 
 
@@ -28,17 +29,25 @@ class Influence:
     df: float
 
 
-def _whitened(form: Form, coefficients: Vector, root: Matrix, block: Block) -> Matrix:
-    return (root.T @ form.jacobian(block, coefficients).T).T
+def _products(
+    form: Form, at: Vector, root: Matrix, late: bool, block: Block, weights: Sequence[Vector]
+) -> tuple[Matrix, ...]:
+    """Applying the root `late` is faster, but squares the condition number."""
+    jacobian = form.jacobian(block, at)
+    if late:
+        return tuple(root.T @ gram(jacobian, w) @ root for w in weights)
+    whitened = (root.T @ jacobian.T).T
+    return tuple(gram(whitened, w) for w in weights)
 
 
 def evidence_of(problem: Problem, solution: Solution, squares: float = math.nan) -> Evidence:
     form, coefficients, rows = problem.form, solution.coefficients, problem.rows
     root = np.zeros((len(coefficients), 0)) if solution.root is None else solution.root
     eta = partial(form.eta, coefficients=coefficients, low=solution.low if solution.needs_low else None)
-    whitened = partial(_whitened, form, coefficients, root)
+    late = not problem.spec.parameters and solution.facts.get("condition_number", math.inf) < 30
+    products = partial(_products, form, coefficients, root, late)
     return Evidence(
-        rows.exact() if solution.needs_low else rows, eta, whitened, root, rows.count - solution.rank, squares
+        rows.exact() if solution.needs_low else rows, eta, products, root, rows.count - solution.rank, squares
     )
 
 

@@ -1,6 +1,6 @@
 """A finished fit as a loss sees it when it works out a covariance, and the sandwich that suits any loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
@@ -10,10 +10,10 @@ from scipy.linalg import lapack
 
 from solver.arrays import Matrix, Vector
 from solver.block import Block
-from solver.products import gram
 from solver.rows import Rows
 
 Derivatives: TypeAlias = Callable[[Block, Vector], tuple[Vector, Vector]]
+Products: TypeAlias = Callable[[Block, Sequence[Vector]], tuple[Matrix, ...]]
 FLAT = 1e-12  # A curvature this far below the largest is rounding.
 
 
@@ -21,12 +21,12 @@ FLAT = 1e-12  # A curvature this far below the largest is rounding.
 class Evidence:
     """`root` is a solution's. `squares` is the weighted sum of squared residuals.
 
-    `whitened` gives a block's Jacobian times `root`.
+    `products` gives (J·root)ᵀ·diag(w)·(J·root) for a block's Jacobian J and each of several w.
     """
 
     rows: Rows
     eta: Callable[[Block], Vector]
-    whitened: Callable[[Block], Matrix]
+    products: Products
     root: Matrix
     df: float
     squares: float
@@ -37,18 +37,15 @@ class Evidence:
         return self.rows.reduce(lambda block: float(block.weighted(values(block, eta(block))).sum()))
 
 
-def _halves(
-    eta: Callable[[Block], Vector], whitened: Callable[[Block], Matrix], terms: Derivatives, block: Block
-) -> tuple[Matrix, Matrix]:
+def _halves(eta: Callable[[Block], Vector], products: Products, terms: Derivatives, block: Block) -> tuple[Matrix, ...]:
     with np.errstate(all="ignore"):
         slopes, curvatures = map(block.weighted, terms(block, eta(block)))
-    columns = whitened(block)
-    return gram(columns, curvatures), gram(columns, np.square(slopes))
+        return products(block, [curvatures, np.square(slopes)])
 
 
 def bread_and_meat(fit: Evidence, terms: Derivatives) -> tuple[Matrix, Matrix] | None:
     """The root of the inverse Hessian, and the scores' products in its coordinates. None if the cost is flat."""
-    hessian, meat = fit.rows.reduce(partial(_halves, fit.eta, fit.whitened, terms))
+    hessian, meat = fit.rows.reduce(partial(_halves, fit.eta, fit.products, terms))
     triangle, failed = lapack.dpotrf(hessian)
     pivots = np.square(triangle.diagonal())
     if failed or not len(pivots) or not pivots.min() > FLAT * pivots.max() or not np.isfinite(meat).all():

@@ -28,7 +28,7 @@ class Likelihood(Loss):
         return 1.0
 
     def shape(self, sample: Block) -> Shape:
-        return Shape()
+        return Shape(fading=self.natural_link)
 
     def covariance(self, fit: Evidence) -> Uncertainty:
         return Uncertainty(fit.root, math.inf)

@@ -8,14 +8,27 @@ from scipy import special
 
 from solver.arrays import Matrix, Vector
 from solver.block import Block
+from solver.compiled import kernel
 from solver.errors import Separation
 from solver.inference.evidence import Evidence
 from solver.losses.likelihood import Likelihood
 from solver.losses.loss import Eta
-from solver.ranks import area_under_curve
+from solver.ranks import MOST_SORTED, area_under_curve, without_design
 from solver.rows import Rows
 from solver.table import Label
 from solver.totals import Totals
+
+
+@kernel("UniTuple(f8[::1], 3)(V, S, V, V)")
+def _expansion(y: Vector, eta: Vector, odds: Vector, logs: Vector) -> tuple[Vector, Vector, Vector]:
+    """From the odds of the less likely class, so that a chance near 0 or 1 keeps its digits."""
+    values, slopes, curvatures = np.empty(y.size), np.empty(y.size), np.empty(y.size)
+    for i in range(y.size):
+        sign, likelier = 1 - 2 * y[i], 1 / (1 + odds[i])
+        against = sign * eta[i]
+        values[i], curvatures[i] = max(against, 0.0) + logs[i], odds[i] * likelier * likelier
+        slopes[i] = sign * likelier * (1.0 if against > 0 else odds[i])
+    return values, slopes, curvatures
 
 
 @dataclass(frozen=True)
@@ -40,14 +53,14 @@ class Logistic(Likelihood):
     def value(self, block: Block, eta: Matrix) -> Matrix:
         return np.asarray(np.maximum((1 - 2 * block.y) * eta, 0.0) + np.log1p(np.exp(-np.abs(eta))))
 
+    def slope(self, block: Block, eta: Matrix) -> Matrix:
+        return self.mean(eta) - block.y
+
     def expansion(self, block: Block, eta: Vector) -> tuple[Vector, Vector, Vector]:
-        # In terms of the wrong class's log odds, so that a chance near 0 or 1 keeps its digits.
-        sign = 1 - 2 * block.y
-        against = sign * eta
+        if eta.ndim > 1:
+            return self.value(block, eta), self.slope(block, eta), self.mean(eta) * self.mean(-eta)
         odds = np.exp(-np.abs(eta))
-        likelier = 1 / (1 + odds)
-        slope = sign * likelier * np.maximum(odds, against > 0)
-        return np.maximum(against, 0.0) + np.log1p(odds), slope, odds * likelier * likelier
+        return _expansion(np.ascontiguousarray(block.y), eta, odds, np.log1p(odds))
 
     def no_minimum(self, terms: str) -> Separation:
         return Separation(
@@ -61,13 +74,11 @@ class Logistic(Likelihood):
             parts = self.value(block, scores), (scores >= 0) == (block.y == 1), np.ones(len(block))
             return tuple(float(block.weighted(part).sum()) for part in parts)
 
+        if rows.most_rows <= MOST_SORTED:
+            rows, eta = Rows.of(without_design(rows, eta)), lambda block: block.x[:, 0]
         total, right, weight = rows.reduce(sums)
-        return {
-            "deviance": 2 * total,
-            "log_loss": total / weight,
-            "accuracy": right / weight,
-            "auc": area_under_curve(rows, eta),
-        }
+        auc = area_under_curve(rows, eta)
+        return {"deviance": 2 * total, "log_loss": total / weight, "accuracy": right / weight, "auc": auc}
 
     def log_likelihood(self, fit: Evidence, totals: Totals, deviance: float) -> tuple[float, int]:
         return -deviance / 2, 0

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import numpy as np
 
-from solver.arrays import Mask, Matrix, Vector
+from solver.arrays import EPSILON, Mask, Matrix, Vector
 from solver.block import Block
 from solver.errors import InvalidRequest, RegressdError, Unbounded
 from solver.inference.evidence import Derivatives, Evidence, sandwich
@@ -84,6 +84,10 @@ class Loss(ABC):
     def derivatives(self, block: Block, eta: Vector) -> tuple[Vector, Vector]:
         """The first and second derivatives of `value` by `eta`."""
 
+    def slope(self, block: Block, eta: Matrix) -> Matrix:
+        """The first derivative alone, for a loss that can give it faster."""
+        return self.derivatives(block, eta)[0]
+
     def expansion(self, block: Block, eta: Vector) -> tuple[Vector, Vector, Vector]:
         """The value with both derivatives, for a loss that can share work between them."""
         return self.value(block, eta), *self.derivatives(block, eta)
@@ -100,7 +104,9 @@ class Loss(ABC):
     def unit(self, block: Block, eta: Vector) -> float:
         """A change in `eta` that matters: a typical residual, unless there is a link."""
         sizes = np.abs(block.y - eta)
-        return float(np.median(sizes) or sizes.mean() or np.abs(eta).max() or 1.0)
+        largest = float(np.abs(eta).max())
+        sizes = np.sort(sizes[sizes > 64 * EPSILON * largest])
+        return float(sizes[len(sizes) // 2]) if len(sizes) else largest or 1.0
 
     @property
     def may_have_kinks(self) -> bool:

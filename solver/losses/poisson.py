@@ -28,6 +28,9 @@ class Poisson(LogLink):
     def value(self, block: Block, eta: Matrix) -> Matrix:
         return self.expansion(block, eta)[0]
 
+    def slope(self, block: Block, eta: Matrix) -> Matrix:
+        return self.mean(eta) - block.y
+
     def expansion(self, block: Block, eta: Vector) -> tuple[Vector, Vector, Vector]:
         # By the log of mean/y, which keeps the deviance's digits when the counts are large.
         mean, excess = np.exp(eta), eta - np.log(block.y + (block.y == 0))

@@ -15,6 +15,7 @@ from solver.inference.evidence import Derivatives, Evidence, sandwich
 from solver.inference.uncertainty import Uncertainty
 from solver.losses.loss import Loss
 from solver.losses.shape import Kinks, Shape
+from solver.ranks import without_design
 from solver.totals import Totals
 
 
@@ -61,9 +62,9 @@ class Pinball(Loss):
 
     def _kernel_terms(self, fit: Evidence) -> Derivatives | None:
         eta, (above, below) = fit.eta, self.prices
-        residuals = np.concatenate(fit.rows.collect(lambda block: block.y - eta(block)))
-        rounding = 64 * EPSILON * fit.rows.reduce(lambda block: float(np.abs(eta(block)).max()), max)
-        low, high = np.quantile(residuals, [0.25, 0.75])
+        block = without_design(fit.rows, eta)
+        residuals, rounding = block.y - block.x[:, 0], 64 * EPSILON * float(np.abs(block.x).max())
+        low, high = np.quantile(np.sort(residuals), [0.25, 0.75])
         deviation = float(residuals.std(ddof=1))
         spread = min(deviation, (high - low) / 1.34) if high - low > rounding else deviation
         if not spread > rounding:
@@ -73,7 +74,7 @@ class Pinball(Loss):
     def log_likelihood(self, fit: Evidence, totals: Totals, deviance: float) -> tuple[float, int]:
         """That of the asymmetric Laplace distribution, as in quantreg."""
         (above, below), n = self.prices, fit.rows.count
-        mean = fit.total(self.value) / n
+        mean = (totals.absolutes * above if above == below else fit.total(self.value)) / n
         return n * (math.log(above * below / (above + below) / mean) - 1) if mean > 0 else math.nan, 0
 
 

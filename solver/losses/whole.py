@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 
 from solver.arrays import Matrix, Vector
-from solver.block import Block, join_blocks
+from solver.block import Block
 from solver.expression.graph import Graph
 from solver.expression.nodes import Call, Name, Node, Number, names_in, rewrite, walk
 from solver.expression.program import Program
@@ -16,9 +16,8 @@ from solver.inference.evidence import Derivatives, Evidence
 from solver.losses.loss import Eta, Loss
 from solver.losses.shape import Shape, probes, spread_of
 from solver.losses.written import YHAT, Written, moves
-from solver.ranks import middle_pair, sample_of
+from solver.ranks import middle_pair, sample_of, without_design
 from solver.rows import Rows
-from solver.run import require_memory
 from solver.table import Column
 
 AGGREGATES = ("mean", "sum", "median", "max")
@@ -124,7 +123,7 @@ class WholeCost(Loss):
         return np.zeros(eta.shape[:-1]) + self._outer[0](self.evaluated(block, eta)[1].__getitem__)[0]
 
     def cost(self, rows: Rows, eta: Eta) -> float:
-        block = _without_design(rows, eta)
+        block = without_design(rows, eta)
         return float(self.cost_in(block, block.x[:, 0]))
 
     def shape(self, sample: Block) -> Shape:
@@ -186,9 +185,3 @@ class WholeCost(Loss):
     def estimating_terms(self, fit: Evidence) -> Derivatives | None:
         plain = self.simplified(sample_of(fit.rows, 1_000), fit.rows, penalised=False)
         return plain.estimating_terms(fit) if plain.per_row else None
-
-
-def _without_design(rows: Rows, eta: Eta) -> Block:
-    """All the rows, with `eta` as their only term."""
-    require_memory(10 * rows.most_rows, "a cost over all the rows at once")
-    return join_blocks(rows.reduce(lambda block: [block.with_design(eta(block)[:, None], None)]))

@@ -113,7 +113,16 @@ class Written(Loss):
             return shape
         block = probes(sample)[0]
         rough = has_steps(breakpoints(self._switches, block, self._has_root), block, self.expansion)
-        return Shape(shape.convex and not rough, straight=outputs[2] == graph.zero, rough=rough)
+        straight = outputs[2] == graph.zero
+        return Shape(shape.convex and not rough, straight, rough, shape.fading and not self._reaches_floor(sample))
+
+    def _reaches_floor(self, sample: Block) -> bool:
+        """Whether every row that levels off is already level just past its outermost breakpoint."""
+        block, eta = probes(sample)
+        places, slopes = breakpoints(self._switches, block, self._has_root), self.derivatives(block, eta)[0]
+        last, first = np.fmax.reduce(places, initial=-np.inf), np.fmin.reduce(places, initial=np.inf)
+        beyond = ((eta > last) & (slopes[-1] == 0)) | ((eta < first) & (slopes[0] == 0))
+        return bool((beyond & (slopes != 0)).sum() <= 0.01 * beyond.sum())
 
     def estimating_terms(self, fit: Evidence) -> Derivatives | None:
         sample = sample_of(fit.rows, 1_000)

@@ -1,45 +1,35 @@
 """The error for a cost without a minimum, naming as few terms as are enough to cause it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from solver.arrays import Indices, Vector
+from solver.arrays import Vector
 from solver.errors import RegressdError, listing
-from solver.methods.coordinates import confined
-from solver.methods.newton import newton
 from solver.methods.objective import Objective
+from solver.methods.separation import separating_direction
 
-MOST_TRIED = 8
+MOST_TRIED = 12
 
 
-def no_minimum(objective: Objective, direction: Vector, names: Sequence[str], intercept: bool) -> RegressdError:
+def no_minimum(
+    objective: Objective, point: Vector, direction: Vector, names: Sequence[str], intercept: bool
+) -> RegressdError:
     limits = objective.restraints
-    moves, scales = limits.coefficients(direction), objective.scales
-    if limits.basis is not None:
-        scales = 1 / np.linalg.norm(limits.basis, axis=1)
-    sizes = np.abs(moves) * scales
-    ranked = np.argsort(-sizes, kind="stable")[: int((sizes > 1e-6 * sizes.max()).sum())]
-    terms = ranked[ranked > 0] if intercept and len(ranked) > 1 else ranked
-    if len(terms) > 1 and limits.basis is None and objective.shape.convex:
-        fewer = [terms[k : k + 1] for k in range(min(len(terms), MOST_TRIED))]
-        fewer += [terms[:count] for count in range(2, min(len(terms), MOST_TRIED))]
-        terms = next((chosen for chosen in fewer if _is_enough(objective, chosen)), terms)
-    culprits = [names[j] for j in np.sort(terms)]
+    scales = objective.scales if limits.basis is None else 1 / np.linalg.norm(limits.basis, axis=1)
+    sizes = np.abs(limits.coefficients(direction)) * scales
+    ranked = np.argsort(-sizes, kind="stable")[: max(int((sizes > 1e-8 * sizes.max()).sum()), 1)].tolist()
+    terms = [j for j in ranked if j or not intercept] or ranked
+    if len(terms) > 1 and objective.shape.fading:
+
+        def enough(chosen: list[int]) -> bool:
+            return separating_direction(objective, point, np.array(chosen + [0] * intercept)) is not None
+
+        terms = [j for j in terms[:MOST_TRIED] if enough([j])] or terms
+        if not enough(terms[:1]):
+            for j in terms[: -MOST_TRIED - 1 : -1]:
+                terms = rest if (rest := [k for k in terms if k != j]) and enough(rest) else terms
+    culprits = [names[j] for j in sorted(terms)]
     error = objective.loss.no_minimum(listing(culprits))
     error.facts |= {"field": "loss", "terms": culprits}
     return error
-
-
-def _is_enough(objective: Objective, terms: Indices) -> bool:
-    chosen = np.union1d(terms, [0] * objective.rows.intercept).astype(int)
-    sample = objective.sample
-    alone = replace(
-        objective,
-        rows=confined(objective.rows, chosen, np.zeros(objective.rows.width)).kept(),
-        restraints=objective.restraints.of(chosen),
-        scales=objective.scales[chosen],
-        sample=sample.with_design(sample.x[:, chosen], sample.offset),
-    )
-    return newton(alone, alone.restraints.clipped(np.zeros(len(chosen)))).endless is not None

@@ -4,7 +4,7 @@ A row of quantile regression is a hinge, and so is an L1 term. A bound is a hing
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -72,9 +72,19 @@ class Programme:
     def gaps_after(self, step: Vector) -> Vector:
         return self.hinges.gaps - times(self.hinges.x, step)
 
+    def moved(self, step: Vector, gaps: Vector) -> "Programme":
+        """The same programme as seen from the end of `step`, where the gaps are `gaps`."""
+        gradient, reach = self.gradient + self.hessian @ step, self.reach + float(self.scales @ np.abs(step))
+        return replace(self, gradient=gradient, hinges=self.hinges._replace(gaps=gaps), reach=reach)
+
     def rounding(self, step: Vector) -> Vector:
         """How far from 0 rounding can leave the gap of a hinge that `step` lands on."""
-        return 32 * EPSILON * (self.reach + float(self.scales @ np.abs(step))) * np.maximum(self.row_sizes, 1.0)
+        return (
+            32
+            * EPSILON
+            * (self.reach + self.unit + float(self.scales @ np.abs(step)))
+            * np.maximum(self.row_sizes, 1.0)
+        )
 
     def decrease(self, step: Vector) -> float:
         """How much `step` lowers the cost. Moves are compared rather than costs, which an outlier would swamp."""

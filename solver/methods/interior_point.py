@@ -5,7 +5,9 @@ preprocessing of tall problems. The steps are those of Mehrotra (1992), "On the 
 primal-dual interior point method".
 """
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
@@ -16,9 +18,11 @@ from solver.methods.hinges import Answer, Hinges, Programme, stacked
 from solver.methods.vertex import settle
 from solver.products import gram, times, transposed_times
 from solver.run import checkpoint, require_memory
+from solver.threads import map_in_threads
 
 MOST_STEPS = 150
 TO_BOUNDARY = 0.9995
+BAND, NARROWEST_BAND = 1.5, 1_000
 # Rows of the state: a gap is OVER - UNDER, and FORCE + SPARE is the jump. At the minimum, OVER·SPARE and
 # UNDER·FORCE are 0. A hinge of infinite jump has no OVER or SPARE, and keeps them at 0 and 1.
 OVER, UNDER, FORCE, SPARE = range(4)
@@ -34,7 +38,7 @@ def minimise_hinges(programme: Programme) -> Answer | None:
         guess = np.where(hinges.jumps < np.inf, hinges.jumps / 2, _force(programme))
         if (answer := settle(programme, nothing, tied, guess)) is not None or not count:
             return answer
-    return _by_bands(programme, max(1_000, int(1.6 * (count * width) ** (2 / 3) / width**0.2)))
+    return _by_bands(programme, max(NARROWEST_BAND, int(BAND * count ** (2 / 3) * width**0.5)))
 
 
 def _force(programme: Programme) -> float:
@@ -49,7 +53,8 @@ def _by_bands(programme: Programme, size: int) -> Answer | None:
         distances = np.abs(hinges.gaps) / np.maximum(programme.row_sizes, 1e-100)
         near |= distances <= np.partition(distances, size)[size]
         chosen = np.flatnonzero(near)
-        parts = [hinges.take(chosen), *(_merged(hinges, ~near & side) for side in (hinges.gaps > 0, hinges.gaps <= 0))]
+        merged = map_in_threads(partial(_merged, hinges), [~near & (hinges.gaps > 0), ~near & (hinges.gaps <= 0)])
+        parts = [hinges.take(chosen), *merged]
         if (answer := _follow_path(replace(programme, hinges=stacked(parts, hinges.x.shape[1])))) is None:
             size *= 2
             continue
@@ -61,6 +66,10 @@ def _by_bands(programme: Programme, size: int) -> Answer | None:
             return Answer(answer.step, near, iterations)
         if crossed.sum() > size / 4:
             size *= 2
+        elif size > 4 * NARROWEST_BAND:
+            # The minimum is now very near, so a narrower band about this answer will hold it.
+            rest = _by_bands(programme.moved(answer.step, gaps), size // 4)
+            return rest and Answer(answer.step + rest.step, rest.tied, iterations + rest.iterations)
         else:
             near |= crossed
     answer = _follow_path(programme)
@@ -83,7 +92,9 @@ def _centred(programme: Programme) -> Matrix:
     costs = np.where(soft, jumps * np.abs(gaps), 0.0)
     usual = np.partition(costs, 3 * len(costs) // 4)[3 * len(costs) // 4]
     floor = _force(programme) * programme.unit / len(gaps)
-    product = max(float(np.minimum(costs, 10 * usual).mean()), floor * (1e-3 if usual else 1.0))
+    product = max(
+        float(np.minimum(costs, 10 * usual).mean()), 1e-3 * float(costs.mean()), floor * (1e-3 if usual else 1.0)
+    )
     lean = costs / (2 * product)
     root = np.hypot(1.0, lean)
     lesser = jumps / 2 * (1 + 1 / (root + lean)) / (1 + root)
@@ -180,10 +191,12 @@ def _follow_path(programme: Programme) -> Answer | None:
             # Of each pair, the one that a full step would shrink more is the one that tends to 0 (Tapia, 1980).
             tied = (predicted[UNDER] < -0.5 * state[UNDER]) & (predicted[OVER] <= -0.5 * state[OVER])
             progress = _mean_product(state, predicted, primal, dual) / product
-            if progress < 0.01 or np.array_equal(tied, before):
-                if (answer := settle(programme, path.step, tied, state[FORCE])) is not None:
-                    return answer._replace(iterations=iteration)
+            ripe = progress < 0.01 or np.array_equal(tied, before)
+            if ripe and (answer := settle(programme, path.step, tied, state[FORCE])) is not None:
+                return answer._replace(iterations=iteration)
             before = tied
+            # The correction is for a full step, and misleads where only a sliver of one can be taken.
+            predicted *= min(1.0, 2 * math.sqrt(primal * dual))
             move, change, primal, dual = path.direction(gaps, predicted, product * min(progress, 1.0) ** 3)
             path.step = path.step + primal * move
             state += change * np.array([[primal], [primal], [dual], [dual]])

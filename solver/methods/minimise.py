@@ -17,7 +17,7 @@ from solver.methods.endless import no_minimum
 from solver.methods.factorisation import Factor
 from solver.methods.objective import Objective
 from solver.methods.restraints import Restraints
-from solver.methods.search import Search, objective_of, search
+from solver.methods.search import Search, objective_of, pilot_of, search
 from solver.methods.vertex import balancing
 from solver.products import transposed_times
 from solver.ranks import sample_of
@@ -30,7 +30,7 @@ _ZERO_SCALE = Notice(
     "At least half of the rows are fitted exactly, so the robust scale is 0 and there are no standard errors. "
     "The fit is the limit as delta shrinks. Give delta to choose a scale yourself.",
 )
-_BEST_FOUND = Notice(
+BEST_FOUND = Notice(
     "best_found",
     "The cost is not convex, so this is the best optimum found from many starts, not a proven global one.",
 )
@@ -80,11 +80,12 @@ def minimise(
     if start is None:
         rows.collect(loss.check)
     frame = coordinates_of(rows, loss, limits)
-    objective = objective_of(frame, loss)
-    found = search(objective, None if start is None else frame.point_of(start), seed)
+    pilot = pilot_of(frame.rows, warm=start is not None)
+    objective = objective_of(frame, loss, pilot)
+    found = search(objective, pilot, None if start is None else frame.point_of(start), seed)
     end = found.descent
     if end.endless is not None:
-        raise no_minimum(objective, end.endless, [names[j] for j in frame.moving], rows.intercept)
+        raise no_minimum(objective, end.point, end.endless, [names[j] for j in frame.moving], rows.intercept)
     if not math.isfinite(end.cost):
         detail = "The loss is not finite for any coefficients tried. Check where it is defined, and the units of y."
         raise NotFinite(detail, field="loss")
@@ -117,7 +118,7 @@ def minimise(
         unestimated.tolist(),
         None if found.collapsed else _root(frame, end.hessian if loss.natural_link else None, fixed),
         frame.factor,
-        [_ZERO_SCALE] * found.collapsed + [_BEST_FOUND] * (not objective.shape.convex),
+        [_ZERO_SCALE] * found.collapsed + [BEST_FOUND] * (not objective.shape.convex),
     )
 
 

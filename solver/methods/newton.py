@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from solver.arrays import EPSILON, Matrix, Vector
 from solver.methods.local_model import Local
 from solver.methods.objective import Objective
-from solver.methods.separation import endless_direction
+from solver.methods.separation import falls_along, separating_direction
 from solver.methods.steps import Step, propose
+from solver.rows import is_small
 from solver.run import checkpoint
 
 MOST_STEPS = 300
@@ -44,11 +46,16 @@ class _Trial(NamedTuple):
 
 def newton(objective: Objective, start: Vector, tolerance: float = SHORT_STEP, most: int = MOST_STEPS) -> Descent:
     """`optimality` is the root of the gain that the model still promises, beside the gain of a unit's move."""
-    point, here = start, objective.local(start)
+    point, here, unit = start, objective.local(start), 1.0
     damping, previous, iterations, optimality, first_gain, stalls = 0.0, math.inf, 0, math.inf, 0.0, 0
 
+    may_separate = objective.shape.fading
+    tall = not is_small(objective.rows.count, len(start)) and here.hinges is None
+
     def ending(converged: bool, endless: Vector | None = None, last: Step | None = None) -> Descent:
-        cost = here.cost + float(objective.restraints.cost(point))
+        if endless is None and may_separate and here.finite and _is_flat(objective, here, first_gain / unit**2):
+            endless = separating_direction(objective, point)
+        cost = here.cost + float(objective.restraints.cost(point)) - (0.0 if last is None else last.decrease)
         at, held = (point, None) if last is None else (last.target, last.held)
         return Descent(at, cost, max(iterations, 1), optimality, converged, endless, here.hessian, held)
 
@@ -68,11 +75,22 @@ def newton(objective: Objective, start: Vector, tolerance: float = SHORT_STEP, m
         optimality = math.sqrt(max(step.decrease, 0.0) / gain) if gain and step.length > rounding else 0.0
         if step.length <= rounding or (step.length <= tolerance * unit and optimality <= 10 * tolerance):
             return ending(True, last=step)
+        if objective.shape.straight and not step.damping and _lands_exactly(objective, here, step):
+            optimality = 0.0
+            return ending(True, last=step)
+        # A pass over tall data is dear, so none is spent on confirming a rate that has already been seen.
+        if tall and (rate := step.length / previous) and rate < 0.01 and rate * step.length <= tolerance * unit:
+            optimality *= rate
+            return ending(True, last=step)
         creeping = step.length > previous / 2
         if step.length > 1e6 * unit or (creeping and step.decrease <= 1e-9 * first_gain):
-            for direction in (step.target - point, point):
-                if (endless := endless_direction(objective, point, direction, unit, here.noise)) is not None:
-                    return ending(False, endless)
+            if may_separate and (endless := separating_direction(objective, point)) is not None:
+                return ending(False, endless)
+            may_separate &= not objective.shape.convex
+            if not (objective.shape.convex and objective.shape.fading and step.length <= 1e6 * unit):
+                for direction in (step.target - point, point):
+                    if falls_along(objective, point, direction, here.noise):
+                        return ending(False, direction)
         stalls = stalls + 1 if creeping and step.decrease <= here.noise else 0
         if stalls > 5 or (creeping and optimality**2 <= EPSILON):
             return ending(True)
@@ -85,6 +103,22 @@ def newton(objective: Objective, start: Vector, tolerance: float = SHORT_STEP, m
             damping /= 10 if trial.change > -0.9 * step.decrease else 100
         point, here, previous = trial.point, trial.local, step.length
     return ending(False)
+
+
+def _lands_exactly(objective: Objective, here: Local, step: Step) -> bool:
+    """Whether a step to the vertex started near enough for its own rounding not to matter."""
+    return (
+        objective.shape.convex and step.decrease < abs(here.cost) / 2 and step.length < 10 * objective.unit(step.target)
+    )
+
+
+def _is_flat(objective: Objective, here: Local, usual: float) -> bool:
+    """Whether the cost has next to no curvature in some direction that no penalty holds."""
+    free = np.flatnonzero((objective.restraints.l1 == 0) & (objective.restraints.l2 == 0))
+    hessian = here.hessian[np.ix_(free, free)] / np.outer(objective.scales[free], objective.scales[free])
+    return (
+        bool(lapack.dpotrf(hessian - 1e-8 * (usual + hessian.trace()) * np.eye(len(free)))[1]) if len(free) else False
+    )
 
 
 def _search(objective: Objective, here: Local, point: Vector, step: Step, rounding: float) -> _Trial | None:

@@ -12,13 +12,14 @@ from solver.losses.shape import spread_of
 from solver.methods.newton import Descent
 from solver.methods.objective import Objective
 from solver.ranks import median
+from solver.rows import Rows, is_small
 
 NORMAL_MAD = 0.6745
 MOST_ROUNDS = 200
 
 
-def robust_scale(objective: Objective, point: Vector) -> float:
-    return median(objective.rows, lambda block: np.abs(block.y - block.linear(point))) / NORMAL_MAD
+def robust_scale(rows: Rows, point: Vector) -> float:
+    return median(rows, lambda block: np.abs(block.y - block.linear(point))) / NORMAL_MAD
 
 
 def least_scale(objective: Objective, point: Vector) -> float:
@@ -28,26 +29,34 @@ def least_scale(objective: Objective, point: Vector) -> float:
 
 
 def at_own_scale(
-    objective: Objective, start: Vector, descend: Callable[[Objective, Vector], Descent], tolerance: float
+    objective: Objective, start: Vector, descend: Callable[[Objective, Vector, float], Descent], tolerance: float
 ) -> tuple[Descent, Loss, bool]:
     """The fit, its loss, and whether the scale has collapsed. Secant steps speed the iteration up."""
-    point, iterations = start, 0
-    scale = robust_scale(objective, start) or objective.unit(start)
-    below, above, before = 0.0, math.inf, (math.nan, math.nan)
+    point, iterations, rows = start, 0, objective.rows
+    scale = robust_scale(rows, start) or objective.unit(start)
+    below, above, before, slack = 0.0, math.inf, (math.nan, math.nan), 1.0
     for _ in range(MOST_ROUNDS):
         loss = objective.loss.at_scale(scale)
-        found = descend(replace(objective, loss=loss), point)
+        # On tall data, a fit need be no more exact than the scale that it is for.
+        loose = (
+            tolerance
+            if is_small(rows.count, rows.width)
+            else min(max(slack, tolerance), 0.1) * scale / objective.unit(point) / 2
+        )
+        found = descend(replace(objective, loss=loss), point, loose)
         point, iterations = found.point, iterations + found.iterations
-        excess, least = robust_scale(objective, point) - scale, least_scale(objective, point)
-        collapsed = scale <= 2 * least and excess <= least
-        if not found.converged or collapsed or min(abs(excess), above - below) <= tolerance * scale + least / 64:
-            optimality = max(found.optimality, 0.0 if collapsed else abs(excess) / scale)
+        excess, least = robust_scale(rows, point) - scale, least_scale(objective, point)
+        collapsed, slack = scale <= 2 * least and excess <= least, abs(excess) / scale
+        settled = min(abs(excess), above - below) <= tolerance / 10 * scale + least / 64
+        if not found.converged or collapsed or (settled and min(found.optimality, loose) <= 10 * tolerance):
+            optimality = max(found.optimality, 0.0 if collapsed else slack)
             return replace(found, iterations=iterations, optimality=optimality), loss, collapsed
-        below, above = (scale, above) if excess > 0 else (below, scale)
+        if loose <= tolerance or found.optimality < slack / 10:
+            below, above = (scale, above) if excess > 0 else (below, scale)
         slope, before = (excess - before[1]) / (scale - before[0] or math.nan), (scale, excess)
         if slope < 0:
             guess = min(max(scale - excess / slope, scale / 100), scale * 100)
         else:
-            guess = scale + excess if math.isnan(slope) else scale * (2 if excess > 0 else 0.5)
+            guess = scale + excess if math.isnan(slope) else scale + 4 * excess
         scale = max(guess if below < guess < above else (below + above) / 2 if below else above / 100, least)
     return replace(found, converged=False), loss, False

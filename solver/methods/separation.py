@@ -1,82 +1,101 @@
 """Whether a cost has no minimum because it falls for ever along some direction.
 
-For the logistic loss that is separation, complete or quasi-complete (Albert and Anderson, 1984, "On the
-existence of maximum likelihood estimates in logistic regression models"). Large coefficients prove
-nothing, so the direction that Newton's method creeps along is made exact and then followed to its end.
+For the logistic loss that is separation, complete or quasi-complete (Albert and Anderson, 1984). Large
+coefficients prove nothing, so it is decided by a linear programme (Konis, 2007, "Linear programming
+algorithms for detecting separated data in binary logistic regression models"), whose rows are added as
+they are found to matter.
 """
 
 import math
 from functools import partial
 
 import numpy as np
-from scipy import linalg
 
-from solver.arrays import Mask, Vector
+from solver.arrays import Indices, Matrix, Vector
 from solver.block import Block
 from solver.losses.loss import Loss
-from solver.methods.factorisation import factorise
 from solver.methods.objective import Objective
-from solver.products import times
+from solver.run import checkpoint
 
-NEARLY_STILL, STILL = 1e-6, 1e-10  # A row's move beside the largest, before and after the direction is made exact.
+STILL = 1e-9  # A move this small beside the row's own size is rounding.
+MOST_ROUNDS = 200
 
 
-def endless_direction(objective: Objective, point: Vector, guess: Vector, unit: float, noise: float) -> Vector | None:
-    """A direction near `guess` in which the cost keeps falling, scaled to move no row by more than `unit`."""
-    if (direction := _made_exact(objective, guess)) is None:
-        return None
-    direction = direction * unit
-    rows, loss, limits = objective.rows, objective.loss, objective.restraints
-    moves = limits.coefficients(direction)
-    floor = 0.0 if limits.basis is None else STILL * np.abs(limits.basis) @ np.abs(direction)
-    if ((moves > floor) & (limits.upper < np.inf)).any() or ((moves < -floor) & (limits.lower > -np.inf)).any():
-        return None
-    costs: list[float] = []
-    for distance in (0.0, 2.0, 1e2, 1e5, 1e9, 1e13):
-        eta = partial(_along, point, direction, STILL * unit, distance)
-        costs.append(loss.cost(rows, eta) * rows.count + float(limits.cost(point + distance * direction)))
+def falls_along(objective: Objective, point: Vector, direction: Vector, noise: float) -> bool:
+    """Whether the cost falls all the way along a ray, without coming to a floor."""
+    costs = [objective.cost(point)]
+    for distance in (2.0, 1e2, 1e5, 1e9):
+        there = point + distance * direction
+        if np.abs((objective.restraints.clipped(there) - there) / distance).max() > STILL * np.abs(direction).max():
+            return False
+        costs.append(objective.cost(objective.restraints.clipped(there)))
         if costs[-1] == -math.inf:
-            return direction
-        if not costs[-1] <= min(costs[:-1], default=math.inf) + noise:
-            return None
-    if objective.shape.fading or costs[-1] < costs[1] - noise:
-        return direction
-    # A cost that has come to a flat floor has a minimum. One that still slopes has only run out of digits.
-    sloping = loss.per_row and rows.reduce(partial(_still_sloping, objective.loss, point, direction, STILL * unit))
-    return direction if sloping else None
+            return True
+        if not costs[-1] <= min(costs) + noise:
+            return False
+    return costs[-1] < costs[2] - noise - 1e-9 * abs(costs[2]) or (
+        objective.shape.fading and costs[-1] < costs[0] - noise
+    )
 
 
-def _moves(direction: Vector, still: float, block: Block) -> Vector:
-    moves = times(block.x, direction)
-    return moves * (np.abs(moves) > still)
+def _sides(loss: Loss, point: Vector, block: Block) -> tuple[Vector, Vector]:
+    """1 in each row that can go up for ever at no cost, and likewise down; otherwise 0."""
+    eta = block.linear(point)
+    far = 1e15 * np.maximum(np.abs(block.y), 1.0)
+    here, up, down = loss.value(block, np.array([eta, far, -far]))
+    ceiling = here + 1e-9 * np.abs(here)
+    return 1.0 * (up <= ceiling), 1.0 * (down <= ceiling)
 
 
-def _along(point: Vector, direction: Vector, still: float, distance: float, block: Block) -> Vector:
-    return block.linear(point) + distance * _moves(direction, still, block)
+def _unit_rows(block: Block, scales: Vector) -> Matrix:
+    rows = block.x / scales
+    return np.asarray(rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-300))
 
 
-def _still_sloping(loss: Loss, point: Vector, direction: Vector, still: float, block: Block) -> int:
-    with np.errstate(all="ignore"):
-        slopes = loss.derivatives(block, _along(point, direction, still, 2.0, block))[0]
-    return int((slopes * _moves(direction, still, block) < 0).sum())
+def _leanings(loss: Loss, point: Vector, scales: Vector, block: Block) -> Vector:
+    up, down = _sides(loss, point, block)
+    return (up - down) @ _unit_rows(block, scales)
 
 
-def _made_exact(objective: Objective, guess: Vector) -> Vector | None:
-    """The nearest direction that leaves alone every row which `guess` nearly does."""
-    rows, scales = objective.rows, objective.scales
-    if not (largest := rows.reduce(lambda block: float(np.abs(times(block.x, guess)).max()), max)):
+def _objections(loss: Loss, point: Vector, scales: Vector, direction: Vector, block: Block) -> Matrix:
+    """The rows that `direction` moves furthest the wrong way, each signed so that its move is positive."""
+    (up, down), rows = _sides(loss, point, block), _unit_rows(block, scales)
+    moves = rows @ direction
+    wrong = ((moves > STILL) & (up == 0)) | ((moves < -STILL) & (down == 0))
+    return _worst(direction, rows[wrong] * np.sign(moves[wrong])[:, None])
+
+
+def _worst(direction: Vector, *parts: Matrix) -> Matrix:
+    rows = np.vstack(parts)
+    places = np.unique(-(rows @ direction), return_index=True)[1]
+    return np.asarray(rows[places[: 50 + 4 * len(direction)]])
+
+
+def separating_direction(objective: Objective, point: Vector, among: Indices | None = None) -> Vector | None:
+    """A direction in which no row's loss rises and some row's falls. It moves only the coefficients `among`."""
+    from scipy.optimize import linprog
+
+    rows, loss, limits = objective.rows, objective.loss, objective.restraints
+    # Medians, as one wild value must not make all the others in its column look like zero.
+    sizes = np.ma.median(np.ma.masked_equal(np.abs(objective.sample.x), 0.0), axis=0).filled(0.0)
+    scales = np.where(sizes > 0, sizes, objective.scales) if limits.basis is None else objective.scales
+    if not (gain := rows.reduce(partial(_leanings, loss, point, scales))).any():
         return None
-    direction = guess / largest
-
-    def nearly_still(block: Block) -> Mask:
-        return np.abs(times(block.x, guess)) <= NEARLY_STILL * largest
-
-    moving = np.abs(direction * scales) > (NEARLY_STILL if objective.restraints.basis is None else 0.0)
-    exact = np.where(moving, direction * scales, 0.0)
-    if moving.any() and (count := rows.reduce(lambda block: int(nearly_still(block).sum()))):
-        triangle = (factorise(rows.subset(nearly_still), "qr").triangle / scales)[:, moving]
-        if triangle.size:
-            _, values, right = linalg.svd(triangle, full_matrices=False)
-            felt = right[values > 1e-11 * math.sqrt(count)]
-            exact[moving] -= (felt @ exact[moving]) @ felt
-    return exact / scales if np.linalg.norm(exact) > np.linalg.norm(direction * scales) / 2 else None
+    held = (limits.l1 > 0) | (limits.l2 > 0) | (among is not None and ~np.isin(np.arange(rows.width), among))
+    no_rise, no_fall = held | (limits.upper < np.inf), held | (limits.lower > -np.inf)
+    box, walls = np.column_stack([no_fall - 1.0, 1.0 - no_rise]), np.zeros((0, rows.width))
+    if limits.basis is not None:
+        axes = limits.basis / np.abs(limits.basis).max(axis=1, keepdims=True)
+        box, walls = np.array([-1.0, 1.0]), np.vstack([axes[no_rise], -axes[no_fall]])
+    options = {"primal_feasibility_tolerance": STILL / 10, "dual_feasibility_tolerance": STILL / 10}
+    for _ in range(MOST_ROUNDS):
+        checkpoint()
+        # Scaled up, as the solver would drop entries below its own tolerance.
+        found = linprog(-gain, A_ub=1e3 * walls, b_ub=np.zeros(len(walls)), bounds=box, options=options)
+        if found.x is None or -found.fun < 1e-6:
+            return None
+        wrong = rows.reduce(partial(_objections, loss, point, scales, found.x), partial(_worst, found.x))
+        if not len(wrong):
+            return np.asarray(found.x / scales)
+        walls = np.vstack([walls, wrong])
+    return None

@@ -31,6 +31,7 @@ def plain_starts(objective: Objective, block: Block) -> Matrix:
     targets = targets[np.isfinite(targets).all(axis=1)]
     squares = gram(block.x, block.w) + np.diag(1e-12 * len(y) * scales**2)
     fits = lapack.dposv(squares, (block.weighted(targets) @ block.x).T)[1].T
+    fits += lapack.dposv(squares, (block.weighted(targets - fits @ block.x.T) @ block.x).T)[1].T
     points = limits.clipped(np.vstack([np.nan_to_num(fits), np.zeros(len(scales))]))
     return points[np.argsort(objective.costs_on(block, points), kind="stable")]
 
