@@ -151,7 +151,7 @@ class Rows:
             assert self.source is not None and self.open_reader is not None
             options = {"open_reader": self.open_reader, "width": self.width, "exact": self.with_low_parts}
             visit: Any = functools.partial(walk.over_partition, reuse=reuse, **options)  # type: ignore[arg-type]
-            result, census = walk.merge(self.source.map(visit, self.names))
+            result, census = self.source.reduce(visit, lambda *pair: walk.merge(pair), self.names)
         self._counted[:] = [census]
         return result
 

@@ -120,6 +120,8 @@ def setting_lines(reply: Reply) -> list[str]:
     metrics, solver = reply["metrics"], reply["solver"]
     rows = f"{metrics['n']:,}" + (f" ({metrics['n_dropped']:,} dropped)" if metrics["n_dropped"] else "")
     lines = [f"Rows: {rows}   Loss: {_described(reply['loss'])}   Method: {solver['method']}"]
+    if solver.get("optimum") == "best_found":
+        lines.append("The optimum is the best that a search found, not a proven global one.")
     if penalty := reply.get("penalty"):
         lines.append(f"Penalty: {_described(penalty)}" + ", chosen by cross-validation" * ("path" in penalty))
     if (errors := reply.get("std_errors")) and errors != {"kind": "classical"}:

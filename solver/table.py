@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from solver.arrays import Indices, Mask
 from solver.errors import InvalidRequest, NotANumber, Notice, UnknownColumn, shorten, suggestion
+from solver.pairwise import pairwise
 
 T = TypeVar("T")
 Kind: TypeAlias = Literal["number", "boolean", "date", "text", "matrix"]
@@ -80,6 +81,10 @@ class Source(ABC):
     @abstractmethod
     def map(self, function: Callable[["Table"], T], names: Sequence[str]) -> Iterable[T]:
         """`function` of each partition, in order. It reads only `names`, and may run on another machine."""
+
+    def reduce(self, function: Callable[["Table"], T], combine: Callable[[T, T], T], names: Sequence[str]) -> T:
+        """`map`, combined in a fixed order. A cluster does most of the combining where the partitions are."""
+        return pairwise(combine, self.map(function, names))
 
     @cached_property
     def _name_set(self) -> frozenset[str]:

@@ -33,4 +33,8 @@ class Uncertainty:
 
 
 def row_lengths(matrix: Matrix) -> Vector:
-    return np.sqrt(np.einsum("ij,ij->i", matrix, matrix))  # type: ignore[no-any-return]
+    lengths: Vector = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
+    if matrix.size and not 1e-150 < lengths.min() <= lengths.max() < 1e150:
+        extreme = ~((lengths > 1e-150) & (lengths < 1e150))  # Their squares may have left a double's range.
+        lengths[extreme] = np.hypot.reduce(np.abs(matrix[extreme]), axis=1)
+    return lengths
