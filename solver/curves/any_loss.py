@@ -76,7 +76,9 @@ class Costs:
             moved, level = model.lower_point(level)
             if moved is None:
                 return model.optimum(steps, stuck=True)
-            model, previous = _Model(self, moved, sample), model.size
+            if (following := _Model(self, moved, sample)).cost == np.inf:
+                return model.optimum(steps)
+            model, previous = following, model.size
         return model.optimum(most_steps)
 
 

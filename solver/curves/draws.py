@@ -80,13 +80,13 @@ class _Drawing:
         if isinstance(leaf, Name):
             self.assign(leaf, goal)
         elif function in ("+", "-"):
-            self._sum(*arguments, sign=1 if function == "+" else -1, goal=goal, sweep=sweep)
+            self._sum(arguments[0], arguments[1], 1 if function == "+" else -1, goal, sweep)
         elif function in ("*", "/"):
-            self._product(*arguments, power=1 if function == "*" else -1, goal=goal, sweep=sweep)
+            self._product(arguments[0], arguments[1], 1 if function == "*" else -1, goal, sweep)
         elif function == "^":
-            self._power(*arguments, goal=goal)
+            self._power(arguments[0], arguments[1], goal)
         elif function in ("min", "max", "log_add_exp", *COMPARISONS):
-            self._crossing(*arguments, goal=None if function in COMPARISONS else goal)
+            self._crossing(arguments[0], arguments[1], None if function in COMPARISONS else goal)
         elif function == "where":
             for argument, share in zip(arguments, (None, goal, goal), strict=True):
                 self.settle(argument, share)

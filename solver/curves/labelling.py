@@ -43,7 +43,7 @@ def relabelled(squares: Squares, sample: Block, point: Vector, hints: Vector) ->
 def _rearranged(point: Vector, groups: list[list[int]]) -> Iterator[Vector]:
     yield point
     small = [group for group in groups if len(group) <= LARGEST_GROUP]
-    flips = {(place,) for group in groups for place in group}
+    flips: set[tuple[int, ...]] = {(place,) for group in groups for place in group}
     flips |= {pair for group in small for size in (2, 3) for pair in itertools.combinations(group, size)}
     for places in sorted(flips):
         flipped = point.copy()

@@ -15,7 +15,7 @@ from solver.methods.global_search import Candidates, Effort, search
 
 SAMPLE_ROWS = (250, 2_000)
 
-QUICK = Effort(draws=200, descents=6, patience=1, patience_in_doubt=1, most_rounds=1)
+QUICK = Effort(draws=150, descents=5, patience=1, patience_in_doubt=1, most_rounds=1)
 THOROUGH = Effort(draws=1_200, descents=24, patience=2, patience_in_doubt=5, most_rounds=24)
 SECOND_LOOK = Effort(draws=450, descents=8, patience=1, patience_in_doubt=3, most_rounds=10)
 
@@ -57,7 +57,7 @@ class Explorer:
         landscape = self.landscape(SAMPLE_ROWS[0])
         if landscape.leaves_room(point):
             return False
-        landscape.most_steps = 8
+        landscape.most_steps = 6
         found = search(landscape, QUICK, self.rng, _nothing(len(point)))
         if not len(found.costs) or found.costs[0] >= landscape.screen(point[None])[1][0] * (1 - 1e-4):
             return True

@@ -1,5 +1,6 @@
 """A curve's weighted sum of squares over some rows, at many points at once."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,6 +18,7 @@ from solver.methods.triangles import stacked, step_from, triangles_of
 from solver.rows import CACHED_NUMBERS, Rows
 from solver.run import checkpoint
 
+STRETCH = 8_000  # Rows whose columns stay in the cache together.
 FEW_ROWS = 10_000  # Up to here a pass costs so little that the linear parameters are solved for at every step.
 
 
@@ -57,14 +59,16 @@ class Squares:
             triangles[:, :, -1] = target - np.einsum("kij,kj->ki", triangles[:, :, :-1], points[:, :count])
         return points, _squares(triangles)
 
-    def linearise(self, points: Matrix) -> Linearised:
+    @np.errstate(all="ignore")
+    def linearise(self, points: Matrix, to_beat: Vector) -> Linearised:
+        """On tall data, the linear parameters are solved for only where a point is much the worse without."""
         count = self.curve.n_linear
         if count and self.rows.most_rows <= FEW_ROWS:
             return self.linearise_at(self.project(points)[0])
         found = self.linearise_at(points)
-        gains = np.square(found.triangles[:, :-1, -1])
-        lagging = gains[:, :count].sum(axis=1) > np.maximum(10 * gains[:, count:].sum(axis=1), 1e-8 * found.squares)
-        if count and (stale := lagging | np.isinf(found.squares)).any():
+        gains = np.square(found.triangles[:, :count, -1]).sum(axis=1)
+        stale = ~(gains < found.squares / 10) | ((found.squares > to_beat) & (found.squares - gains < to_beat))
+        if count and stale.any():
             found.put(stale, self.linearise_at(self.project(points[stale])[0]))
         return found
 
@@ -102,19 +106,23 @@ def _squares(triangles: Matrix) -> Vector:
 @np.errstate(all="ignore")
 def _block_triangles(program: Program, names: Sequence[str], points: Matrix, block: Block) -> Matrix:
     """The triangles of the program's outputs, with y less the last output as the target."""
-    width = len(program.outputs)
-    batch = max(1, CACHED_NUMBERS // ((width + 2) * len(block)))
-    triangles = np.empty((len(points), width, width))
-    scratch = np.empty((min(batch, len(points)), width, len(block)))
-    for first in range(0, len(points), batch):
+    width, stretches = len(program.outputs), -(-len(block) // STRETCH)
+    height = -(-len(block) // stretches)
+    batch = max(1, CACHED_NUMBERS // ((width + 2) * height))
+    inputs = {name: block.value_of(name) for _, name in program.inputs if name.name not in names}
+    roots = None if block.w is None else np.sqrt(block.w)
+    triangles = np.empty((stretches, len(points), width, width))
+    scratch = np.empty(min(batch, len(points)) * width * height)
+    for stretch, first in itertools.product(range(stretches), range(0, len(points), batch)):
         checkpoint()
-        some = points[first : first + batch]
-        *outputs, last = program(values_at(names, some.T[:, :, None] if len(some) > 1 else some[0], block.value_of))
-        columns = scratch[: len(some)]
+        rows, some = slice(stretch * height, (stretch + 1) * height), points[first : first + batch]
+        y, values = block.y[rows], some.T[:, :, None] if len(some) > 1 else some[0]
+        *outputs, last = program(values_at(names, values, {name: x[rows] for name, x in inputs.items()}.__getitem__))
+        columns = scratch[: len(some) * width * len(y)].reshape(len(some), width, len(y))
         for j, output in enumerate(outputs):
             columns[:, j] = output
-        np.subtract(block.y, last, out=columns[:, -1])
-        if block.w is not None:
-            columns *= np.sqrt(block.w)
-        triangles[first : first + batch] = triangles_of(columns)
-    return triangles
+        np.subtract(y, last, out=columns[:, -1])
+        if roots is not None:
+            columns *= roots[rows]
+        triangles[stretch, first : first + batch] = triangles_of(columns)
+    return stacked(*triangles) if stretches > 1 else triangles[0]

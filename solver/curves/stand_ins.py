@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from solver.arrays import Vector
+from solver.arrays import Indices, Vector
 from solver.block import Block
 from solver.curves.any_loss import Costs
 from solver.curves.optimum import Optimum
@@ -80,12 +80,12 @@ def _from_the_data(block: Block, loss: Loss, inputs: list[Vector]) -> Block:
         return _near(block, loss, loss.link(0.9 * level + 0.1 * y.mean()))
     if not orders:
         return block
-    gaps = np.min([np.abs(y - _smoothed(y, order, np.median)) for order in orders], axis=0)
+    gaps = np.min([np.abs(np.subtract(y, _smoothed(y, order, np.median))) for order in orders], axis=0)
     jitter = min(np.median(np.abs(np.diff(y[order]))) for order in orders)
     return _weighted(block, y, _cauchy(gaps, jitter + 0.02 * np.median(np.abs(y - np.median(y)))) ** 2)
 
 
-def _smoothed(y: Vector, order: Vector, average: Callable[..., Vector]) -> Vector:
+def _smoothed(y: Vector, order: Indices, average: Callable[..., Vector]) -> Vector:
     smooth = np.empty(len(y))
     smooth[order] = average(sliding_window_view(np.pad(y[order], WINDOW // 2, "reflect"), WINDOW), axis=1)
     return smooth
@@ -107,7 +107,7 @@ def _near(block: Block, loss: Loss, eta: Vector) -> Block:
 
 
 def _cauchy(residuals: Vector, scale: float) -> Vector:
-    return 1 / (1 + np.square(residuals / (3 * scale)))
+    return np.asarray(1 / (1 + np.square(residuals / (3 * scale))))
 
 
 def _weighted(block: Block, response: Vector, factors: Vector) -> Block:

@@ -46,7 +46,7 @@ class Linearised:
 
 @np.errstate(all="ignore")
 def levenberg_marquardt(
-    linearise: Callable[[Matrix], Linearised],
+    linearise: Callable[[Matrix, Vector], Linearised],
     starts: Matrix,
     damped: Mask,
     bounds: tuple[Matrix, Matrix],
@@ -54,12 +54,13 @@ def levenberg_marquardt(
     most_steps: int,
     first_damping: float = 1e-2,
 ) -> tuple[Linearised, int]:
-    """Where each start ends, and the number of steps. `linearise` may improve the undamped parameters.
+    """Where each start ends, and the number of steps.
 
-    Bounds are one row for all starts, or a row for each.
+    `linearise` is told the sums of squares to beat, and may improve the undamped parameters. Bounds are
+    one row for all starts, or a row for each.
     """
     lower, upper = (np.broadcast_to(bound, starts.shape) for bound in bounds)
-    here = linearise(starts)
+    here = linearise(starts, np.full(len(starts), np.inf))
     distance, scales = here.optimality(lower, upper), np.zeros(starts.shape)
     damping, refusals = np.full(len(starts), first_damping), np.zeros(len(starts))
     for steps in range(most_steps):
@@ -72,7 +73,7 @@ def levenberg_marquardt(
         scales[going] = np.maximum(0.7 * scales[going], _own_lengths(old.triangles, damped))
         weights = np.sqrt(damping[going])[:, None] * scales[going]
         trials, promised = step_from(old.triangles, old.points, low, high, weights)
-        new = linearise(trials)
+        new = linearise(trials, old.squares)
         new_distance = new.optimality(low, high)
         # Close to the optimum the cost changes by less than its rounding, but the gradient still tells.
         blur = 4 * (old.noise * np.sqrt(old.squares) + EPSILON * old.squares)

@@ -68,9 +68,9 @@ def triangles_of(columns: Matrix) -> Matrix:
     return triangles
 
 
-def stacked(first: Matrix, second: Matrix) -> Matrix:
-    """The triangles for the rows of both."""
-    return triangles_of(np.ascontiguousarray(np.concatenate([first, second], axis=1).transpose(0, 2, 1)))
+def stacked(*parts: Matrix) -> Matrix:
+    """The triangles for the rows of all the parts together."""
+    return triangles_of(np.ascontiguousarray(np.concatenate(parts, axis=1).transpose(0, 2, 1)))
 
 
 @kernel()

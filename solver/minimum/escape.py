@@ -24,9 +24,9 @@ def lower_outward(objective: Objective, point: Vector) -> Vector | None:
     for place in range(len(point)):
         if _beside_a_pole(objective, point, place):
             raise _no_minimum(f"it falls without limit beside a pole at {_place(objective, point)}")
-    for place in open_ended:
+    for place in open_ended.tolist():
         # A wave of growing amplitude outruns the digits of its angle, so rounding is no excuse this far out.
-        line = objective.along(point, place, point[place] * np.geomspace(*_FARTHER, 200))
+        line = objective.along(point, place, point[place] * np.geomspace(2, 30, 200))
         if abs(point[place]) > 1e10 and (values := objective.values(line)).min() < 2 * value < 0:
             return np.asarray(line[values.argmin()])
     places = np.repeat(open_ended, len(_FARTHER))

@@ -66,7 +66,7 @@ class Objective:
         rows, columns = np.tril_indices(width)
         if vertex not in self._expansions:
             first = [graph.derivative(vertex, name) for name in self.variables]
-            second = [graph.derivative(first[i], self.variables[j]) for i, j in zip(rows, columns, strict=True)]
+            second = [graph.derivative(first[i], self.variables[j]) for i in range(width) for j in range(i + 1)]
             self._expansions[vertex] = graph.program([vertex, *first, *second])
         found, hessian = self._outputs(self._expansions[vertex], point[None])[:, 0], np.zeros((width, width))
         hessian[rows, columns] = hessian[columns, rows] = found[1 + width :]

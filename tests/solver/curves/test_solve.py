@@ -99,6 +99,13 @@ def test_a_start_on_a_plateau_or_at_the_lesser_peak_is_abandoned_with_a_warning(
     assert codes(result) == ["start_abandoned"]
 
 
+def test_a_start_needs_no_value_for_linear_parameters_and_may_choose_an_alias():
+    alias = 2 + 2 * np.pi / X[1]
+    data = {"x": X, "y": 3 * np.sin(2 * X)}
+    result = solver.fit(data, "y ~ a*sin(w*x)", parameters=["a", "w"], start={"w": alias + 0.05})
+    assert_allclose(estimates(result), [3, alias])
+
+
 def test_parameters_that_cannot_be_told_apart_are_named():
     y = 6 * X + NOISE
     result, line = solver.fit({"x": X, "y": y}, "y ~ a*b*x + c", parameters=list("abc")), stats.linregress(X, y)
