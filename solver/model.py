@@ -11,6 +11,7 @@ import numpy as np
 from solver.arrays import Indices, Mask, Vector
 from solver.block import Block
 from solver.design.design import Design
+from solver.design.one_row import one_row
 from solver.design.reader import Reading
 from solver.design.training import rows_under
 from solver.errors import InvalidRequest, NotFinite, Notice, listing
@@ -89,7 +90,10 @@ class Model:
     ) -> Prediction:
         """Columns are matched by name. `lenient` gives NaN for a row that would otherwise be an error."""
         source = as_source(data)
-        rows = self.rows(source, _POSTED_ROWS if lenient else _NEW_ROWS)
+        if self.low is None and (block := one_row(self.design, source)) is not None:
+            rows = Rows.of(block)
+        else:
+            rows = self.rows(source, _POSTED_ROWS if lenient else _NEW_ROWS)
         return self.predict_rows(source, rows, interval, level, lenient)
 
     def predict_rows(
