@@ -79,8 +79,12 @@ def _output(name: str, values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _ignored(request: InferenceRequest) -> list[str]:
-    given = [part.parameters for part in (request, *request.inputs, *(request.outputs or ())) if part.parameters]
-    unknown = {name for parameters in given for name in parameters.model_extra or ()} - _CLIENT_PARAMETERS
+    given = [
+        request.parameters,
+        *(tensor.parameters for tensor in request.inputs),
+        *(output.parameters for output in request.outputs or ()),
+    ]
+    unknown = {name for part in given if part for name in part.model_extra or ()} - _CLIENT_PARAMETERS
     return [f"These parameters have no effect here: {listing(sorted(unknown))}."] if unknown else []
 
 

@@ -18,7 +18,7 @@ _DTYPES = {
     **{f"INT{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)},
     **{f"FP{8 * size}": f"<f{size}" for size in (2, 4, 8)},
 }
-_JSON_TYPES = {"BOOL": {bool, int}, "BYTES": {str}}
+_JSON_TYPES: dict[str, set[type]] = {"BOOL": {bool, int}, "BYTES": {str}}
 _LENGTH = struct.Struct("<I")
 
 

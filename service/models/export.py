@@ -14,9 +14,11 @@ from service.web.specs import Spec, explain
 from solver.errors import InvalidRequest
 
 if TYPE_CHECKING:
+    from solver.groups.fit import GroupedResult
     from solver.groups.model import GroupedModel
 
 AnyModel: TypeAlias = "solver.Model | GroupedModel"
+AnyResult: TypeAlias = "solver.FitResult | GroupedResult"
 
 FORMAT_VERSION = 1
 _PER_ROW = ("predictions", "lower", "upper", "classes", "residuals", "diagnostics")
@@ -37,8 +39,7 @@ class Export:
     result: bytes
 
     @classmethod
-    def of(cls, fit: Any) -> "Export":
-        """From what `solver.fit` returns."""
+    def of(cls, fit: AnyResult) -> "Export":
         return cls._encode(fit.model, fit.to_dict(per_row=False))
 
     @classmethod

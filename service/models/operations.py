@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Row, delete, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from service.errors import Conflict, NotFound
-from service.models.export import Export
+from service.models.export import AnyResult, Export
 from service.models.names import LATEST, VERSION, Reference, check_alias, check_name
 from service.models.schemas import ModelEntry, Version
 from service.storage.paging import Page, Paging
@@ -24,7 +24,7 @@ from solver.errors import InvalidRequest, listing, suggestion
 _HEADING = (versions.c.name, versions.c.version, versions.c.created_at, versions.c.summary)
 
 
-def save_model(store: Store, name: str, result: Any, connection: Connection | None = None) -> dict[str, Any]:
+def save_model(store: Store, name: str, result: AnyResult, connection: Connection | None = None) -> dict[str, Any]:
     """Store what `solver.fit` returned as the next version of `name`."""
     return add_version(store, name, Export.of(result), connection)
 
@@ -186,5 +186,5 @@ def _pointing_to(version: int, targets: dict[str, int]) -> list[str]:
     return [alias for alias, target in targets.items() if target == version]
 
 
-def _heading(row: Row[Any]) -> dict[str, Any]:
+def _heading(row: Row[Any, Any, Any, Any]) -> dict[str, Any]:
     return {"name": row.name, "version": row.version, "created_at": row.created_at, **orjson.loads(row.summary)}
