@@ -101,7 +101,7 @@ def comoments(source: Source, variables: Sequence[Variable], profiles: Sequence[
     reach = np.nan_to_num([profile.greatest / 4 - profile.least / 4 for profile in profiles])
     units, gappy = np.ldexp(1.0, np.frexp(reach)[1]), np.flatnonzero(filled < source.n_rows)
     scaling = _Scaling(variables, middles, units, gappy, 2 * filled >= source.n_rows)
-    gram, *partial_sums = reduce(add, source.map(scaling.sums, names))
+    gram, *partial_sums = source.reduce(scaling.sums, add, names)
 
     counts, joint = np.minimum.outer(filled, filled).astype(float), gram
     sums, raw_squares = (np.repeat(part[1:, None], width, axis=1) for part in (gram[0], gram.diagonal()))
@@ -116,7 +116,7 @@ def comoments(source: Source, variables: Sequence[Variable], profiles: Sequence[
     if len(pairs):
         first, second = pairs.T
         pair_middles = (middles / units)[pairs] + np.column_stack([means[first, second], means[second, first]])
-        again = _centred(reduce(add, source.map(partial(scaling.pair_sums, pairs, pair_middles), names)))
+        again = _centred(source.reduce(partial(scaling.pair_sums, pairs, pair_middles), add, names))
         products[first, second] = products[second, first] = again[:, 0, 1]
         squares[first, second], squares[second, first] = again[:, 0, 0], again[:, 1, 1]
     products[counts < 2] = squares[counts < 2] = 0.0

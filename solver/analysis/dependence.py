@@ -19,7 +19,7 @@ def near_dependent(products: Matrix, n_rows: int, names: Sequence[str]) -> list[
     spreads = np.sqrt(products.diagonal())
     root = np.zeros((len(names), len(names)))  # The inverse Cholesky factor of the kept columns' correlations.
     kept: list[int] = []
-    found = []
+    found: list[dict[str, Any]] = []
     for j, name in enumerate(names):
         checkpoint()
         rank = len(kept)

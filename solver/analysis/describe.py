@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,7 +31,7 @@ def describe(data: Data, columns: Sequence[str] | None = None, ddof: int = 1) ->
         raise InvalidRequest(f"ddof must not be negative, got {ddof}. Samples take 1, populations 0.", field="ddof")
     names = _chosen(source, columns)
     report_progress("summarising", 0.0)
-    kinds, profiles = reduce(_merged, source.map(partial(_survey, names), names))
+    kinds, profiles = source.reduce(partial(_survey, names), _merged, names)
     faults = [profile for profile in profiles.values() if isinstance(profile, RegressdError)]
     if faults and columns is not None:
         raise faults[0]
@@ -102,6 +102,7 @@ def _merged(first: Survey, second: Survey) -> Survey:
     profiles = dict[Variable, Any](first[1])
     for variable, profile in profiles.items():
         if not isinstance(profile, RegressdError):
+            # A matrix that could not be read has one entry for all of its places.
             other = second[1].get(variable) or second[1][Variable(variable.column)]
             profiles[variable] = other if isinstance(other, RegressdError) else profile + other
     return first[0], profiles
@@ -138,7 +139,7 @@ def _summary(profile: Profile, n_rows: int, figures: Sequence[float]) -> dict[st
 
 def _notices(moments: Comoments, labels: Sequence[str], n_rows: int) -> list[Notice]:
     notices = []
-    if gappy := [labels[j] for j in np.flatnonzero(moments.counts.diagonal() < n_rows)]:
+    if gappy := [labels[j] for j in np.flatnonzero(moments.counts.diagonal() < n_rows).tolist()]:
         detail = (
             f"Values are missing in {listing(gappy)}. Each covariance and correlation uses the rows that hold both "
             f"of its columns; near_dependent uses the {moments.n_joint:,} that hold every column at least half filled."

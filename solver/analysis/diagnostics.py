@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from solver.analysis.assumptions import breusch_pagan, durbin_watson, inflation_factors
-from solver.arrays import Matrix, Vector
+from solver.arrays import Indices, Matrix, Vector
 from solver.block import Block, join_blocks
 from solver.errors import Interrupted, Notice, RegressdError, listing
 from solver.inference.classical import Influence, influence
@@ -88,7 +88,7 @@ def _has_link(model: Model) -> bool:
     return bool(model.loss.mean(np.zeros(1))[0])
 
 
-def _leading(values: Vector) -> Any:
+def _leading(values: Vector) -> Indices:
     """The places of the largest sizes, largest first. The earlier of equals leads."""
     sizes = np.abs(values)
     places = np.flatnonzero(~np.isnan(sizes))
@@ -174,7 +174,7 @@ def _flips(
     before, after = form.reported(solution.coefficients, solution.low), form.reported(without)
     # A coefficient that is zero but for rounding has no sign.
     clear = np.minimum(np.abs(before), np.abs(after)) > 1e-10 * np.abs(after - before)
-    return [form.names[j] for j in np.flatnonzero((np.sign(before) != np.sign(after)) & clear)]
+    return [form.names[j] for j in np.flatnonzero((np.sign(before) != np.sign(after)) & clear).tolist()]
 
 
 def _notices(report: dict[str, Any]) -> list[Notice]:

@@ -86,7 +86,7 @@ def profile_of(table: Table, variable: Variable) -> Numbers | Labels | RegressdE
 
 def _labels(column: Column) -> Labels:
     counts = np.bincount(column.values[column.values >= 0])
-    used = np.flatnonzero(counts)
+    used = np.flatnonzero(counts).tolist()
     if len(used) > MOST_COUNTED_LABELS:
         return Labels(int(counts.sum()), None)
     return Labels(int(counts.sum()), Counter({column.levels[code]: int(counts[code]) for code in used}))

@@ -6,7 +6,7 @@ patterns, so seven passes are enough for any data, and four for most.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -54,14 +54,18 @@ def order_statistics(
     """The value at each (column, rank) of `wanted`, which gives that column's least and greatest values."""
     searches = {(key, rank): (rank, low, high) for (key, rank), (low, high) in wanted.items()}
     while brackets := list({(key, low, high): 0 for (key, _), (_, low, high) in searches.items() if low < high}):
-        parts = source.map(partial(_count_slices, read, brackets), names)
-        totals = dict(zip(brackets, reduce(lambda a, b: list(map(_Slices.merged, a, b)), parts), strict=True))
+        counted = source.reduce(partial(_count_slices, read, brackets), _merged, names)
+        totals = dict(zip(brackets, counted, strict=True))
         for target, (rank, low, high) in searches.items():
             if low < high:
                 slices = totals[target[0], low, high]
                 k = int(np.searchsorted(slices.counts.cumsum(), rank, "right"))
                 searches[target] = rank - int(slices.counts[:k].sum()), slices.least[k], slices.greatest[k]
     return {target: low for target, (_, low, _) in searches.items()}
+
+
+def _merged(first: list[_Slices], second: list[_Slices]) -> list[_Slices]:
+    return list(map(_Slices.merged, first, second))
 
 
 def _count_slices(read: Callable[[Table, Key], Vector], brackets: list[Bracket[Key]], table: Table) -> list[_Slices]:

@@ -1,8 +1,9 @@
 """The cost over a grid of one or two coefficients, with the others held at the optimum."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -140,23 +141,28 @@ class _Grid:
 
     def costs(self, block: Block) -> Vector:
         """The cost of each point on these rows alone."""
-        model, form = self.model, self.model.form
-        eta, columns = (None, None) if isinstance(form, Curve) else (model.eta(block), self.columns(block))
+        etas, step = self._etas(block), max(1, CACHED_NUMBERS // (4 * len(block)))
 
         def of(start: int) -> Vector:
             checkpoint()
-            points = self.points[:, start : start + step]
             with np.errstate(all="ignore"):
-                if not isinstance(form, Curve):
-                    return model.loss.cost_in(block, eta + self.moves(points).T @ columns)
-                values: list[Any] = model.coefficients.tolist()
-                for place, row in zip(self.places, points, strict=True):
-                    values[place] = row[:, None]
-                fits = evaluate(form.node, values_at(form.names, values, block.value_of))
-                return model.loss.cost_in(block, np.broadcast_to(fits, (points.shape[1], len(block))))
+                return self.model.loss.cost_in(block, etas(self.points[:, start : start + step]))
 
-        step = max(1, CACHED_NUMBERS // (4 * len(block)))
         return np.concatenate(list(map_in_threads(of, range(0, self.points.shape[1], step))))
+
+    def _etas(self, block: Block) -> Callable[[Matrix], Matrix]:
+        """From points to the model's value, with a row for each point."""
+        if isinstance(form := self.model.form, Curve):
+            return partial(self._along_curve, form, block)
+        eta, columns = self.model.eta(block), self.columns(block)
+        return lambda points: eta + self.moves(points).T @ columns
+
+    def _along_curve(self, curve: Curve, block: Block, points: Matrix) -> Matrix:
+        values: list[Any] = self.model.coefficients.tolist()
+        for place, row in zip(self.places, points, strict=True):
+            values[place] = row[:, None]
+        etas = evaluate(curve.node, values_at(curve.names, values, block.value_of))
+        return np.broadcast_to(etas, (points.shape[1], len(block)))
 
     def totals(self, block: Block) -> Vector:
         return self.costs(block) * (len(block) if block.w is None else block.w.sum())

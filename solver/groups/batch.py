@@ -7,7 +7,8 @@ exact fit, is left out of the batch, for the single fit to judge.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -122,7 +123,7 @@ def _solve(source: Source, passes: Passes, members: Members, strict: bool) -> Ba
             break
     assert totals is not None
     groups = np.flatnonzero(sound & ~unsettled)
-    parts = (counts, dropped, gaps, anchors, high, low, roots, totals, conditions, steps, optimality)
+    parts: list[Any] = [counts, dropped, gaps, anchors, high, low, roots, totals, conditions, steps, optimality]
     return Batch(passes.design, passes.names, groups, *(part[groups] for part in parts))
 
 
@@ -180,7 +181,7 @@ def _completeness(
     """Each group's complete and incomplete rows of some weight, and the columns in which it has gaps."""
     if np.array_equal(counts, members.membership.sizes):
         return counts, np.zeros_like(counts), np.zeros((len(counts), len(members.read)), bool)
-    complete, dropped, gaps = reduce(add, source.map(partial(_count_gaps, members, weights), list(members.read)))
+    complete, dropped, gaps = source.reduce(partial(_count_gaps, members, weights), add, list(members.read))
     return complete, dropped, gaps > 0
 
 

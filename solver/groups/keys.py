@@ -57,8 +57,8 @@ class Membership:
 
 
 def find_groups(source: Source, by: Sequence[str]) -> Membership:
-    head = source.head()
-    kinds = {name: head.labels(name).kind for name in (source.resolve(name, "by") for name in by)}
+    names = [source.resolve(name, "by") for name in by]
+    kinds = source.reduce(lambda table: {name: table.labels(name).kind for name in names}, _widest, names)
     if len(kinds) < len(by) or "matrix" in kinds.values():
         raise InvalidRequest("by must name different columns, each with one value in a row.", field="by")
     if isinstance(source, Table):
@@ -66,17 +66,24 @@ def find_groups(source: Source, by: Sequence[str]) -> Membership:
         grouping = Grouping(kinds, sorted(keys))
         known = codes if keys == grouping.keys else grouping.recoded(codes, keys)
         return Membership(grouping, sizes_of(known, len(keys)), known)
-    sizes = Counter[Key]()
-    for part in source.map(partial(_census, kinds), list(kinds)):
-        sizes.update(part)
-        _require_few(len(sizes))
+    sizes = source.reduce(partial(_census, kinds), _joined, list(kinds))
     keys = sorted(sizes)
     return Membership(Grouping(kinds, keys), np.array([sizes[key] for key in keys], np.int64), None)
 
 
-def _census(kinds: Mapping[str, Kind], table: Table) -> dict[Key, int]:
+def _widest(first: dict[str, Kind], second: dict[str, Kind]) -> dict[str, Kind]:
+    """Identifiers that are too long for a double in any partition are text in all."""
+    return first | {name: kind for name, kind in second.items() if kind == "text"}
+
+
+def _census(kinds: Mapping[str, Kind], table: Table) -> Counter[Key]:
     codes, keys = _limited_keys(kinds, table)
-    return dict(zip(keys, sizes_of(codes, len(keys)).tolist(), strict=True))
+    return Counter(dict(zip(keys, sizes_of(codes, len(keys)).tolist(), strict=True)))
+
+
+def _joined(first: Counter[Key], second: Counter[Key]) -> Counter[Key]:
+    _require_few(len(both := first + second))
+    return both
 
 
 def _require_few(count: int) -> None:
@@ -124,8 +131,8 @@ def _ranked(values: Indices, missing: Mask) -> tuple[Indices, Indices]:
         slots = (present - least).astype(np.int32) if least else present.astype(np.int32)
         if values.dtype.kind != "f" or np.array_equal(present, np.floor(present)):
             return _rank_slots(slots, missing, int(greatest - least) + 1)
-    distinct, slots = np.unique(present, return_inverse=True)
-    return _rank_slots(slots.astype(np.int32), missing, len(distinct))
+    distinct, places = np.unique(present, return_inverse=True)
+    return _rank_slots(places.astype(np.int32), missing, len(distinct))
 
 
 @kernel("Tuple((i4[::1], i8[::1]))(i4[::1], b1[::1], i8)")

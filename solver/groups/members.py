@@ -69,10 +69,10 @@ class Members:
         for load in np.unique(loads[small]):
             chosen = small & (loads == load)
             require_memory(2 * width * sizes[chosen].sum(), "the rows of the groups being fitted")
-            codes, positions, parts = zip(*source.map(partial(self._fetch, chosen), list(self.read)), strict=True)
+            labels, positions, parts = zip(*source.map(partial(self._fetch, chosen), list(self.read)), strict=True)
             columns = {name: join_columns([part[name] for part in parts]) for name in self.read}
-            every = np.concatenate(codes)
-            yield from _split(source.names, columns, every, every >= 0, np.concatenate(positions))
+            codes = np.concatenate(labels)
+            yield from _split(source.names, columns, codes, codes >= 0, np.concatenate(positions))
 
     def _fetch(self, chosen: Mask, table: Table) -> tuple[Indices, Indices, dict[str, Column]]:
         codes = self.membership.codes(table)
@@ -123,6 +123,10 @@ class _Selection(Source):
     def map(self, function: Callable[[Table], T], names: Sequence[str]) -> Iterable[T]:
         pick = self._picker()
         return self._source.map(lambda table: function(pick(table)), list(self._members.read))
+
+    def reduce(self, function: Callable[[Table], T], combine: Callable[[T, T], T], names: Sequence[str]) -> T:
+        pick = self._picker()
+        return self._source.reduce(lambda table: function(pick(table)), combine, list(self._members.read))
 
     def renumber(self, row: int) -> int:
         starts = self._starts

@@ -222,9 +222,9 @@ class GroupedModel:
 
     def _parts(self, table: Table, codes: Indices) -> Iterator[_Part]:
         places = self._places[codes]
-        if self.stack and len(rows := np.flatnonzero(places >= 0)):
-            whole = len(rows) == table.n_rows and not table.first_row
-            yield _Part(rows, table if whole else table.take(rows), self.stack.template, places[rows], None)
+        if self.stack and len(stacked := np.flatnonzero(places >= 0)):
+            whole = len(stacked) == table.n_rows and not table.first_row
+            yield _Part(stacked, table if whole else table.take(stacked), self.stack.template, places[stacked], None)
         if self.models:
             for group, rows in rows_by_group(codes, (places < 0) & (codes > MISSING)).items():
                 if group in self.models:

@@ -20,6 +20,7 @@ from solver.table import Source, Table
 from solver.threads import map_in_threads
 
 T = TypeVar("T")
+Merge: TypeAlias = Callable[[T, T], T]
 # A block as the kernels take it: the groups, the design's high and low parts, y, the offset and the weights.
 Arrays: TypeAlias = tuple[Indices, Matrix, Matrix, Vector, Vector, Vector]
 
@@ -75,12 +76,12 @@ class Passes:
 
     def products(self, source: Source) -> Products:
         count, intercept = len(self.membership.sizes), self.design.intercept
-        merge = partial(Products.merged, intercept=intercept)
+        merge: Merge[Products] = partial(Products.merged, intercept=intercept)
         return self._run(source, partial(self._products, np.zeros((count, 0, 0)), None), merge, None)
 
     def whitened_products(self, source: Source, chosen: Mask, anchors: Matrix, roots: Matrix) -> Matrix:
         """The `chosen` groups' products again, of the terms times their triangular `roots`."""
-        merge = partial(Products.merged, intercept=False)
+        merge: Merge[Products] = partial(Products.merged, intercept=False)
         return self._run(source, partial(self._products, roots, anchors), merge, chosen).sums[:, :-1, :-1]
 
     def gradients(self, source: Source, chosen: Mask, anchors: Matrix, high: Matrix, low: Matrix) -> Gradients:
@@ -100,14 +101,10 @@ class Passes:
             _add_products(*arrays, self.design.intercept, roots, counts, anchors, sums)
         return Products(counts, anchors, sums + np.tril(sums, -1).swapaxes(1, 2))
 
-    def _run(
-        self, source: Source, of: Callable[[Iterator[Arrays]], T], merge: Callable[[T, T], T], chosen: Mask | None
-    ) -> T:
-        return reduce(merge, source.map(partial(self._visit, of, merge, chosen), self.names))
+    def _run(self, source: Source, of: Callable[[Iterator[Arrays]], T], merge: Merge[T], chosen: Mask | None) -> T:
+        return source.reduce(partial(self._visit, of, merge, chosen), merge, self.names)
 
-    def _visit(
-        self, of: Callable[[Iterator[Arrays]], T], merge: Callable[[T, T], T], chosen: Mask | None, table: Table
-    ) -> T:
+    def _visit(self, of: Callable[[Iterator[Arrays]], T], merge: Merge[T], chosen: Mask | None, table: Table) -> T:
         codes, reader = self.membership.codes(table), BlockReader(self.design, self.reading, table)
         if chosen is not None and not chosen.all():
             codes = np.where(chosen[codes], codes, -1)

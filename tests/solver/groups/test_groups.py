@@ -200,3 +200,9 @@ def test_faults_of_the_whole_request_are_errors():
         solver.fit(UNTIDY, "y ~ x", by="g")
     with pytest.raises(TooFewRows, match="No group"):
         solver.fit({"g": [1, 2], "x": [1, 2], "y": [1, 2]}, by="g").model.to_dict()
+
+
+def test_long_keys_in_a_later_partition_make_every_key_text():
+    table = {"g": [5, 5, 5, 2**60, 2**60, 5], "y": [1, 2, 3, 7, 9, 6]}
+    groups = solver.fit(Partitions(table, 2), "y ~ 1", by="g").groups
+    assert [(group["metrics"]["n"], type(group["key"]["g"])) for group in groups] == [(2, str), (4, str)]
