@@ -15,10 +15,10 @@ from solver.block import Block
 from solver.design.training import SMALLEST
 from solver.losses.loss import Loss
 from solver.methods.quadratic import Descent
-from solver.methods.robust_scale import NORMAL_MAD
+from solver.methods.robust_scale import robust_scale
 from solver.penalties.terms import Terms
 from solver.products import gram
-from solver.ranks import median, sample_of
+from solver.ranks import sample_of
 from solver.rows import Rows
 
 LONGEST_BATCH = 10
@@ -87,32 +87,38 @@ def _iterate(rows: Rows, loss: Loss, unit: float, terms: Terms, batch: Vector, g
     descent = Descent(hessian, np.zeros(len(middle)), middle, *terms._replace(l2=0 * terms.l2))
     done, previous, before = 0, np.inf, None
     slow = 1.0 if loss.needs_scale else SLOW  # A new hessian would not hasten the scale.
-    for _ in range(MOST_STEPS):
+    for turn in range(MOST_STEPS):
         strengths, at = batch[done:], guesses[done:]
         gradients = mean_gradients(rows, loss, at) + 2 * np.outer(strengths, terms.l2) * at
         if not np.isfinite(gradients.sum()):
             return done, False
-        if len(found := descent.along(strengths, gradients + (middle - at) @ hessian)) < len(at):
+        order = slice(None, None, (-1) ** turn)  # To and fro, so that the factor starts where it was left.
+        found = descent.along(strengths[order], (gradients + (middle - at) @ hessian)[order])[order]
+        if len(found) < len(at):
             return done, False
         steps = found - at
-        lengths = np.sqrt(np.abs((steps @ hessian * steps).sum(axis=1)) / curvature) / unit
+        latest = np.array([found, steps, steps @ hessian])
+        lengths = np.sqrt(np.abs(np.vecdot(steps, latest[2])) / curvature) / unit
         rate = lengths.max() / previous
         # What is left is about the step times the rate at which the steps shrink.
         settled = int(np.cumprod(lengths * (1.0 if before is None else max(2 * rate, 0.1)) <= SETTLED).sum())
-        at[:] = found if before is None else _accelerated(found, steps, *before, hessian)
+        at[:] = found if before is None else _accelerated(latest, before)
         at[:settled], done = found[:settled], done + settled
         if done == len(batch) or not (rate < slow and lengths.max() < FARTHEST):
             return done, rate < 1 and lengths.max() < FARTHEST
-        previous, before = lengths.max(), (found[settled:], steps[settled:])
+        previous, before = lengths.max(), latest[:, settled:]
     return done, True
 
 
-def _accelerated(found: Matrix, steps: Matrix, found_before: Matrix, steps_before: Matrix, hessian: Matrix) -> Matrix:
-    """The mixture of the last two answers whose step is shortest (Anderson, 1965)."""
-    change = steps - steps_before
-    bent = change @ hessian
-    shares = np.nan_to_num((bent * steps).sum(axis=1) / (bent * change).sum(axis=1)).clip(-5, 1)
-    return np.asarray(found - shares[:, None] * (found - found_before))
+def _accelerated(latest: Matrix, before: Matrix) -> Matrix:
+    """The mixture of the last two answers whose step is shortest (Anderson, 1965).
+
+    Each argument stacks the answers, the steps to them, and those steps times the hessian.
+    """
+    moved, change, bent = latest - before
+    sizes = np.vecdot(bent, change)
+    shares = np.vecdot(bent, latest[1]) / np.where(sizes > 0, sizes, np.inf)
+    return np.asarray(latest[0] - shares.clip(-5, 1)[:, None] * moved)
 
 
 def _hessian(rows: Rows, loss: Loss, at: Vector) -> tuple[Matrix, float]:
@@ -137,12 +143,12 @@ def mean_gradients(rows: Rows, loss: Loss, path: Matrix) -> Matrix:
 def _at_own_scale(rows: Rows, loss: Loss, at: Vector) -> Loss:
     if not loss.needs_scale:
         return loss
-    return loss.at_scale(max(median(rows, lambda block: np.abs(block.y - block.linear(at))) / NORMAL_MAD, SMALLEST))
+    return loss.at_scale(max(robust_scale(rows, at), SMALLEST))
 
 
 def _gradients(loss: Loss, path: Matrix, block: Block) -> Matrix:
     with np.errstate(all="ignore"):
-        return block.weighted(loss.derivatives(block, along(path, block))[0]) @ block.x
+        return block.weighted(loss.slope(block, along(path, block))) @ block.x
 
 
 def along(path: Matrix, block: Block) -> Matrix:
