@@ -104,6 +104,8 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
 
 def join_columns(parts: Sequence[Column]) -> Column:
     """One column from several, whose text may be coded differently."""
+    if len({part.kind for part in parts}) > 1:  # Long identifiers are text only in the partitions that hold them.
+        parts = [part.as_text() for part in parts]
     first = parts[0]
     if all(part.levels is first.levels for part in parts):
         return Column(first.kind, np.concatenate([part.values for part in parts]), first.levels)
