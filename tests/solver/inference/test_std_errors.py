@@ -135,3 +135,9 @@ def test_failed_resamples_are_counted_or_refused():
 def test_what_has_no_answer_is_refused(formula, options, message):
     with pytest.raises(InvalidRequest, match=message):
         solver.fit(sample(8).assign(alone=np.arange(120) == 3, same=1), formula, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"std_errors": "bootstrap", "resamples": 10}])
+def test_a_cluster_is_the_same_in_partitions_with_and_without_long_identifiers(options):
+    table = sample(9).assign(id=[*range(100, 110)] * 11 + [2**60] * 10)
+    assert_allclose(errors(Partitions(table, 2), cluster="id", **options), errors(table, cluster="id", **options))
