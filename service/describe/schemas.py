@@ -1,11 +1,11 @@
 from pydantic import Field
 
 from service.fit.results import Notice, Number, Result
-from service.web.specs import Count, TableRequest
+from service.web.specs import Count, ListOf, TableRequest
 
 
 class DescribeRequest(TableRequest):
-    columns: list[str] | None = Field(None, description="The columns to describe. By default, all.")
+    columns: ListOf[str] | None = Field(None, description="The columns to describe. By default, all.")
     ddof: Count = Field(1, description="Variances divide by the count less this.")
 
 

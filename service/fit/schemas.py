@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union, get_args
 from pydantic import BeforeValidator, Field, create_model
 
 from service.models.names import ModelName
-from service.web.specs import Bounds, Count, Rows, Seed, Spec, TableRequest
+from service.web.specs import Bounds, ByName, Count, ListOf, Rows, Seed, Spec, TableRequest
 from solver.errors import InvalidRequest, shorten, suggestion
 from solver.losses import LOSSES
 from solver.spec import Extra, Interval, Method, Missing, StdErrors
@@ -52,14 +52,14 @@ PenaltyKind = Literal["ridge", "lasso", "elastic_net"]
 
 class Penalty(Spec):
     kind: PenaltyKind
-    strength: float | list[float] | None = Field(
+    strength: float | ListOf[float] | None = Field(
         None,
         alias="lambda",
         description="A number, a list to cross-validate, or absent for an automatic list.",
     )
     l1_ratio: float | None = Field(None, description="The lasso's share of an elastic net: 0.5 unless given.")
     standardize: bool = Field(True, description="Penalise each coefficient times its column's SD.")
-    exclude: list[str] | None = Field(None, description="Terms that are not penalised.")
+    exclude: ListOf[str] | None = Field(None, description="Terms that are not penalised.")
     folds: Count | str | None = Field(
         None, description="A count of folds (5 unless given), or a column that names each row's fold."
     )
@@ -75,9 +75,9 @@ class FitRequest(TableRequest):
         None, description="A kind or `{kind, ...}`. There is none by default."
     )
     method: Method = Field("auto", description="`auto` takes the fastest route that keeps the digits.")
-    parameters: list[str] | None = Field(None, description="A curve's parameter names, in output order.")
-    start: dict[str, float] | None = Field(None, description="Starting values, by name.")
-    bounds: dict[str, Bounds] | None = Field(
+    parameters: ListOf[str] | None = Field(None, description="A curve's parameter names, in output order.")
+    start: ByName[float] | None = Field(None, description="Starting values, by name.")
+    bounds: ByName[Bounds] | None = Field(
         None, description="`[low, high]` by parameter or term, with null for an open end."
     )
     weights: str | None = Field(None, description="A column of row weights.")
@@ -93,8 +93,8 @@ class FitRequest(TableRequest):
     validation: Count | str | None = Field(
         None, alias="validate", description="A count of folds, or a column. Adds out-of-fold metrics."
     )
-    include: list[Extra] | Extra | None = Field(None, description="Further parts of the result.")
-    by: str | list[str] | None = Field(None, description="One fit for each value of these columns.")
+    include: ListOf[Extra] | Extra | None = Field(None, description="Further parts of the result.")
+    by: str | ListOf[str] | None = Field(None, description="One fit for each value of these columns.")
     save_as: ModelName | None = Field(None, description="Stores the model as a new version under this name.")
     seed: Seed = 0
 

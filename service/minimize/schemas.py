@@ -1,13 +1,13 @@
 from pydantic import Field
 
 from service.fit.results import Notice, Result, SolverReport
-from service.web.specs import Bounds, Seed, Spec
+from service.web.specs import Bounds, ByName, Seed, Spec
 
 
 class MinimizeRequest(Spec):
     expression: str = Field(description="Arithmetic, in which every free name is a variable.")
-    start: dict[str, float] | None = Field(None, description="Starting values, by name.")
-    bounds: dict[str, Bounds] | None = Field(None, description="`[low, high]` by name, with null for an open end.")
+    start: ByName[float] | None = Field(None, description="Starting values, by name.")
+    bounds: ByName[Bounds] | None = Field(None, description="`[low, high]` by name, with null for an open end.")
     seed: Seed = 0
 
 

@@ -2,10 +2,11 @@ from pydantic import Field
 
 from service.fit.results import Notice, Number, Result
 from service.fit.schemas import FitRequest
+from service.web.specs import ByName, ListOf
 
 
 class SurfaceRequest(FitRequest):
-    vary: dict[str, list[float] | None] = Field(
+    vary: ByName[ListOf[float] | None] = Field(
         description="One or two terms, each with its values, or null for a range around the optimum."
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, Self, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -20,6 +20,7 @@ from typing_extensions import TypeAliasType
 from solver.errors import InvalidRequest, shorten, suggestion
 from solver.table import Table
 
+T = TypeVar("T")
 Cell = TypeAliasType("Cell", float | str | bool | list[float | bool | None] | None)
 
 
@@ -48,9 +49,12 @@ class _AlreadyRead:
 
 
 Rows = Annotated[Table, _AlreadyRead()]
+# These stop at the first bad item. A million error records would take seconds, and far more memory than the body.
+ListOf = Annotated[list[T], Field(fail_fast=True)]
+ByName = Annotated[dict[str, T], Field(fail_fast=True)]
 Count = Annotated[int, Field(ge=0, le=2**53)]
 Seed = Annotated[Count, Field(description="Fixes every random choice.")]
-Bounds = Annotated[list[float | None], Field(min_length=2, max_length=2)]
+Bounds = Annotated[ListOf[float | None], Field(min_length=2, max_length=2)]
 
 
 class Spec(BaseModel):

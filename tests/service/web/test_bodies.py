@@ -2,6 +2,7 @@ import gzip
 import json
 
 import pytest
+from pydantic import ValidationError
 
 from service.fit.schemas import FitRequest
 from service.web.bodies import Body
@@ -125,3 +126,10 @@ def test_size_is_limited_however_the_body_comes(make_client):
     packed = gzip.compress(padded.ljust(10_000))
     response = client.post("/v1/fit", content=packed, headers={"content-encoding": "gzip"})
     assert (response.status_code, response.json()["setting"]) == (413, "REGRESSD_MAX_DECOMPRESSED_BYTES")
+
+
+@pytest.mark.parametrize("fields", [{"parameters": [0] * 50}, {"start": dict.fromkeys(map(str, range(50)), "a")}])
+def test_a_long_run_of_bad_items_is_not_examined_past_the_first(fields):
+    with pytest.raises(ValidationError) as refusal:
+        FitRequest.model_validate({"dataset": "d"} | fields)
+    assert refusal.value.error_count() == 1
