@@ -144,9 +144,9 @@ class _Model:
             # On a loss's kink the full step may stay long while it promises nothing.
             optimality = min(optimality, max(self.promised, self.blur) / self.scale)
         caveats = [notice for notice in self.full.warnings if notice.code == "zero_scale"] if self.full else []
-        measures = self.cost, self.blur, squares.rows.count, optimality, steps
+        measures = self.cost, self.blur if self.cost < np.inf else 0.0, squares.rows.count, optimality, steps
         idle = np.zeros(len(point), bool)
-        return Optimum(point, *measures, triangle, idle, loss, "gauss_newton", caveats, self.obstacle)
+        return Optimum(point, *measures, triangle, idle, (), loss, "gauss_newton", caveats, self.obstacle)
 
 
 def _linearised(curve: Separated, point: Vector, block: Block) -> Block:

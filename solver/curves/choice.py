@@ -26,7 +26,7 @@ def choose(
     best = min(started or level, key=lambda end: end.cost, default=None)
     # A limit that is never reached still rules out an optimum that the data speaks clearly against.
     spare_rows = max(explorer.squares.rows.count - len(lowest.point), 1)
-    if best is None or (not started and best.cost - best.blur > lowest.cost + abs(lowest.cost) * 10 / spare_rows):
+    if best is None or best.cost - best.blur - lowest.blur > lowest.cost + abs(lowest.cost) * 10 / spare_rows:
         raise not_converged(problem, explorer.squares.curve.names, lowest, _far_out(explorer, lowest))
     notices = []
     if local is not None and not started:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from solver.arrays import Vector
+from solver.arrays import Mask, Vector
 from solver.curves.kinks import Pinned, across_rows
 from solver.curves.optimum import CHECKED, Optimum, idle_parameters
-from solver.curves.squares import FEW_ROWS, Squares, candidates_of
+from solver.curves.squares import FEW_ROWS, Squares
+from solver.methods.global_search import SAME_COST
 from solver.methods.levenberg_marquardt import Linearised
 from solver.methods.triangles import step_from
 
@@ -31,16 +32,19 @@ def finish(squares: Squares, start: Vector) -> Optimum:
 
 
 def _descend(squares: Squares, start: Vector) -> Optimum:
-    tolerance = 1e-12 if squares.rows.most_rows <= FEW_ROWS else 1e-7
-    found, steps = squares.descend(start[None], tolerance, MOST_STEPS, first_damping=1e-4)
-    optimality, idle = _optimality(squares, found), np.zeros(len(start), bool)
+    # Tall data has had a head start on a sample, and its passes are too dear to spend on caution.
+    tall = squares.rows.most_rows > FEW_ROWS
+    tolerance = 1e-7 if tall else 1e-12
+    found, steps = squares.descend(start[None], tolerance, MOST_STEPS, first_damping=1e-6 if tall else 1e-2)
+    optimality, (idle, at_edge) = _optimality(squares, found), np.zeros((2, len(start)), bool)
     for _ in range(1 + 2 * len(squares.curve.kinks)):
         if optimality <= CHECKED or found.squares[0] == np.inf:
             break
-        # Gauss-Newton cannot settle on a kink, nor where a slope fades away. Hold those, and finish the rest.
+        # Gauss-Newton cannot settle on a kink, a fading slope or the domain's edge. Hold those, and finish the rest.
         idle = idle_parameters(found)
-        held = Pinned.at(squares, found.points[0]).holding(found.points[0], idle)
-        if not (held.pins or idle.any()):
+        at_edge = _at_edge(squares, found.points[0])
+        held = Pinned.at(squares, found.points[0]).holding(found.points[0], idle | at_edge)
+        if not (held.pins or idle.any() or at_edge.any()):
             break
         rest, more = held.descend(found.points, tolerance, MOST_STEPS, first_damping=1e-18 if held.pins else 1e-4)
         found, freed = squares.descend(rest.points, tolerance, MOST_STEPS, first_damping=1e-4)
@@ -48,15 +52,23 @@ def _descend(squares: Squares, start: Vector) -> Optimum:
         if found.squares[0] >= rest.squares[0] * (1 - 1e-10):
             optimality = _optimality(held, rest)
         else:
-            optimality, idle = _optimality(squares, found), np.zeros(len(start), bool)
-    if squares.rows.most_rows > FEW_ROWS and optimality <= tolerance and not squares.curve.kinks and not idle.any():
+            optimality, (idle, at_edge) = _optimality(squares, found), np.zeros((2, len(start)), bool)
+    if tall and optimality <= tolerance and not squares.curve.kinks and not idle.any():
         # A step this short changes nothing else that is reported, so it is not worth a pass to look again.
         found.points = step_from(found.triangles, found.points, squares.lower, squares.upper)[0]
-    count, (_, costs, blur) = squares.rows.count, candidates_of(found)
-    blurred = blur[0] + costs[0] - found.squares[0] if costs[0] < np.inf else 0.0
-    return Optimum(
-        found.points[0], found.squares[0] / count, blurred / count, count, optimality, steps, found.triangles[0], idle
-    )
+    count, least = squares.rows.count, float(found.squares[0])
+    # Wild parameters make for wild rounding, which must not excuse a poor fit.
+    excusable = least / 100 + (1e-10 * squares.response_length) ** 2
+    blur = min(SAME_COST * least + float(found.rounding()[0]), excusable) if least < np.inf else 0.0
+    measures = least / count, blur / count, count, optimality, steps
+    return Optimum(found.points[0], *measures, found.triangles[0], idle, np.flatnonzero(at_edge).tolist())
+
+
+def _at_edge(squares: Squares, point: Vector) -> Mask:
+    """The one parameter, if there is just one, that cannot move a hair further before the curve is undefined."""
+    nudges = np.diag(1e-9 * np.abs(point) + 1e-30)
+    undefined = np.isinf(squares.linearise_at(point + np.vstack([nudges, -nudges])).squares).reshape(2, -1).any(axis=0)
+    return np.asarray(undefined & (np.count_nonzero(undefined) == 1))
 
 
 def _optimality(squares: Squares, found: Linearised) -> float:

@@ -21,8 +21,8 @@ CLEARLY = 1e-4
 class Optimum:
     """`cost` is C on `count` rows, known to within `blur`. `triangle` is R of the weighted Jacobian and a target.
 
-    Parameters that are `idle` no longer move the curve. `caveats` say why there are no standard errors, and
-    `obstacle` why the descent did not converge, if it did not.
+    Parameters that are `idle` no longer move the curve, and those `at_edge` are held by the end of its domain.
+    `caveats` say why there are no standard errors, and `obstacle` why the descent did not converge, if it did not.
     """
 
     point: Vector
@@ -33,6 +33,7 @@ class Optimum:
     steps: int
     triangle: Matrix
     idle: Mask
+    at_edge: Sequence[int] = ()
     loss: Loss = field(default_factory=Squared)
     method: str = "levenberg_marquardt"
     caveats: Sequence[Notice] = ()
@@ -48,7 +49,7 @@ class Optimum:
         return bool(self.triangle.diagonal()[:-1].all() and not self.idle.any())
 
     def is_clearly_below(self, other: "Optimum") -> bool:
-        return self.cost + min(CLEARLY, 1 / self.count) * abs(self.cost) + self.blur < other.cost
+        return self.cost + min(CLEARLY, 1 / self.count) * abs(self.cost) + self.blur + other.blur < other.cost
 
 
 @np.errstate(all="ignore")

@@ -10,12 +10,13 @@ from solver.block import Block
 from solver.curves.labelling import relabelled
 from solver.curves.landscape import CurveLandscape
 from solver.curves.samples import spread_sample
-from solver.curves.squares import Squares
+from solver.curves.squares import FEW_ROWS, Squares
 from solver.methods.global_search import Candidates, Effort, search
 
 SAMPLE_ROWS = (250, 2_000)
 
-QUICK = Effort(draws=150, descents=5, patience=1, patience_in_doubt=1, most_rounds=1)
+QUICK = Effort(draws=1_200, descents=24, patience=1, patience_in_doubt=1, most_rounds=1)
+GLANCE = Effort(draws=150, descents=5, patience=1, patience_in_doubt=1, most_rounds=1)
 THOROUGH = Effort(draws=1_200, descents=24, patience=2, patience_in_doubt=5, most_rounds=24)
 SECOND_LOOK = Effort(draws=450, descents=8, patience=1, patience_in_doubt=3, most_rounds=10)
 
@@ -45,7 +46,7 @@ class Explorer:
         if len(self.pool) == self.squares.rows.count:
             return start
         squares = self.squares.on(self.pool)
-        found, before = squares.descend(start[None], 1e-3, 30, first_damping=1e-4)[0], squares.project(start[None])[1]
+        found, before = squares.descend(start[None], 1e-3, 30)[0], squares.project(start[None])[1]
         beyond_chance = found.squares[0] * (1 + 10 * len(start) / len(self.pool)) < before[0]
         return found.points[0] if beyond_chance else start
 
@@ -57,8 +58,10 @@ class Explorer:
         landscape = self.landscape(SAMPLE_ROWS[0])
         if landscape.leaves_room(point):
             return False
-        landscape.most_steps = 6
-        found = search(landscape, QUICK, self.rng, _nothing(len(point)))
+        # Few rows can hide a wrong valley from the test above, but they also make a longer search cheap.
+        tall = self.squares.rows.count > FEW_ROWS
+        landscape.most_steps = 6 if tall else 20
+        found = search(landscape, GLANCE if tall else QUICK, self.rng, _nothing(len(point)))
         if not len(found.costs) or found.costs[0] >= landscape.screen(point[None])[1][0] * (1 - 1e-4):
             return True
         own = landscape.descend(point[None])

@@ -15,15 +15,13 @@ from solver.curves.optimum import Identified, Optimum
 from solver.curves.request import hints_of
 from solver.curves.samples import pool_of
 from solver.curves.search import Explorer
+from solver.curves.serial_rows import serial
 from solver.curves.squares import Squares
 from solver.errors import InvalidRequest, Notice, TooFewRows
 from solver.losses.squared import Squared
 from solver.metrics import tally
 from solver.problem import Problem, Solution
-from solver.rows import Rows
 from solver.run import report_progress, require_within
-
-ONE_THREAD_ROWS = 500_000  # An expression is many short array operations, on which threads mostly wait for the GIL.
 
 
 def solve_curve(problem: Problem) -> Solution:
@@ -71,11 +69,9 @@ def _squares_of(problem: Problem) -> Squares:
         raise TooFewRows(f"{detail} Add rows, or fix parameters with equal bounds.", field="data")
     if not isinstance(spec.loss, Squared):
         rows.collect(spec.loss.check)
-    elif rows.held is not None and rows.count <= ONE_THREAD_ROWS:
-        rows = Rows.of(rows.whole())
     curve = separated(form)
     order = [form.names.index(name) for name in curve.names]
-    return Squares(curve, rows, lower[order], upper[order])
+    return Squares(curve, serial(rows), lower[order], upper[order])
 
 
 def _completed(squares: Squares, hints: Vector) -> Vector | None:
@@ -94,6 +90,7 @@ def _descend(problem: Problem, squares: Squares, start: Vector) -> Optimum:
 def _solution(problem: Problem, squares: Squares, best: Optimum, notices: list[Notice]) -> Solution:
     names = squares.curve.names
     free = (squares.lower < best.point) & (best.point < squares.upper)
+    free[list(best.at_edge)] = False
     identified = Identified.of(best, free)
     without_errors = ~free
     without_errors[[*identified.tangled, *identified.silent]] = True

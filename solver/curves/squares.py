@@ -1,6 +1,5 @@
 """A curve's weighted sum of squares over some rows, at many points at once."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -18,7 +17,6 @@ from solver.methods.triangles import stacked, step_from, triangles_of
 from solver.rows import CACHED_NUMBERS, Rows
 from solver.run import checkpoint
 
-STRETCH = 8_000  # Rows whose columns stay in the cache together.
 FEW_ROWS = 10_000  # Up to here a pass costs so little that the linear parameters are solved for at every step.
 
 
@@ -92,7 +90,7 @@ class Squares:
 
 @np.errstate(all="ignore")
 def candidates_of(found: Linearised) -> Candidates:
-    rounding = 4 * found.noise * (np.sqrt(found.squares) + found.noise)
+    rounding = found.rounding()
     # Counting a point's rounding against it keeps huge terms that cancel from winning by luck.
     costs = np.where(np.isfinite(rounding), found.squares + rounding, np.inf)
     return Candidates(found.points, costs, SAME_COST * found.squares + np.minimum(rounding, 1e-3 * found.squares))
@@ -106,23 +104,19 @@ def _squares(triangles: Matrix) -> Vector:
 @np.errstate(all="ignore")
 def _block_triangles(program: Program, names: Sequence[str], points: Matrix, block: Block) -> Matrix:
     """The triangles of the program's outputs, with y less the last output as the target."""
-    width, stretches = len(program.outputs), -(-len(block) // STRETCH)
-    height = -(-len(block) // stretches)
-    batch = max(1, CACHED_NUMBERS // ((width + 2) * height))
-    inputs = {name: block.value_of(name) for _, name in program.inputs if name.name not in names}
-    roots = None if block.w is None else np.sqrt(block.w)
-    triangles = np.empty((stretches, len(points), width, width))
-    scratch = np.empty(min(batch, len(points)) * width * height)
-    for stretch, first in itertools.product(range(stretches), range(0, len(points), batch)):
+    width = len(program.outputs)
+    batch = max(1, CACHED_NUMBERS // ((width + 2) * len(block)))
+    triangles = np.empty((len(points), width, width))
+    scratch = np.empty((min(batch, len(points)), width, len(block)))
+    for first in range(0, len(points), batch):
         checkpoint()
-        rows, some = slice(stretch * height, (stretch + 1) * height), points[first : first + batch]
-        y, values = block.y[rows], some.T[:, :, None] if len(some) > 1 else some[0]
-        *outputs, last = program(values_at(names, values, {name: x[rows] for name, x in inputs.items()}.__getitem__))
-        columns = scratch[: len(some) * width * len(y)].reshape(len(some), width, len(y))
+        some = points[first : first + batch]
+        *outputs, last = program(values_at(names, some.T[:, :, None] if len(some) > 1 else some[0], block.value_of))
+        columns = scratch[: len(some)]
         for j, output in enumerate(outputs):
             columns[:, j] = output
-        np.subtract(y, last, out=columns[:, -1])
-        if roots is not None:
-            columns *= roots[rows]
-        triangles[stretch, first : first + batch] = triangles_of(columns)
-    return stacked(*triangles) if stretches > 1 else triangles[0]
+        np.subtract(block.y, last, out=columns[:, -1])
+        if block.w is not None:
+            columns *= np.sqrt(block.w)
+        triangles[first : first + batch] = triangles_of(columns)
+    return triangles

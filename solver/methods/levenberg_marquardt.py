@@ -36,6 +36,11 @@ class Linearised:
         self.points[chosen], self.triangles[chosen] = other.points, other.triangles
         self.squares[chosen], self.noise[chosen] = other.squares, other.noise
 
+    @np.errstate(all="ignore")
+    def rounding(self) -> Vector:
+        """A bound on the error in `squares`."""
+        return np.asarray(4 * (self.noise * (np.sqrt(self.squares) + self.noise) + EPSILON * self.squares))
+
     def optimality(self, lower: Matrix, upper: Matrix) -> Vector:
         """The share of the residuals that a full Gauss-Newton step would remove, where rounding does not hide it."""
         gains = step_from(self.triangles, self.points, lower, upper)[1]
@@ -76,7 +81,7 @@ def levenberg_marquardt(
         new = linearise(trials, old.squares)
         new_distance = new.optimality(low, high)
         # Close to the optimum the cost changes by less than its rounding, but the gradient still tells.
-        blur = 4 * (old.noise * np.sqrt(old.squares) + EPSILON * old.squares)
+        blur = old.rounding()
         fall, blurred = old.squares - new.squares, promised < blur
         better = np.where(blurred, (fall > -blur) & (new_distance < distance[going]), fall > 0)
         quality = np.where(blurred, 1.0, fall / promised)

@@ -84,3 +84,10 @@ def test_a_peak_too_faint_for_any_sample_is_found_from_all_rows():
     y = 0.15 * np.exp(-(((x - 61) / 3) ** 2)) + np.random.default_rng(0).standard_normal(len(x))
     result = solver.fit({"x": x, "y": y}, "y ~ a*exp(-((x - m)/s)^2)", parameters=list("ams"))
     assert result.estimates["m"] == pytest.approx(61, abs=1)
+
+
+def test_the_best_fit_may_lie_at_the_edge_of_the_curves_domain():
+    y = 2 * np.sqrt(X) - (X == 0)
+    result = solver.fit({"x": X + 3, "y": y}, "y ~ a*sqrt(x - k) + c", parameters=list("akc"))
+    assert result.estimates["k"] == pytest.approx(3, abs=1e-9)
+    assert result.metrics["rss"] == pytest.approx(least_squares_at([np.sqrt(X)], y), rel=1e-6)

@@ -6,6 +6,7 @@ from scipy import optimize, stats
 
 import solver
 from solver.errors import InvalidRequest, NotConverged, NotFinite, TooFewRows, UnknownColumn
+from tests.solver.partitions import Partitions
 
 X = np.linspace(0, 10, 60)
 NOISE = np.random.default_rng(0).standard_normal(60)
@@ -156,3 +157,15 @@ def test_tall_data_is_searched_on_a_sample_and_finished_on_every_row():
     y = decay(x, 3, 0.5, 1) + rng.standard_normal(len(x))
     expected = optimize.curve_fit(decay, x, y, [3, 0.5, 1], ftol=1e-15, xtol=1e-15)[0]
     assert_allclose(estimates(fit_decay({"x": x, "y": y})), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_partitions_give_the_fit_of_the_whole_table(loss):
+    whole, parted = fit_decay(loss=loss), fit_decay(Partitions(DECAY, 3), loss=loss)
+    assert_allclose(estimates(parted) + errors(parted), estimates(whole) + errors(whole), rtol=1e-8)
+
+
+def test_a_stored_curve_predicts_as_the_formula_says():
+    result = fit_decay()
+    stored = solver.load_model(result.model.to_dict())
+    assert_allclose(stored.predict({"x": [20]}).predictions, decay(20, *estimates(result)), rtol=1e-14)
