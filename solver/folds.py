@@ -138,7 +138,7 @@ def _keys(positions: Indices, salt: Keys) -> Keys:
     keys = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) + salt
     keys = (keys ^ (keys >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ (keys >> 27)) * np.uint64(0x94D049BB133111EB)
-    return keys ^ (keys >> 31)
+    return np.asarray(keys ^ (keys >> 31))
 
 
 def _cuts(stratum: _Stratum, dealt: int, count: int, salt: Keys) -> Keys | None:

@@ -16,8 +16,8 @@ from solver.run import checkpoint
 # From some columns, strengths and a start for those columns, to their coefficients at each strength.
 Solver: TypeAlias = Callable[[Indices, Vector, Vector], Matrix]
 
-LONGEST_BATCH = 8
-BATCH_FALL = 0.65
+LONGEST_BATCH = 10
+BATCH_FALL = 0.6
 FEWEST_CANDIDATES = 60
 NEAR = 0.8
 

@@ -87,7 +87,7 @@ class Plan:
         """The columns that can explain nothing: constant ones beside an intercept, and those that are all 0."""
         idle = self.constant(moments) & (self.free_intercept | (moments.means[:-1] == 0))
         idle[: self.free_intercept] = False
-        return idle
+        return np.asarray(idle)
 
     def terms(self, moments: Moments) -> Terms:
         """The penalty per unit of strength, on the training rows whose `moments` these are."""
