@@ -116,6 +116,7 @@ class Rows:
     open_reader: Callable[[Table], Reader] | None = None
     held: Sequence[Block] | None = None
     steps: tuple[Callable[[Block], Block], ...] = ()
+    widest: int = 0  # Of the blocks on their way through `steps`.
     with_low_parts: bool = False
     anchor: float = 0.0
     rounding: Vector | None = None
@@ -149,7 +150,11 @@ class Rows:
             result, census = walk.merge(map_in_threads(walk.over, _tasks(self.held)))
         else:
             assert self.source is not None and self.open_reader is not None
-            options = {"open_reader": self.open_reader, "width": self.width, "exact": self.with_low_parts}
+            options = {
+                "open_reader": self.open_reader,
+                "width": max(self.width, self.widest),
+                "exact": self.with_low_parts,
+            }
             visit: Any = functools.partial(walk.over_partition, reuse=reuse, **options)  # type: ignore[arg-type]
             result, census = self.source.reduce(visit, lambda *pair: walk.merge(pair), self.names)
         self._counted[:] = [census]
@@ -191,7 +196,8 @@ class Rows:
 
         A step that changes the design gives the new `width` and `intercept` as `changes`.
         """
-        return self._same_rows(steps=(*self.steps, step), **changes, **({"rounding": None} if changes else {}))
+        resized = {"rounding": None, "widest": max(self.width, self.widest)} if changes else {}
+        return self._same_rows(steps=(*self.steps, step), **changes, **resized)
 
     def _same_rows(self, **changes: Any) -> "Rows":
         rows = replace(self, **changes)

@@ -3,8 +3,12 @@
 from unittest.mock import ANY
 
 import numpy as np
+import orjson
 import polars as pl
 import pytest
+
+import solver
+from service.web.replies import encode_json
 
 REQUESTS = {
     "least squares": {"formula": "y ~ a + b + g", "predict": True, "interval": "prediction"},
@@ -12,6 +16,7 @@ REQUESTS = {
     "ridge": {"formula": "y ~ a + b + g", "penalty": {"kind": "ridge", "lambda": 30}},
     "cross-validated lasso": {"formula": "y ~ a + b + g + w", "penalty": "lasso"},
     "logistic": {"formula": "hit ~ a + b + g", "loss": "logistic"},
+    "logistic lasso": {"formula": "hit ~ a + b", "loss": "logistic", "penalty": {"kind": "lasso", "lambda": 30}},
     "poisson": {"formula": "k ~ a + b", "loss": "poisson", "std_errors": "hc1"},
     "gamma": {"formula": "exp(y/4) ~ a + b", "loss": "gamma"},
     "by": {"formula": "y ~ a + b", "by": "g"},
@@ -34,10 +39,14 @@ def tall_frame(n=3_000):
     return pl.DataFrame(columns | {"w": random.random(n), "hit": y > 0, "k": random.poisson(np.exp(b / 3))})
 
 
-def to_ten_digits(reply):
+def reply(data, request):
+    return orjson.loads(encode_json(solver.fit(data, **request).to_dict()))
+
+
+def to_digits(reply, digits=10):
     """Equal to any reply whose numbers agree with these. Tiny ones, such as p-values, need only be as tiny."""
     if isinstance(reply, dict):
-        return {name: ANY if name in _INCIDENTAL else to_ten_digits(part) for name, part in reply.items()}
+        return {name: ANY if name in _INCIDENTAL else to_digits(part, digits) for name, part in reply.items()}
     if isinstance(reply, list):
-        return list(map(to_ten_digits, reply))
-    return pytest.approx(reply, rel=1e-10, abs=1e-11) if isinstance(reply, float) else reply
+        return [to_digits(part, digits) for part in reply]
+    return pytest.approx(reply, rel=10**-digits, abs=10 ** -(digits + 1)) if isinstance(reply, float) else reply

@@ -1,5 +1,6 @@
 """Workers are threads of this process, but every task and result is packed and sent as between machines."""
 
+import operator
 import socket
 import threading
 import time
@@ -19,7 +20,7 @@ from service.settings import Settings
 from service.web.replies import encode_json
 from solver.errors import Canceled, NotFinite, TooLarge
 from solver.run import Limits, Run, checkpoint, report_progress, require_memory, running
-from tests.service.tall_data import REQUESTS, tall_frame, to_ten_digits
+from tests.service.tall_data import REQUESTS, reply, tall_frame, to_digits
 
 FRAME = tall_frame()
 started, stopped = threading.Event(), threading.Event()
@@ -50,23 +51,27 @@ def source(cluster, client):
     return cluster.spread(open_partitioned(client.app.state.store, register(client)))
 
 
-def reply(data, request):
-    return orjson.loads(encode_json(solver.fit(data, **request).to_dict()))
+@pytest.mark.parametrize("name", ["least squares", "ridge", "cross-validated lasso", "logistic", "by"])
+def test_the_cluster_changes_no_bit_of_a_fit(cluster, client, source, name, monkeypatch):
+    monkeypatch.setattr("service.cluster.dispatch.SHARES_PER_THREAD", 1)  # Workers then combine partitions too.
+    here = client.post("/v1/fit", json={"dataset": source.id, **REQUESTS[name]}).json()
+    assert len(source.partitions) == 5
+    assert cluster.run(partial(reply, source, REQUESTS[name])) == here
 
 
-@pytest.mark.parametrize("name", REQUESTS)
-def test_a_fit_in_partitions_is_the_fit_in_one_piece_and_the_cluster_changes_no_bit(cluster, client, name):
-    dataset, request = register(client), REQUESTS[name]
-    in_partitions = client.post("/v1/fit", json={"dataset": dataset, **request}).json()
-    assert in_partitions == to_ten_digits(reply(FRAME, request))
-    source = cluster.spread(open_partitioned(client.app.state.store, dataset))
-    assert len(source.partitions) > 2
-    assert cluster.run(partial(reply, source, request)) == in_partitions
+def test_a_pass_brings_back_a_result_for_each_share_and_not_for_each_partition(source, monkeypatch):
+    monkeypatch.setattr("service.cluster.dispatch.SHARES_PER_THREAD", 1)
+    from service.cluster.parcels import Parcel  # It needs the extra.
+
+    opened, open_parcel = [], Parcel.open
+    monkeypatch.setattr(Parcel, "open", lambda self: opened.append(value := open_parcel(self)) or value)
+    assert source.reduce(lambda table: table.n_rows, operator.add, ["y"]) == len(FRAME)
+    assert [value[0] for value in opened if isinstance(value, tuple)] == [2500, 500]
 
 
 def test_an_uploaded_dataset_is_described_on_the_cluster(client, monkeypatch):
     dataset = client.post("/v1/datasets", content=FRAME.write_csv(), headers={"Content-Type": "text/csv"}).json()["id"]
-    expected = to_ten_digits(orjson.loads(encode_json(solver.describe(FRAME))))
+    expected = to_digits(orjson.loads(encode_json(solver.describe(FRAME))))
     assert client.post("/v1/describe", json={"dataset": dataset}).json() == expected
 
     with socket.socket() as closed:

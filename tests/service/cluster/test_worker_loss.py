@@ -7,7 +7,7 @@ import time
 import httpx
 import pytest
 
-from tests.service.tall_data import REQUESTS, tall_frame, to_ten_digits
+from tests.service.tall_data import REQUESTS, tall_frame, to_digits
 
 
 def worker_to_kill(dask, task_prefix):
@@ -44,4 +44,11 @@ def test_losing_a_worker_mid_fit_changes_no_digit(start_cluster, start_server, m
                 ended = http.get(job, params={"wait": 70}).json()
             assert (ended["status"], ended["attempts"]) == ("succeeded", 1), ended
             assert victim.address not in dask.scheduler.workers
-            assert ended["result"] == to_ten_digits(alone.post("/v1/fit", json=request).json())
+            assert ended["result"] == to_digits(alone.post("/v1/fit", json=request).json())
+
+        posted = {"data": frame[:50].fill_nan(None).to_dict(as_series=False), "formula": "y ~ a", "save_as": "posted"}
+        with httpx.Client(base_url=server.url, trust_env=False, timeout=80) as http:
+            result = http.get(http.post("/v1/jobs", json=posted).headers["location"], params={"wait": 70}).json()[
+                "result"
+            ]
+        assert result == alone.post("/v1/fit", json=posted).json() | {"model": {"name": "posted", "version": 1}}

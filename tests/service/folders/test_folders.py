@@ -4,6 +4,10 @@ import os
 import polars as pl
 import pytest
 
+from service.datasets.operations import open_dataset
+from service.errors import Conflict
+from tests.service.tall_data import REQUESTS, reply, to_digits
+
 SMALL = pl.DataFrame({"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]})
 
 
@@ -39,6 +43,14 @@ def test_files_are_rows_in_the_natural_order_of_their_names(any_client, root):
     assert (dataset.status_code, dataset.json()["rows"], dataset.json()["warnings"]) == (201, 4, [])
     assert any_client.get(dataset.headers["location"]).json() == dataset.json()
     assert fit(any_client, dataset, predict=True).json()["predictions"] == pytest.approx([2.09, 4.03, 5.97, 7.91])
+
+
+@pytest.mark.parametrize("name", REQUESTS)
+def test_a_fit_in_partitions_is_the_fit_in_one_piece(make_client, root, frame, name):
+    client = make_client(dataset_roots=root, max_mapped_bytes=160_000)
+    dataset = register(client, write(root, {"1.parquet": frame[:2000], "2.parquet": frame[2000:]}))
+    digits = 8 if name == "logistic lasso" else 10  # It starts elsewhere, and stops within its tolerance.
+    assert fit(client, dataset, **REQUESTS[name]).json() == to_digits(reply(frame, REQUESTS[name]), digits)
 
 
 def test_deleting_the_dataset_leaves_its_files(client, root):
@@ -103,9 +115,6 @@ def test_a_file_that_changes_after_registration_is_noticed(client, root, change)
 
 
 def test_a_file_that_changes_between_two_passes_is_noticed(make_client, root):
-    from service.datasets.operations import open_dataset
-    from service.errors import Conflict
-
     client = make_client(dataset_roots=root, max_mapped_bytes=50)
     source = open_dataset(client.app.state.store, register(client, write(root, {"a.parquet": SMALL})).json()["id"])
     assert sum(source.map(lambda table: table.column("x").values.sum(), ["x"])) == 10
