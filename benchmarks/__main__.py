@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.harness import HEADER
 
-MODULES = ["least_squares", "analysis", "curves", "penalties", "stored"]
+MODULES = ["least_squares", "analysis", "curves", "penalties", "stored", "jobs", "out_of_core"]
 
 if __name__ == "__main__":
     names, sys.argv[1:] = sys.argv[1:] or MODULES, []

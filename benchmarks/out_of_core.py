@@ -28,6 +28,7 @@ from service.storage.settings import StorageSettings
 from service.storage.store import Store
 from solver.problem import pose
 from solver.spec import FitSpec
+from solver.table import Source
 
 WIDTH = 20
 FILES = 64
@@ -71,8 +72,16 @@ def _peak_mebibytes(process: psutil.Process) -> float:
     return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
+def _bytes_of_a_pass(source: Source) -> int:
+    """All that crosses the loopback interface, Dask's own messages included. Nothing else should be using it."""
+    rows = pose(source, FitSpec()).rows
+    for _ in range(2):  # The first pass also hands out the shares.
+        before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
+        assert rows.reduce(lambda block: block.x.T @ block.x)[0, 0] == source.n_rows
+    return int(psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before)
+
+
 def _count_traffic(root: Path, file_rows: int) -> None:
-    """All that crosses the loopback interface in a pass, Dask's own messages included. Nothing else should use it."""
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     dask = LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=MEMORY_CAP, **loopback)
     one_file_a_partition = 5 * 8 * (WIDTH + 1) * file_rows
@@ -83,12 +92,9 @@ def _count_traffic(root: Path, file_rows: int) -> None:
         moved = []
         for folder in (root / "first", root):
             dataset = register_folder(store, str(folder), ReadLimits())
-            source = Cluster(dask.scheduler_address, 30).spread(open_partitioned(store, dataset.id))
-            rows = pose(source, FitSpec()).rows
-            for _ in range(2):  # The first pass also hands out the shares.
-                before = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
-                assert rows.reduce(lambda block: block.x.T @ block.x)[0, 0] == dataset.rows
-            moved.append(psutil.net_io_counters(pernic=True)["lo"].bytes_sent - before)
+            moved.append(
+                _bytes_of_a_pass(Cluster(dask.scheduler_address, 30).spread(open_partitioned(store, dataset.id)))
+            )
             report(f"Moved by two workers for a Gram matrix of {dataset.rows:,} rows", moved[-1] / 1e3, {}, unit="kB")
         report("Bytes moved, at four times the rows", moved[1] / moved[0], {}, 1.2, unit="x")
 

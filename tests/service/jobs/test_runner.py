@@ -7,7 +7,9 @@ import pytest
 from fastapi.testclient import TestClient
 
 from service.app import create_app
+from service.jobs.claims import Claims
 from service.settings import Settings
+from service.storage.errors import StorageUnavailable
 
 LINE = {"data": {"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]}, "formula": "y ~ x"}
 _x = np.random.default_rng(0).normal(size=(2, 30_000)).round(3).tolist()
@@ -65,6 +67,20 @@ def test_a_fit_that_is_refused_fails_its_job_at_the_first_try(client):
     job, problem = run(client, json=request), client.post("/v1/fit", json=request).json()
     assert (job["status"], job["attempts"], job["error"]["code"]) == ("failed", 1, "singular")
     assert job["error"].items() <= problem.items()
+
+
+def test_a_result_outlasts_an_outage_of_the_database_and_a_commit_that_was_not_acknowledged(client, monkeypatch):
+    succeed, writes = Claims.succeed, []
+
+    def unreliable(*arguments):
+        writes.append("refused" if not writes else succeed(*arguments))
+        if len(writes) < 3:
+            raise StorageUnavailable("The connection was lost.")
+
+    monkeypatch.setattr(Claims, "succeed", unreliable)
+    job = run(client, json=LINE | {"save_as": "once"})
+    assert (job["status"], job["attempts"]) == ("succeeded", 1)
+    assert run(client, json=LINE | {"save_as": "once"})["result"]["model"]["version"] == 2
 
 
 def test_canceling_frees_the_process_for_the_next_job(client, eventually):
