@@ -18,16 +18,17 @@ AUC_BINS = 4_096
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _drawn(block: Block, share: float) -> Mask:
+def _drawn(block: Block, share: float, run: int = 1) -> Mask:
     """Multiples of the golden ratio spread evenly, and fall in step with no period in the rows."""
-    return np.asarray(block.index.astype(np.uint64) * _GOLDEN <= np.uint64(min(share, 0.999999) * 2.0**64))
+    return np.asarray((block.index // run).astype(np.uint64) * _GOLDEN <= np.uint64(min(share, 0.999999) * 2.0**64))
 
 
 def sample_of(rows: Rows, size: int) -> Block:
     """About `size` rows, or all, with weights of mean 1. They are the same however the rows are split."""
     if (share := size / rows.count) >= 1:
         return rows.whole()
-    block = join_blocks(rows.reduce(lambda block: [block.take(_drawn(block, share))]))
+    run = 8 if size > 500 + 200 * rows.width else 1  # Neighbouring rows are fetched from memory together.
+    block = join_blocks(rows.reduce(lambda block: [block.take(_drawn(block, share, run))]))
     return _rescaled(block) if len(block) > size // 8 else sample_of(rows, 8 * size)
 
 
@@ -97,21 +98,18 @@ def _between(
     return float(weights[found < low].sum()), float(weights.sum()), [tally]
 
 
-def area_under_curve(rows: Rows, scores: Callable[[Block], Vector]) -> float:
-    """The chance that a row with y = 1 scores above one with y = 0, counting ties as half.
+def binned_area(rows: Rows, scores: Callable[[Block], Vector]) -> float:
+    """`area_under_curve` in bounded memory: scores that share one of `AUC_BINS` equally full bins count as tied."""
+    edges = np.unique(np.quantile(_sampled(rows, scores, 16 * AUC_BINS), np.linspace(0, 1, AUC_BINS)))
+    return _area(rows.reduce(lambda b: _tally(np.searchsorted(edges, scores(b)), b.y, _weights(b), len(edges) + 1)))
 
-    Past `MOST_SORTED` rows, scores that share one of `AUC_BINS` equally full bins count as tied.
-    """
-    if rows.most_rows > MOST_SORTED:
-        edges = np.unique(np.quantile(_sampled(rows, scores, 16 * AUC_BINS), np.linspace(0, 1, AUC_BINS)))
-        tally = rows.reduce(lambda b: _tally(np.searchsorted(edges, scores(b)), b.y, _weights(b), len(edges) + 1))
-        return _area(tally)
-    block = without_design(rows, scores)
-    found, y = block.x[:, 0], block.y
+
+def area_under_curve(block: Block, scores: Vector) -> float:
+    """The chance that a row with y = 1 scores above one with y = 0, counting ties as half."""
     if block.w is not None:
-        distinct, places = np.unique(found, return_inverse=True)
-        return _area(_tally(places, y, block.w, len(distinct)))
-    ones, zeros = np.sort(np.compress(y == 1, found)), np.sort(np.compress(y == 0, found))
+        distinct, places = np.unique(scores, return_inverse=True)
+        return _area(_tally(places, block.y, block.w, len(distinct)))
+    ones, zeros = (np.sort(np.compress(block.y == label, scores)) for label in (1, 0))
     return _pairs_in_order(zeros, ones) / (len(ones) * len(zeros)) if len(ones) and len(zeros) else math.nan
 
 

@@ -72,10 +72,6 @@ class Custom(Loss):
         for name in walk(self._node):
             if isinstance(name, Name) and name.name not in RESERVED and name.label is None:
                 _require_numbers(name, block)
-        if self.per_row and (bottomless := self.value(block, block.y) == -np.inf).any():
-            row = int(block.index[np.argmax(bottomless)]) + 1
-            detail = f"The cost has no minimum: it is minus infinity once row {row} is fitted exactly. Give it a floor."
-            raise Unbounded(detail, field="loss", row=row)
 
     def value(self, block: Block, eta: Matrix) -> Matrix:
         return self._meaning.value(block, eta)
@@ -102,7 +98,13 @@ class Custom(Loss):
         return self._meaning.shape(sample)
 
     def simplified(self, sample: Block, rows: Rows, penalised: bool) -> Loss:
-        return self if self.per_row else self._meaning.simplified(sample, rows, penalised)
+        if not self.per_row:
+            return self._meaning.simplified(sample, rows, penalised)
+        if (bottomless := self.value(sample, sample.y) == -np.inf).any():
+            row = int(sample.index[np.argmax(bottomless)]) + 1
+            detail = f"The cost has no minimum: it is minus infinity once row {row} is fitted exactly. Give it a floor."
+            raise Unbounded(detail, field="loss", row=row)
+        return self
 
     def estimating_terms(self, fit: Evidence) -> Derivatives | None:
         return self._meaning.estimating_terms(fit)

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import special
 
 from solver.arrays import Matrix, Vector
-from solver.block import Block
+from solver.block import Block, join_blocks
 from solver.compiled import kernel
 from solver.errors import Separation
 from solver.inference.evidence import Evidence
 from solver.losses.likelihood import Likelihood
 from solver.losses.loss import Eta
-from solver.ranks import MOST_SORTED, area_under_curve, without_design
+from solver.ranks import MOST_SORTED, area_under_curve, binned_area
 from solver.rows import Rows
 from solver.table import Label
 from solver.totals import Totals
@@ -69,15 +69,15 @@ class Logistic(Likelihood):
         )
 
     def metrics(self, rows: Rows, eta: Eta) -> dict[str, float]:
-        def sums(block: Block) -> tuple[float, ...]:
+        def sums(block: Block) -> tuple[float, float, float, list[Block]]:
             scores = eta(block)
             parts = self.value(block, scores), (scores >= 0) == (block.y == 1), np.ones(len(block))
-            return tuple(float(block.weighted(part).sum()) for part in parts)
+            total, right, weight = (float(block.weighted(part).sum()) for part in parts)
+            return total, right, weight, [Block(scores[:, None], block.y, block.index, block.w)] * sortable
 
-        if rows.most_rows <= MOST_SORTED:
-            rows, eta = Rows.of(without_design(rows, eta)), lambda block: block.x[:, 0]
-        total, right, weight = rows.reduce(sums)
-        auc = area_under_curve(rows, eta)
+        sortable = rows.most_rows <= MOST_SORTED
+        total, right, weight, blocks = rows.reduce(sums)
+        auc = area_under_curve(scored := join_blocks(blocks), scored.x[:, 0]) if sortable else binned_area(rows, eta)
         return {"deviance": 2 * total, "log_loss": total / weight, "accuracy": right / weight, "auc": auc}
 
     def log_likelihood(self, fit: Evidence, totals: Totals, deviance: float) -> tuple[float, int]:

@@ -9,7 +9,7 @@ from solver.arrays import EPSILON, Matrix, Vector
 from solver.block import Block
 
 PROBED_ROWS = 24
-_LADDER = np.geomspace(1e-14, 1e14, 500)
+_LADDER = np.geomspace(1e-14, 1e14, 300)
 
 
 class Shape(NamedTuple):

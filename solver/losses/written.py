@@ -125,8 +125,13 @@ class Written(Loss):
         return bool((beyond & (slopes != 0)).sum() <= 0.01 * beyond.sum())
 
     def estimating_terms(self, fit: Evidence) -> Derivatives | None:
-        sample = sample_of(fit.rows, 1_000)
-        return None if self.kinks(sample) is not None or self.shape(sample).rough else self.derivatives
+        """A sandwich needs a slope without jumps, up or down."""
+        if self.may_have_kinks:
+            sample = sample_of(fit.rows, 1_000)
+            flipped = Written("custom", Call("negate", (self.node,)))
+            if self.kinks(sample) or flipped.kinks(sample) or self.shape(sample).rough:
+                return None
+        return self.derivatives
 
 
 def _usable(curvature: Vector) -> Vector:

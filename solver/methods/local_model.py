@@ -37,6 +37,12 @@ class Local(NamedTuple):
         return bool(np.isfinite(self.cost + self.pull) and np.isfinite(self.hessian).all())
 
 
+def sloped_local(loss: Loss, point: Vector, block: Block) -> Local:
+    """Without the hessian."""
+    eta = block.linear(point)
+    return summed(block, eta, *loss.expansion(block, eta)[:2], None)
+
+
 def smooth_local(loss: Loss, point: Vector, block: Block) -> Local:
     with np.errstate(all="ignore"):
         eta = block.linear(point)

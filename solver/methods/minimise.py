@@ -99,17 +99,15 @@ def minimise(
     fixed = np.flatnonzero((coefficients == limits.lower) | (coefficients == limits.upper))
     unestimated = np.setdiff1d(frame.factored, frame.moving)
     fitted = found.loss if loss.needs_scale else loss
-    cost = end.cost / rows.count + float(limits.cost(frame.origin)) / rows.count
-    if objective.loss is not loss:
-        cost += (
-            loss.cost(frame.rows, partial(Block.linear, coefficients=end.point))
-            - (end.cost - float(frame.restraints.cost(end.point))) / rows.count
-        )
+    cost = end.cost + float(limits.cost(frame.origin))
+    if objective.loss is not loss or not objective.shape.convex:
+        eta = partial(Block.linear, coefficients=end.point)
+        cost = loss.cost(frame.rows, eta) * rows.count + float(limits.cost(coefficients))
     return Minimum(
         coefficients,
         low,
         fitted,
-        cost,
+        cost / rows.count,
         end.optimality,
         end.iterations,
         found.method,

@@ -22,6 +22,7 @@ from solver.run import checkpoint, report_progress
 SEARCHED_ROWS = 2_000
 MOST_ROUNDS, PATIENCE = 12, 3
 DESCENTS_PER_GROUP = 2
+MOST_TURNS = 2_000
 NUMBERS_AT_ONCE = 100_000
 
 
@@ -74,7 +75,7 @@ def _promising(objective: Objective, best: Descent, random: np.random.Generator)
     """The cheapest of many points: fits through any rows, through nearly the best's own, and scattered about it."""
     block, point, width = objective.block, best.point, len(best.point)
     residuals, unit = block.y - block.linear(point), objective.unit(point)
-    count, through = int(np.clip(1e8 / width**3, 2, 500)), min(width, len(block))
+    count, through = int(np.clip(min(1e8 / width**3, 5e5 / len(block)), 2, 3_000)), min(width, len(block))
     closest = np.argsort(np.abs(residuals), kind="stable")
     anywhere = random.integers(len(block), size=(count, through))
     inliers = closest[random.integers(max(len(block) // 2, 1), size=(count, through))]
@@ -83,6 +84,7 @@ def _promising(objective: Objective, best: Descent, random: np.random.Generator)
     groups.append(point + _scatter(objective, random, 300, unit * 1e-2, unit * 10))
     starts = []
     for group in map(objective.restraints.clipped, groups):
+        group = _evolved(objective, group[np.unique(_costs(objective, group), return_index=True)[1][:12]], unit, random)
         costs, places = np.unique(_costs(objective, group), return_index=True)
         new = np.isfinite(costs) & ~np.isclose(costs * len(block), best.cost, rtol=1e-9, atol=0.0)
         starts += list(group[places[new][:DESCENTS_PER_GROUP]])
@@ -92,6 +94,17 @@ def _promising(objective: Objective, best: Descent, random: np.random.Generator)
     if costs.min() < best.cost - 1e3 * (abs(best.cost) + 1):
         starts.append(far[np.argmin(costs)])
     return np.array(starts).reshape(-1, width)
+
+
+def _evolved(objective: Objective, points: Matrix, unit: float, random: np.random.Generator) -> Matrix:
+    """A few cheap random improvements to each point, after which its cost says more about its minimum's."""
+    brood = int(np.clip(3_000 / len(objective.block), 3, 24))
+    for radius in np.geomspace(unit, unit / 20, 8):
+        moves = _scatter(objective, random, brood, radius / 10, radius)
+        moves[0] = 0.0
+        tried = objective.restraints.clipped((points[:, None] + moves).reshape(-1, points.shape[1]))
+        points = tried[_costs(objective, tried).reshape(-1, brood).argmin(axis=1) + brood * np.arange(len(points))]
+    return points
 
 
 def _through(objective: Objective, residuals: Vector, rows: Indices) -> Matrix:
@@ -118,7 +131,8 @@ def descend_anyhow(objective: Objective, start: Vector, seed: int) -> Descent:
     random, point, unit = np.random.default_rng(seed), found.point, objective.unit(found.point)
     count = int(np.clip(1e6 / objective.rows.count, 16, 200))
     cost, radius, drift = _costs(objective, point[None])[0], unit, np.zeros(len(point))
-    for turn in range(1, 2_000):
+    turns = 0
+    while 1e-11 * unit < radius < 1e12 * unit and (turns := turns + 1) < MOST_TURNS:
         # Moves also carry on the way that recent ones went, which lets them follow a narrow valley.
         onward = random.choice([0.0, 0.5, 1.0, 2.0], (count, 1)) * drift
         points = objective.restraints.clipped(point + onward + _scatter(objective, random, count, radius / 100, radius))
@@ -129,8 +143,6 @@ def descend_anyhow(objective: Objective, start: Vector, seed: int) -> Descent:
             radius = max(radius / 2, 4 * float(np.linalg.norm(move * objective.scales)))
         else:
             radius, drift = radius / 2, drift / 2
-        if not 1e-11 * unit < radius < 1e12 * unit:
-            break
-    endless = point - found.point if radius > unit and turn < 1_999 else None
+    endless = point - found.point if radius >= 1e12 * unit else None
     total = float(cost) * objective.rows.count
-    return Descent(point, total, found.iterations + turn, radius / unit, radius < 1e-6 * unit, endless)
+    return Descent(point, total, found.iterations + turns, radius / unit, radius < 1e-6 * unit, endless)

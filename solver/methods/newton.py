@@ -44,9 +44,18 @@ class _Trial(NamedTuple):
     change: float
 
 
-def newton(objective: Objective, start: Vector, tolerance: float = SHORT_STEP, most: int = MOST_STEPS) -> Descent:
-    """`optimality` is the root of the gain that the model still promises, beside the gain of a unit's move."""
-    point, here, unit = start, objective.local(start), 1.0
+def newton(
+    objective: Objective,
+    start: Vector,
+    tolerance: float = SHORT_STEP,
+    most: int = MOST_STEPS,
+    hessian: Matrix | None = None,
+) -> Descent:
+    """`optimality` is the root of the gain that the model still promises, beside the gain of a unit's move.
+
+    The first step uses `hessian`, if that of a nearby fit is given.
+    """
+    point, here, unit = start, objective.local(start, hessian), 1.0
     damping, previous, iterations, optimality, first_gain, stalls = 0.0, math.inf, 0, math.inf, 0.0, 0
 
     may_separate = objective.shape.fading

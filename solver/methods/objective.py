@@ -9,7 +9,7 @@ from solver.arrays import Matrix, Vector
 from solver.block import Block
 from solver.losses.loss import Loss
 from solver.losses.shape import Kinks, Shape
-from solver.methods.local_model import Local, kinked_local, smooth_local
+from solver.methods.local_model import Local, kinked_local, sloped_local, smooth_local
 from solver.methods.restraints import Restraints
 from solver.methods.whole_model import WholeModel
 from solver.rows import Rows
@@ -62,10 +62,12 @@ class Objective:
             costs = self.loss.cost_in(block, eta) + self.restraints.cost(points) / self.rows.count
         return np.where(np.isnan(costs), np.inf, costs)
 
-    def local(self, point: Vector) -> Local:
-        """The model of the loss alone, without the restraints."""
+    def local(self, point: Vector, hessian: Matrix | None = None) -> Local:
+        """The model of the loss alone, without the restraints. A smooth one can make do with a nearby `hessian`."""
         if self._whole_model is not None:
             return self._whole_model.at(point)
         if self.kinks is not None:
             return kinked_local(self.loss, self.block, self.kinks, self.block.linear(point), self.shape)
+        if hessian is not None:
+            return self.rows.reduce(partial(sloped_local, self.loss, point), Local.plus)._replace(hessian=hessian)
         return self.rows.reduce(partial(smooth_local, self.loss, point), Local.plus)

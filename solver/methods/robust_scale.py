@@ -5,14 +5,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import lapack
 
-from solver.arrays import EPSILON, Vector
+from solver.arrays import EPSILON, Matrix, Vector
+from solver.block import Block
 from solver.losses.loss import Loss
 from solver.losses.shape import spread_of
 from solver.methods.newton import Descent
 from solver.methods.objective import Objective
-from solver.ranks import median
+from solver.products import gram
+from solver.ranks import median, middle_pair
 from solver.rows import Rows, is_small
+from solver.run import checkpoint
 
 NORMAL_MAD = 0.6745
 MOST_ROUNDS = 200
@@ -28,22 +32,38 @@ def least_scale(objective: Objective, point: Vector) -> float:
     return max(1e-13 * spread_of(objective.sample.y), rounding)
 
 
+def reweighted_start(objective: Objective, block: Block) -> Vector:
+    """Where `rlm`'s own iteration leads from least squares. Among several fixed points, that picks R's."""
+    x, weights, previous = block.x / objective.scales, block.weighted(np.ones(len(block))), np.zeros(len(block))
+    for _ in range(60):
+        checkpoint()
+        _, point, failed = lapack.dposv(gram(x, weights), (weights * block.target) @ x)
+        residuals = block.target - x @ point
+        scale = float(np.mean(middle_pair(np.abs(residuals), block.w))) / NORMAL_MAD
+        if failed or not scale > 1e-8 * np.abs(residuals).mean() or np.abs(residuals - previous).max() < 1e-3 * scale:
+            break
+        slopes = objective.loss.at_scale(scale).slope(block, block.y - residuals)
+        weights, previous = block.weighted(np.where(slopes != 0, np.abs(slopes / residuals), 1.0)), residuals
+    return np.asarray(np.nan_to_num(point) * (not failed) / objective.scales)
+
+
 def at_own_scale(
-    objective: Objective, start: Vector, descend: Callable[[Objective, Vector, float], Descent], tolerance: float
+    objective: Objective,
+    start: Vector,
+    descend: Callable[[Objective, Vector, float, Matrix | None], Descent],
+    tolerance: float,
 ) -> tuple[Descent, Loss, bool]:
     """The fit, its loss, and whether the scale has collapsed. Secant steps speed the iteration up."""
     point, iterations, rows = start, 0, objective.rows
-    scale = robust_scale(rows, start) or objective.unit(start)
+    small, hessian = is_small(rows.count, rows.width), None
+    scale = max(robust_scale(rows, start) or objective.unit(start), least_scale(objective, start))
     below, above, before, slack = 0.0, math.inf, (math.nan, math.nan), 1.0
     for _ in range(MOST_ROUNDS):
         loss = objective.loss.at_scale(scale)
         # On tall data, a fit need be no more exact than the scale that it is for.
-        loose = (
-            tolerance
-            if is_small(rows.count, rows.width)
-            else min(max(slack, tolerance), 0.1) * scale / objective.unit(point) / 2
-        )
-        found = descend(replace(objective, loss=loss), point, loose)
+        loose = tolerance if small else min(max(slack, tolerance), 0.1) * scale / objective.unit(point) / 2
+        found = descend(replace(objective, loss=loss), point, loose, None if small or slack > 0.01 else hessian)
+        hessian = found.hessian
         point, iterations = found.point, iterations + found.iterations
         excess, least = robust_scale(rows, point) - scale, least_scale(objective, point)
         collapsed, slack = scale <= 2 * least and excess <= least, abs(excess) / scale
@@ -55,7 +75,7 @@ def at_own_scale(
             below, above = (scale, above) if excess > 0 else (below, scale)
         slope, before = (excess - before[1]) / (scale - before[0] or math.nan), (scale, excess)
         if slope < 0:
-            guess = min(max(scale - excess / slope, scale / 100), scale * 100)
+            guess = min(max(scale - excess / slope, scale / (2 if small else 100)), scale * 100)
         else:
             guess = scale + excess if math.isnan(slope) else scale + 4 * excess
         scale = max(guess if below < guess < above else (below + above) / 2 if below else above / 100, least)

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from solver.arrays import Vector
+from solver.arrays import Matrix, Vector
 from solver.block import Block
 from solver.losses.loss import Loss
 from solver.methods.coordinates import Coordinates
 from solver.methods.multi_start import best_of_many, descend_anyhow
 from solver.methods.newton import MOST_STEPS, SHORT_STEP, Descent, newton
 from solver.methods.objective import Objective
-from solver.methods.robust_scale import at_own_scale
+from solver.methods.robust_scale import at_own_scale, reweighted_start
 from solver.methods.starts import past_corners, plain_starts
 from solver.ranks import sample_of, thinned
 from solver.rows import Rows
@@ -60,7 +60,7 @@ def search(objective: Objective, pilot: Block, start: Vector | None, seed: int) 
 
 
 def _nothing_to_move(objective: Objective) -> Search:
-    def stay(objective: Objective, point: Vector, _tolerance: float) -> Descent:
+    def stay(objective: Objective, point: Vector, *_hints: object) -> Descent:
         return Descent(point, objective.cost(point), 0, 0.0, True)
 
     if not objective.loss.needs_scale:
@@ -78,12 +78,16 @@ def _convex(objective: Objective, start: Vector, tolerance: float, most: int = M
     return Search(descent, objective.loss, "interior_point" if objective.shape.straight else "newton")
 
 
-def _descend(objective: Objective, start: Vector, tolerance: float, most: int) -> Descent:
-    return newton(objective, past_corners(objective, start), tolerance, most)
+def _descend(
+    objective: Objective, start: Vector, tolerance: float, hessian: Matrix | None = None, *, most: int
+) -> Descent:
+    return newton(objective, past_corners(objective, start), tolerance, most, hessian)
 
 
 def _first_guess(objective: Objective, pilot: Block) -> Vector:
     if len(pilot) == objective.rows.count:
+        if objective.loss.needs_scale and objective.restraints.smooth and not objective.restraints.penalised:
+            return reweighted_start(objective, pilot)
         return np.asarray(plain_starts(objective, pilot)[0])
     start = plain_starts(objective, thinned(pilot, max(SAMPLED_ROWS, 30 * pilot.x.shape[1])))[0]
     found = _convex(objective.on(pilot), start, 0.05, most=30).descent
