@@ -1,9 +1,11 @@
 """A request's body: received within limits, then read as JSON, a form or a bare file into a spec."""
 
+import asyncio
 import hashlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from functools import cache
+from io import BytesIO
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -59,7 +61,7 @@ class Body:
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def _parts(self) -> dict[str, Part]:
-        reader = FormReader(self.content_type)
+        reader = FormReader(self.content_type, lambda name: buffer_for(len(self.content) if name == "data" else 0))
         reader.write(self.content)
         return reader.finish()
 
@@ -143,17 +145,36 @@ async def read_body(request: Request) -> Body:
     settings: Settings = request.app.state.settings
     if request.scope["query_string"]:
         _refuse_stray_query(request)
-    received = buffer_for(min(_announced_size(request), settings.max_body_bytes))
-    async for chunk in stream_body(request, settings.max_body_bytes, "REGRESSD_MAX_BODY_BYTES"):
-        received.write(chunk)
-        _hold(request.scope, received.tell())
-    received.truncate()
-    content = received.getvalue()
+    content = await _receive(request, settings)
     if is_gzipped(request):
         packed = content
         content = await offload(request, lambda: formats.decompress(packed, settings.read_limits))
         _hold(request.scope, len(content))
     return Body(content, request.headers.get("content-type", ""), settings.read_limits)
+
+
+async def _receive(request: Request, settings: Settings) -> bytes:
+    received = buffer_for(min(_announced_size(request), settings.max_body_bytes))
+    chunks = stream_body(request, settings.max_body_bytes, "REGRESSD_MAX_BODY_BYTES")
+    async for chunk in chunks:
+        received.write(chunk)
+        if received.tell() > _UNCOUNTED_BYTES:
+            await _receive_counted(request.scope, chunks, received, settings.time_limit_seconds)
+    received.truncate()
+    return received.getvalue()
+
+
+async def _receive_counted(scope: Scope, chunks: AsyncIterator[bytes], received: BytesIO, patience: float) -> None:
+    """The rest of a large body. A sender that falls silent would otherwise keep its share of the budget for ever."""
+    try:
+        while True:
+            _hold(scope, received.tell())
+            async with asyncio.timeout(patience):
+                if (chunk := await anext(chunks, None)) is None:
+                    return
+            received.write(chunk)
+    except TimeoutError:
+        raise MalformedBody(f"No more of the body came for {patience:g} seconds. Send it again.") from None
 
 
 async def stream_body(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:

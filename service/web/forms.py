@@ -28,6 +28,8 @@ class Part:
     file: IO[bytes]
 
     def read(self) -> bytes:
+        if isinstance(self.file, BytesIO):
+            return self.file.getvalue()  # Without a copy.
         self.file.seek(0)
         return self.file.read()
 
@@ -75,6 +77,9 @@ class FormReader:
     def finish(self) -> dict[str, Part]:
         if not self._complete:
             raise _malformed("it ends before its closing boundary")
+        for part in self._parts.values():
+            if isinstance(part.file, BytesIO):
+                part.file.truncate()  # It may have been given more room than it needed.
         return self._parts
 
     def _end_header(self) -> None:

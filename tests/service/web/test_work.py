@@ -45,6 +45,18 @@ def wait_until(condition):
         time.sleep(0.002)
 
 
+def status_of(client, receive):
+    """Of a fit whose client is played by `receive`."""
+    sent = []
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {"type": "http", "method": "POST", "path": "/v1/fit", "query_string": b"", "headers": []}
+    client.portal.call(client.app, scope, receive, send)
+    return sent[0]["status"]
+
+
 def test_work_past_its_time_limit_stops_and_points_to_jobs(make_client, work):
     response = make_client(time_limit_seconds=0.3).post("/v1/fit", json=FIT)
     assert (response.status_code, response.json()["code"]) == (504, "time_limit")
@@ -89,7 +101,6 @@ def test_requests_that_each_fit_in_memory_do_not_exceed_it_together(make_client,
 
 def test_work_stops_when_its_client_has_gone(client, work):
     messages = [{"type": "http.request", "body": json.dumps(FIT).encode()}]
-    sent = []
 
     async def receive():
         if messages:
@@ -97,13 +108,17 @@ def test_work_stops_when_its_client_has_gone(client, work):
         await asyncio.to_thread(work.started.wait)
         return {"type": "http.disconnect"}
 
-    async def send(message):
-        sent.append(message)
-
-    scope = {"type": "http", "method": "POST", "path": "/v1/fit", "query_string": b"", "headers": []}
-    client.portal.call(client.app, scope, receive, send)
+    assert status_of(client, receive) == 499
     assert work.ended.wait(20)
-    assert sent[0]["status"] == 499
+
+
+def test_a_large_body_that_stops_arriving_is_given_up(make_client):
+    messages = [{"type": "http.request", "body": b" " * 100_000, "more_body": True}]
+
+    async def receive():
+        return messages.pop() if messages else await asyncio.sleep(20)
+
+    assert status_of(make_client(time_limit_seconds=0.05), receive) == 400
 
 
 def test_running_out_of_memory_is_a_refusal(client, monkeypatch):
