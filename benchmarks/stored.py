@@ -8,7 +8,6 @@ import io
 import os
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -84,12 +83,12 @@ def one_row(server: Server, path: str, content: Any, expected: float) -> tuple[f
 
 
 def batches(server: Server, body: bytes, expected: np.ndarray) -> float:
-    """Milliseconds for each batch, with two in a row on every connection."""
+    """Milliseconds for each batch, with two in a row on every connection: the best of three rounds."""
     assert_allclose(post(server, PREDICT, body)["predictions"], expected, atol=1e-9)
     with ThreadPoolExecutor(CONNECTIONS) as pool:
-        start = time.perf_counter()
-        replies = list(pool.map(lambda _: server.call(PREDICT, body), range(2 * CONNECTIONS)))
-        elapsed = time.perf_counter() - start
+        elapsed, replies = best_time(
+            lambda: list(pool.map(lambda _: server.call(PREDICT, body), range(2 * CONNECTIONS))), 3, seconds=30
+        )
     assert all(status == 200 for status, _ in replies)
     return 1e3 * elapsed / len(replies)
 
