@@ -30,7 +30,9 @@ def relabelled(squares: Squares, sample: Block, point: Vector, hints: Vector) ->
     groups = [[curve.names.index(name.name) for name in names] for names in found]
     for _ in range(MOST_CHANGES):
         half_turns = _half_turns(curve, sample, point)
-        changed = [turned for other in _rearranged(point, groups) for turned in _turned(other, half_turns, hints)]
+        changed = [
+            turned for other in _rearranged(point, groups, hints) for turned in _turned(other, half_turns, hints)
+        ]
         inside = ((squares.lower <= changed) & (changed <= squares.upper))[:, curve.n_linear :].all(axis=1)
         others, gaps = same.project(np.array(changed)[inside])
         options = np.vstack([point, others[gaps <= allowed]])
@@ -40,7 +42,7 @@ def relabelled(squares: Squares, sample: Block, point: Vector, hints: Vector) ->
     return point
 
 
-def _rearranged(point: Vector, groups: list[list[int]]) -> Iterator[Vector]:
+def _rearranged(point: Vector, groups: list[list[int]], hints: Vector) -> Iterator[Vector]:
     yield point
     small = [group for group in groups if len(group) <= LARGEST_GROUP]
     flips: set[tuple[int, ...]] = {(place,) for group in groups for place in group}
@@ -50,7 +52,10 @@ def _rearranged(point: Vector, groups: list[list[int]]) -> Iterator[Vector]:
         flipped[list(places)] *= -1
         yield flipped
     for first, second in itertools.combinations(small, 2):
-        if len(first) == len(second) and set(first).isdisjoint(second):
+        if len(first) != len(second) or not set(first).isdisjoint(second):
+            continue
+        # Terms that lie in the hints' order in any one respect, such as their place, are already matched.
+        if not ((point[first] - point[second]) * (hints[first] - hints[second]) > 0).any():
             swapped = point.copy()
             swapped[first + second] = point[second + first]
             yield swapped
@@ -79,8 +84,9 @@ def _turned(point: Vector, half_turns: dict[int, float], hints: Vector) -> Itera
 
 def _preferred(curve: Separated, options: Matrix, hints: Vector, phases: list[int]) -> int:
     """The first of the best options."""
-    distances = np.nansum(np.abs(options - hints) / (np.abs(options) + np.abs(hints)), axis=1)
-    negative = options < 0
-    negative[:, phases] = False
-    keys = [distances.round(6), negative[:, curve.n_linear :].sum(axis=1), negative.sum(axis=1)]
-    return int(np.lexsort([*keys, *np.abs(options.T[curve.n_linear :])][::-1])[0])
+    shapes, signed = slice(curve.n_linear, None), ~np.isin(np.arange(len(hints)), phases)
+    gaps = np.where(signed, np.arctanh(0.999 * (options - hints) / (np.abs(options) + np.abs(hints))), options - hints)
+    contrary, negative = (options * hints < 0) & signed, (options < 0) & signed
+    keys = [contrary.sum(axis=1), np.nansum(np.square(gaps[:, shapes]), axis=1).round(9)]
+    keys += [negative[:, shapes].sum(axis=1), negative.sum(axis=1), *np.abs(options.T[shapes])]
+    return int(np.lexsort(keys[::-1])[0])

@@ -169,3 +169,11 @@ def test_a_stored_curve_predicts_as_the_formula_says():
     result = fit_decay()
     stored = solver.load_model(result.model.to_dict())
     assert_allclose(stored.predict({"x": [20]}).predictions, decay(20, *estimates(result)), rtol=1e-14)
+
+
+def test_a_start_keeps_the_order_of_its_rates():
+    y = 0.1 * np.exp(-X / 10) + 0.9 * np.exp(-3 * X / 10) + 1.5 * np.exp(-X / 2)
+    start = {"a": 1.2, "k": 0.03, "b": 5.6, "l": 0.55, "c": 6.5, "m": 0.76}
+    formula = "y ~ a*exp(-k*x) + b*exp(-l*x) + c*exp(-m*x)"
+    result = solver.fit({"x": X, "y": y}, formula, parameters=list(start), start=start)
+    assert_allclose(estimates(result), [0.1, 0.1, 0.9, 0.3, 1.5, 0.5], rtol=1e-8)
