@@ -61,7 +61,7 @@ class Body:
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def _parts(self) -> dict[str, Part]:
-        reader = FormReader(self.content_type, lambda name: buffer_for(len(self.content) if name == "data" else 0))
+        reader = FormReader(self.content_type)
         reader.write(self.content)
         return reader.finish()
 

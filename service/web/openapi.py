@@ -1,5 +1,6 @@
 """The OpenAPI document. Routes read their own bodies, so they declare them here."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,7 +22,8 @@ _bodies: dict[str, type[BaseModel]] = {}
 def request_body(spec: type[BaseModel], examples: Mapping[str, Any]) -> dict[str, Any]:
     """A route's `openapi_extra`. A spec that holds tables is also documented as a form."""
     _bodies[spec.__name__] = spec
-    shown = {name: {"summary": name, "value": value} for name, value in examples.items()}
+    # FastAPI drops every null from the document, so examples pass through it as text.
+    shown = {name: {"summary": name, "value": json.dumps(value)} for name, value in examples.items()}
     content: dict[str, Any] = {JSON: {"schema": _refer(spec.__name__), "examples": shown}}
     if issubclass(spec, Spec) and spec.table_fields():
         content[FORM] = {"schema": _refer(f"{spec.__name__}Form")}
@@ -49,11 +51,14 @@ def document(app: FastAPI) -> dict[str, Any]:
         for operation in operations.values():
             operation["responses"].pop("422", None)
             operation["responses"] |= _error_responses(path)
+            content = operation.get("requestBody", {}).get("content", {}).get(JSON, {})
+            for example in content.get("examples", {}).values():
+                example["value"] = json.loads(example["value"])
     return schema
 
 
 def _own_schemas() -> dict[str, Any]:
-    models = [*_bodies.values(), Problem, ProtocolError]
+    models: list[type[BaseModel]] = [*_bodies.values(), Problem, ProtocolError]
     _, found = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
     schemas: dict[str, Any] = found["$defs"]
     for name, spec in _bodies.items():

@@ -1,6 +1,7 @@
 import json
 
 import httpx
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from service.fit import operations
@@ -39,8 +40,9 @@ def test_a_bug_is_located_in_the_log_and_its_message_goes_nowhere(client, monkey
     assert __file__ in json.loads(log)["fault"]["frames"][-1]
 
 
+@pytest.mark.slow
 def test_metrics_add_up_over_several_workers(start_server):
-    url = start_server(workers=2).url
+    url = start_server(workers=2, job_processes=0).url
     with httpx.Client(base_url=url, headers={"connection": "close"}, trust_env=False) as client:
         for number in range(40):
             client.get(f"/v1/models/m{number}")
