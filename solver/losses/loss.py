@@ -134,7 +134,7 @@ class Loss(ABC):
     def no_minimum(self, terms: str) -> RegressdError:
         """The error for a cost that falls for ever as the coefficients of `terms` run off."""
         return Unbounded(
-            f"The cost has no minimum: it keeps falling as {terms} moves on. Use a loss that grows on both sides of "
+            f"The cost has no minimum: it keeps falling along {terms}. Use a loss that grows on both sides of "
             "its lowest point, or add bounds or a penalty."
         )
 

@@ -1,14 +1,18 @@
 """What a method needs to know of a loss's graph before it can choose how to descend it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from solver.arrays import EPSILON, Matrix, Vector
 from solver.block import Block
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 PROBED_ROWS = 24
+MOST_REMEMBERED = 32
 _LADDER = np.geomspace(1e-14, 1e14, 300)
 
 
@@ -33,6 +37,22 @@ class Kinks(NamedTuple):
     places: Matrix
     jumps: Matrix
     widths: Vector
+
+
+def remembered(method: F) -> F:
+    """Keeps what a loss found out about a sample, as a path of penalties asks the same hundreds of times."""
+
+    @wraps(method)
+    def recall(loss: Any, sample: Block, *arguments: Any, **options: Any) -> Any:
+        facts = [getattr(argument, "count", argument) for argument in (*arguments, *options.values())]
+        arrays = sample.y, sample.index, sample.w, *(column.values for column in sample.columns.values())
+        key = method.__name__, *facts, *(array is not None and hash(array.tobytes()) for array in arrays)
+        known = vars(loss).setdefault("_known", {})
+        if len(known) > MOST_REMEMBERED:
+            known.clear()
+        return known.get(key) or known.setdefault(key, method(loss, sample, *arguments, **options))
+
+    return cast(F, recall)
 
 
 def spread_of(values: Vector) -> float:

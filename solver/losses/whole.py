@@ -14,7 +14,7 @@ from solver.expression.nodes import Call, Name, Node, Number, names_in, rewrite,
 from solver.expression.program import Program
 from solver.inference.evidence import Derivatives, Evidence
 from solver.losses.loss import Eta, Loss
-from solver.losses.shape import Shape, probes, spread_of
+from solver.losses.shape import Shape, probes, remembered, spread_of
 from solver.losses.written import YHAT, Written, moves
 from solver.ranks import middle_pair, sample_of, without_design
 from solver.rows import Rows
@@ -126,6 +126,7 @@ class WholeCost(Loss):
         block = without_design(rows, eta)
         return float(self.cost_in(block, block.x[:, 0]))
 
+    @remembered
     def shape(self, sample: Block) -> Shape:
         if self.nested:
             kinked = any(part.function in ("median", "max") or part.inner.may_have_kinks for part in self.aggregates)
@@ -149,6 +150,7 @@ class WholeCost(Loss):
                     return False
         return True
 
+    @remembered
     def simplified(self, sample: Block, rows: Rows, penalised: bool) -> Loss:
         """Aggregates of the data alone become numbers. Without a penalty, a rising function of one is dropped."""
 

@@ -20,6 +20,8 @@ def no_minimum(
     sizes = np.abs(limits.coefficients(direction)) * scales
     ranked = np.argsort(-sizes, kind="stable")[: max(int((sizes > 1e-8 * sizes.max()).sum()), 1)].tolist()
     terms = [j for j in ranked if j or not intercept] or ranked
+    if intercept and objective.shape.fading and separating_direction(objective, point, np.zeros(1, int)) is not None:
+        terms = [0]
     if len(terms) > 1 and objective.shape.fading:
 
         def enough(chosen: list[int]) -> bool:

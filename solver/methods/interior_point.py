@@ -194,6 +194,9 @@ def _follow_path(programme: Programme) -> Answer | None:
             ripe = progress < 0.01 or np.array_equal(tied, before)
             if ripe and (answer := settle(programme, path.step, tied, state[FORCE])) is not None:
                 return answer._replace(iterations=iteration)
+            if product < 1e-16 * first and progress < 0.1 and programme.hessian.any():
+                # Curvatures of very different sizes can blur the face. Newton's next step checks this one.
+                return Answer(path.step, tied, iteration)
             before = tied
             # The correction is for a full step, and misleads where only a sliver of one can be taken.
             predicted *= min(1.0, 2 * math.sqrt(primal * dual))

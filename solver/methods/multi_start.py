@@ -40,13 +40,21 @@ def best_of_many(objective: Objective, seed: int) -> Descent:
         report_progress("searching", turn / MOST_ROUNDS)
         best, starts = found[0], _promising(part, found[0], random)
         found = _ranked(part, found + [descend(start) for start in starts])
-        idle = 0 if _cost(part, found[0]) < _cost(part, best) - 1e-9 * abs(best.cost) else idle + 1
+        idle = (
+            0
+            if _cost(part, found[0]) < _cost(part, best) - 1e-9 * abs(best.cost) - part.local(best.point).noise
+            else idle + 1
+        )
         if idle == PATIENCE or _cost(part, found[0]) == -math.inf:
             break
     steps = sum(descent.iterations for descent in found)
     if found[0].endless is not None and part is objective:
         return found[0]
-    finalists = [descend_anyhow(objective, descent.point, seed) for descent in found[:3]]
+    points = sorted(
+        (descent.point for descent in found[:5]), key=lambda point: np.nan_to_num(objective.cost(point), nan=np.inf)
+    )
+    smooth = objective.loss.per_row and not objective.loss.may_have_kinks  # Only then is a descent on all rows cheap.
+    finalists = [descend_anyhow(objective, point, seed) for point in points[: 3 if smooth else 1]]
     winner = _ranked(objective, finalists)[0]
     return replace(winner, iterations=steps + winner.iterations)
 

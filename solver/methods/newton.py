@@ -64,7 +64,11 @@ def newton(
     def ending(converged: bool, endless: Vector | None = None, last: Step | None = None) -> Descent:
         if endless is None and may_separate and here.finite and _is_flat(objective, here, first_gain / unit**2):
             endless = separating_direction(objective, point)
-        cost = here.cost + float(objective.restraints.cost(point)) - (0.0 if last is None else last.decrease)
+        cost = (
+            here.cost
+            + float(objective.restraints.cost(point))
+            - (last.decrease if last and last.decrease > here.noise else 0.0)
+        )
         at, held = (point, None) if last is None else (last.target, last.held)
         return Descent(at, cost, max(iterations, 1), optimality, converged, endless, here.hessian, held)
 
@@ -138,13 +142,14 @@ def _search(objective: Objective, here: Local, point: Vector, step: Step, roundi
         checkpoint()
         at = step.target if share == 1 else limits.clipped(point + share * move)
         there = objective.local(at)
-        change = there.cost - here.cost
-        if abs(change) <= here.noise:
-            # The costs cannot tell, but the slopes can (Hager and Zhang, 2005). A kink's model stands as it is.
-            smooth = here.hinges is None and there.hinges is None and there.finite
-            change = float((here.gradient + there.gradient) @ (at - point)) / 2 if smooth else change - here.noise
-        usable = there.finite or there.cost == -math.inf
-        return _Trial(at, there, share, change + limits.change(point, at) if usable else math.inf)
+        penalty = limits.change(point, at)
+        change = there.cost - here.cost + penalty
+        if abs(change) <= here.noise and here.hinges is None and there.finite:
+            # The costs cannot tell, but the slopes can (Hager and Zhang, 2005).
+            change = float((here.gradient + there.gradient) @ (at - point)) / 2 + penalty
+        elif abs(change) <= here.noise:
+            change -= here.noise
+        return _Trial(at, there, share, change if there.finite or there.cost == -math.inf else math.inf)
 
     trial = tried(1.0)
     while not trial.change <= -1e-4 * trial.share * step.decrease:

@@ -76,5 +76,8 @@ def past_corners(objective: Objective, start: Vector) -> Vector:
         sharpness = float(loss.derivatives(sample, sample.y)[1].sum() * 2 * corner.distance / (right - left).sum())
     if not (sharpness > max(SHARP, rows.count / (20 * rows.width)) and (left <= 0).all() and (right >= 0).all()):
         return start
+    curvatures, peaks = (loss.derivatives(sample, eta)[1] for eta in (sample.linear(start), sample.y))
+    if np.mean(curvatures > peaks / 2) * rows.count >= min(20 * rows.width, rows.count / 2):
+        return start
     found = newton(replace(objective, loss=corner, shape=Shape(straight=True)), start).point
     return min(found, start, key=objective.cost)
