@@ -23,6 +23,7 @@ Schema = dict[str, type[pl.DataType]]
 
 _ROWS_PER_CHECKPOINT = 1024
 _BYTES_PER_CELL = 16
+_MISLEADING_START = re.compile(rb"x[\x01^\x9c\xda]")  # polars takes it for zlib, though it is valid text.
 _FOOTNOTE = re.compile(r"(sources?|notes?|quelle)\s?:|[*©] ?\w", re.IGNORECASE)
 
 
@@ -39,31 +40,40 @@ class BodyReader:
     def read(self, block: str) -> pl.DataFrame:
         """Whole lines as a frame whose columns are named by position, with null for an empty cell."""
         checkpoint()
-        frame = self._read_quickly(block.encode(), self._schema)
+        # A header of our own keeps polars from taking the first bytes for compressed data.
+        header = self._dialect.separator.join(self._schema) + "\n"
+        frame = self._read_quickly((header + block).encode(), len(header), self._schema)
         if frame is None:
             frame = self._read_carefully(block)
         self._n_rows += frame.height
         return frame
 
-    def read_clean(self, lines: memoryview) -> pl.DataFrame | None:
-        """All the rows at once, with named columns of numbers as numbers, unless anything is untidy."""
+    def read_clean(self, content: bytes, start: int) -> pl.DataFrame | None:
+        """All the rows from `start`, with named columns of numbers as numbers, unless anything is untidy."""
         columns = zip(self._schema, self._layout.header, self._layout.holds_numbers, strict=True)
         numeric = {place: pl.Float64 for place, name, numbers in columns if numbers and name}
-        return self._read_quickly(lines, self._schema | numeric) if numeric else None
+        is_usable = numeric and not _MISLEADING_START.match(content)
+        return self._read_quickly(content, start, self._schema | numeric) if is_usable else None
 
-    def _read_quickly(self, lines: bytes | memoryview, schema: Schema) -> pl.DataFrame | None:
-        separator = self._dialect.separator
-        # A header of our own also keeps polars from taking the first bytes for compressed data.
-        content = f"{separator.join(schema)}\n".encode() + lines
+    def _read_quickly(self, content: bytes, start: int, schema: Schema) -> pl.DataFrame | None:
+        """polars is told to skip the lines before `start`, as cutting them off would copy the rest."""
+        separator, lines = self._dialect.separator, memoryview(content)[start:]
         # Very short rows would be padded to many times the block's size.
-        if self._dialect.is_aligned or _count(content, "\n") * self._width > len(content):
+        if self._dialect.is_aligned or _count(lines, "\n") * self._width > len(content):
             return None
         markers = {place: "NA" for place, kind in schema.items() if kind != pl.String}
         try:
-            frame = pl.read_csv(content, separator=separator, schema=schema, null_values=markers or None)
+            frame = pl.read_csv(
+                content,
+                has_header=False,
+                skip_lines=content.count(b"\n", 0, start),
+                separator=separator,
+                schema=schema,
+                null_values=markers or None,
+            )
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):  # A lone quote makes it panic.
             return None
-        return None if self._has_odd_text(frame, content) or self._has_odd_gaps(frame, content) else frame
+        return None if self._has_odd_text(frame, content) or self._has_odd_gaps(frame, lines) else frame
 
     def _has_odd_text(self, frame: pl.DataFrame, content: bytes) -> bool:
         """Comments, repeated headers, or quotes and line ends that were not understood."""
@@ -74,11 +84,12 @@ class BodyReader:
         named = frame.to_series(place)
         if name and named.dtype == pl.String and (named.str.strip_chars() == name).any():
             return True
-        if b'"' not in content and b"\r" not in content:
+        text = [cells for cells in frame if cells.dtype == pl.String]
+        if not text or (b'"' not in content and b"\r" not in content):
             return False
-        return any(cells.str.contains('["\r]').any() for cells in frame if cells.dtype == pl.String)
+        return any(cells.str.contains('["\r]').any() for cells in text)
 
-    def _has_odd_gaps(self, frame: pl.DataFrame, content: bytes) -> bool:
+    def _has_odd_gaps(self, frame: pl.DataFrame, lines: memoryview) -> bool:
         """Empty rows, notes or short rows, all of which end in an empty cell."""
         if self._width == 1 or not _blank(frame.to_series(-1)).any():
             return False
@@ -87,7 +98,7 @@ class BodyReader:
         separator = self._dialect.separator
         text = (cells for cells in frame if cells.dtype == pl.String)
         quoted = sum(cells.str.count_matches(separator, literal=True).sum() for cells in text)
-        return _count(content, separator) != (frame.height + 1) * (self._width - 1) + quoted
+        return _count(lines, separator) != frame.height * (self._width - 1) + quoted
 
     def _read_carefully(self, block: str) -> pl.DataFrame:
         rows: list[Row] = []
@@ -143,7 +154,7 @@ def _blank(cells: pl.Series) -> pl.Series:
     return cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
 
 
-def _count(content: bytes, character: str) -> int:
+def _count(content: memoryview, character: str) -> int:
     """Several times faster than `bytes.count`."""
     codes, step = np.frombuffer(content, np.uint8), 2**18
     return sum(int(np.count_nonzero(codes[at : at + step] == ord(character))) for at in range(0, len(codes), step))

@@ -16,6 +16,7 @@ MISSING_MARKERS = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none", r"\n"}
 )
 MAY_BE_A_VALUE = re.compile(r"\d|inf", re.IGNORECASE)
+_PLAIN = re.compile(r"-?\d++(?:\.\d++)?")
 
 
 class Cells(NamedTuple):
@@ -59,4 +60,4 @@ def encode(words: Iterable[str | None]) -> tuple[Indices, list[str]]:
 
 
 def is_value(word: str) -> bool:
-    return bool(MAY_BE_A_VALUE.search(word)) and (is_numeral(word) or is_date(word))
+    return bool(_PLAIN.fullmatch(word) or (MAY_BE_A_VALUE.search(word) and (is_numeral(word) or is_date(word))))

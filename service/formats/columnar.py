@@ -1,4 +1,4 @@
-"""Parquet and Arrow IPC, read one column at a time."""
+"""Parquet and Arrow IPC, read one column at a time unless they are small."""
 
 import polars as pl
 
@@ -15,12 +15,12 @@ _PANDAS_INDEX = "__index_level_0__"
 
 def read(upload: Upload) -> Table:
     scratch, interpreter = Scratch(), Interpreter(field_name=upload.field)
-    path, _ = unpack(upload, scratch, "columnar", "a Parquet or Arrow file")
-    frame = pl.scan_ipc(path, glob=False, hive_partitioning=False)
+    path, is_small = unpack(upload, scratch, "columnar", "a Parquet or Arrow file")
+    frame = pl.read_ipc_stream(path) if is_small else pl.scan_ipc(path, glob=False, hive_partitioning=False)
     upload.limits.check_columns(len(frame.collect_schema()))
     if _PANDAS_INDEX in frame.collect_schema():
         frame = frame.drop(_PANDAS_INDEX)
         interpreter.notices.append(Notice("column_skipped", f"Left out {_PANDAS_INDEX!r}, the row labels of pandas."))
     table = table_of(frame, interpreter=interpreter)
     upload.limits.check_unpacked(table.n_rows * len(table.names))  # A column of nulls takes no room on disk.
-    return scratch.keep_for(table)
+    return table if is_small else scratch.keep_for(table)

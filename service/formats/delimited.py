@@ -87,8 +87,9 @@ class TextFile:
         if isinstance(content, Path) or self._stream.encoding != UTF_8 or self._mark != "." or self._hinted:
             return None
         above = re.match(rb"(?:[^\r\n]*+\r?\n){%d}" % self._lines_above, content)
-        end = len(content) - len(content[-64:]) + len(content[-64:].rstrip(b"\r\n"))
-        frame = self._body.read_clean(memoryview(content)[above.end() : end]) if above else None
+        if content.endswith((b"\n\n", b"\n\r\n", b"\r")):
+            content = content.rstrip(b"\r\n")
+        frame = self._body.read_clean(content, above.end()) if above else None
         return None if frame is None else self._table(frame)
 
     def _table(self, frame: Frame, notices: Iterable[Notice] = ()) -> Table:
@@ -166,7 +167,11 @@ def _named(frame: Frame, layout: Layout, notices: list[Notice]) -> Frame:
     if renamed := [name for place, name in names.items() if name != tidy(header[place])]:
         reason = "Some column names are missing or repeated" if layout.has_header else "The file has no header"
         notices.append(Notice("columns_named", f"{reason}, so columns were named {listing(renamed)}."))
-    return frame.drop(unused).rename(names)
+    frame = frame.drop(unused) if unused else frame
+    if isinstance(frame, pl.LazyFrame):
+        return frame.rename(names)
+    frame.columns = list(names.values())  # `rename` would plan and run a query.
+    return frame
 
 
 def _numbers_rows(cells: pl.Series) -> bool:

@@ -46,7 +46,7 @@ class Dialect:
         return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict)
 
     def rows(self, text: str, *, strict: bool = True) -> Iterator[Row]:
-        return ([cell.strip() for cell in row] for row in self._reader(text, strict=strict))
+        return (list(map(str.strip, row)) for row in self._reader(text, strict=strict))
 
     def count_lines(self, text: str, n_rows: int) -> int:
         """The lines that the first rows take up, as a quoted cell can span several."""

@@ -5,7 +5,7 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import filterfalse, islice, pairwise
 from typing import TypeAlias
 
 from service.formats.cells import MISSING_MARKERS, is_value, tidy
@@ -86,8 +86,8 @@ def name_columns(header: Row) -> list[str]:
 
 
 def _next_rows(rows: list[Row], start: int) -> list[Row]:
-    following = [row for row in rows[start:] if any(row)]
-    return ([row for row in following if not starts_with_hash(row)] or following)[:_ROWS_TO_JUDGE_BY]
+    following = list(filter(any, rows[start:]))
+    return list(islice(filterfalse(starts_with_hash, following), _ROWS_TO_JUDGE_BY)) or following[:_ROWS_TO_JUDGE_BY]
 
 
 def _columns(rows: list[Row], width: int) -> Iterator[Row]:
@@ -95,7 +95,12 @@ def _columns(rows: list[Row], width: int) -> Iterator[Row]:
 
 
 def _value_columns(rows: list[Row], width: int) -> list[bool]:
-    return [sum(map(is_value, cells)) > sum(map(is_text, cells)) for cells in _columns(rows, width)]
+    return list(map(_holds_values, _columns(rows, width)))
+
+
+def _holds_values(cells: Row) -> bool:
+    others = list(filterfalse(is_value, cells))
+    return len(cells) - len(others) > sum(map(is_text, others))
 
 
 def _typical_fill(rows: list[Row]) -> int:

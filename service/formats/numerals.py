@@ -9,7 +9,6 @@ Mark: TypeAlias = Literal[".", ","]
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[£¥₠-₿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|kr\.?|zł|Kč)(?![A-Za-z]))"
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
 _LONGEST_NUMERAL = 1100  # Any double written out in full. Longer text is slow to rule out.
-_PLAIN = re.compile(r"-?\d++(?:\.\d++)?")
 _NOT_A_DIGIT = re.compile(r"\D")
 
 
@@ -49,7 +48,7 @@ def read_numeral(word: str, mark: Mark) -> Numeral | None:
 
 
 def is_numeral(word: str) -> bool:
-    return bool(_PLAIN.fullmatch(word) or read_numeral(word, ".") or read_numeral(word, ","))
+    return bool(read_numeral(word, ".") or read_numeral(word, ","))
 
 
 def evident_mark(words: Iterable[str]) -> Mark | None:

@@ -31,7 +31,7 @@ def without_totals(frame: Frame, holds_values: Sequence[bool], interpreter: Inte
     first = height(frame) - len(closing)
     candidates = _closing_candidates(closing)
     end = first + min(candidates, default=len(closing))
-    inner = _labelled_rows(frame.head(end))
+    inner = _labelled_rows(frame, end)
     if not candidates and not len(inner):
         return frame
 
@@ -61,10 +61,10 @@ def _rows(frame: Frame) -> list[Row]:
     return [["" if cell is None else str(cell).strip() for cell in row] for row in collected(frame).rows()]
 
 
-def _labelled_rows(frame: Frame) -> Indices:
+def _labelled_rows(frame: Frame, end: int) -> Indices:
     if frame.collect_schema()["0"] != pl.String:
         return np.empty(0, np.intp)
-    found = frame.select(pl.col("0").str.contains(_SUBTOTAL).arg_true())
+    found = frame.head(end).select(pl.col("0").str.contains(_SUBTOTAL).arg_true())
     return collected(found).to_series().to_numpy().astype(np.intp)
 
 

@@ -7,9 +7,14 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+_FEW_BYTES = 2**25
 
-def columnar(source: str, target: str) -> None:
-    """Write Parquet, or either layout of Arrow IPC, as a plain Arrow file."""
+
+def columnar(source: str, target: str) -> bool:
+    """Write Parquet or Arrow IPC as plain Arrow, and tell whether it is small.
+
+    A small table is written as a stream, which is quickest to read whole, and any other as a file.
+    """
     import polars as pl
 
     with open(source, "rb") as stream:
@@ -20,7 +25,15 @@ def columnar(source: str, target: str) -> None:
         frame = pl.scan_ipc(source, glob=False, hive_partitioning=False)
     else:
         frame = pl.read_ipc_stream(source).lazy()
+    few_rows = _FEW_BYTES // (8 * len(frame.collect_schema()) or 1)
+    head = frame.head(few_rows).collect(engine="in-memory")
+    if head.height < few_rows and head.estimated_size() <= _FEW_BYTES:
+        with open(target, "ab") as stream:  # Truncating a file, even an empty one, makes ext4 flush it.
+            head.write_ipc_stream(stream, compression="uncompressed")
+        return True
+    del head
     frame.sink_ipc(target, compression="uncompressed")
+    return False
 
 
 def workbook(source: str, target: str, wanted: str | None = None) -> dict[str, Any]:
@@ -63,5 +76,5 @@ def _spell(cell: Any) -> str:
 CONVERTERS: dict[str, Callable[..., Any]] = {"columnar": columnar, "workbook": workbook}
 
 if __name__ == "__main__":
-    converter, *arguments = json.loads(sys.argv[1])
-    json.dump(CONVERTERS[converter](*arguments), sys.stdout)
+    for converter, *arguments in map(json.loads, sys.stdin):
+        print(json.dumps(CONVERTERS[converter](*arguments)), flush=True)

@@ -44,8 +44,9 @@ class Upload:
     def _excerpt(self) -> bytes:
         """The first lines that can tell encodings apart, which ASCII cannot."""
         with self.open() as stream:
-            while lines := stream.read(_EXCERPT_BYTES) + stream.readline(_LONGEST_LINE):
+            while lines := stream.read(_EXCERPT_BYTES):
                 if not lines.isascii():
+                    lines += stream.readline(_LONGEST_LINE)
                     return lines + b"\n" * (len(lines) % 2)  # UTF-16 comes in pairs of bytes.
         return b""
 

@@ -1,10 +1,13 @@
 import datetime
 import gzip
 import io
+import os
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import openpyxl
 import polars as pl
+import psutil
 import pytest
 
 from service.formats import ReadLimits, UnreadableFile, decompress
@@ -117,3 +120,36 @@ def test_a_sheet_with_a_cell_in_its_far_corner_does_not_take_the_process_down(re
     book["Data"]["XFD1048576"] = 1
     with pytest.raises((TooLarge, UnreadableFile)):
         read(written(book.save), limits=SMALL)
+
+
+def test_a_table_too_large_to_hold_is_read_by_columns(read):
+    n = 2**21 + 1
+    table = read(written(pl.DataFrame({"x": pl.int_range(n, eager=True), "y": 1}).write_parquet)).table
+    assert (table.n_rows, table.column("x").values.sum()) == (n, n * (n - 1) // 2)
+
+
+def unpackers():
+    children = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
+    return {child for child in children if child.cmdline()[-1].endswith("unpack.py")}
+
+
+def test_a_child_is_kept_until_it_fails_or_dies(read):
+    content = written(pl.DataFrame({"x": [1.5]}).write_parquet)
+    read(content)
+    before = unpackers()
+    assert read(content)["x"] == [1.5]
+    assert unpackers() == before != set()
+    with pytest.raises(UnreadableFile):
+        read(content[:-9])
+    assert len(unpackers()) == len(before) - 1
+    read(content)
+    for child in unpackers():
+        child.kill()
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+    assert read(content)["x"] == [1.5]
+
+
+def test_files_read_at_once_do_not_mix(read):
+    files = [written(pl.DataFrame({"x": [k]}).write_ipc) for k in range(20)]
+    with ThreadPoolExecutor(2) as threads:
+        assert [file["x"] for file in threads.map(read, files)] == [[k] for k in range(20)]

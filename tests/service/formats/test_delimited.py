@@ -203,3 +203,9 @@ def test_limits_hold(read):
     wide_then_short = ",".join(f"c{place}" for place in range(200)) + "\n" + "1,a\n" * 2000
     with pytest.raises(TooLarge, match="REGRESSD_MAX_DECOMPRESSED_BYTES"):
         read(wide_then_short, limits=ReadLimits(max_decompressed_bytes=100_000))
+
+
+@pytest.mark.parametrize("ending", ["", "\n", "\n\n", "\r\n\r\n"])
+@pytest.mark.parametrize("name", ["x", "x^2", "xچ"])
+def test_neither_the_first_nor_the_last_bytes_change_a_clean_file(read, name, ending):
+    assert read(f"{name}\n1\n2{ending}").columns() == {name: [1, 2]}
