@@ -16,7 +16,8 @@ def test_the_stored_schema_is_current():
 
 def operations(schema):
     found = [(method, path, it) for path, methods in schema["paths"].items() for method, it in methods.items()]
-    return sorted(found, key=lambda entry: entry[0] == "delete")
+    deletions = [entry for entry in found if entry[0] == "delete"]
+    return [entry for entry in found if entry[0] != "delete"] + deletions[::-1]  # Parts go before their wholes.
 
 
 def check(schema, part, value):
