@@ -28,7 +28,7 @@ class Switch(NamedTuple):
 def _widths(block: Block, places: Matrix) -> Vector:
     """A distance that is sure to carry eta past the rounding of a breakpoint."""
     sizes = np.abs(block.y) + np.fmax.reduce(np.abs(places), axis=0, initial=0.0)
-    return 64 * EPSILON * (sizes + spread_of(block.y[:1_000]))
+    return np.asarray(64 * EPSILON * (sizes + spread_of(block.y[:1_000])))
 
 
 def breakpoints(switches: Sequence[Switch], block: Block, at_y: bool) -> Matrix:

@@ -45,7 +45,7 @@ class Logistic(Likelihood):
 
     def mean(self, eta: Vector) -> Vector:
         with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(-eta))
+            return np.asarray(1 / (1 + np.exp(-eta)))
 
     def link(self, mean: Vector) -> Vector:
         return np.asarray(special.logit(mean))

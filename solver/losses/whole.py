@@ -120,7 +120,7 @@ class WholeCost(Loss):
         return found[:count], found[count:].reshape(count, count)
 
     def cost_in(self, block: Block, eta: Matrix) -> Vector:
-        return np.zeros(eta.shape[:-1]) + self._outer[0](self.evaluated(block, eta)[1].__getitem__)[0]
+        return np.full(eta.shape[:-1], self._outer[0](self.evaluated(block, eta)[1].__getitem__)[0])
 
     def cost(self, rows: Rows, eta: Eta) -> float:
         block = without_design(rows, eta)

@@ -33,6 +33,8 @@ def solve_any_loss(problem: Problem) -> Solution:
     factor, unpinned = found.factor, [name for j, name in enumerate(form.names) if lower[j] < upper[j]]
     rank = 0 if factor is None else len(factor.kept)
     facts: dict[str, Any] = {"rank": rank, "condition_number": 1.0 if factor is None else factor.condition}
+    if not found.proven:
+        facts["optimum"] = "best_found"
     dropped = factor is None or factor.redundancy is None or bool(found.unestimated)
     notices = [_NOT_UNIQUE] if not dropped else [] if factor is None else conditioning_notices(factor, unpinned)
     needs_low = factor is not None and factor.sensitivity > NEEDS_LOW_PARTS

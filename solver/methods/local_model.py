@@ -29,8 +29,14 @@ class Local(NamedTuple):
 
     def plus(self, other: "Local") -> "Local":
         """For models without hinges."""
-        sums = [first + second for first, second in zip(self[:5], other[:5], strict=True)]  # type: ignore[operator]
-        return Local(*sums, max(self.reach, other.reach))  # type: ignore[call-arg, arg-type]
+        return Local(
+            self.cost + other.cost,
+            self.gradient + other.gradient,
+            self.hessian + other.hessian,
+            self.pull + other.pull,
+            self.noise + other.noise,
+            max(self.reach, other.reach),
+        )
 
     @property
     def finite(self) -> bool:

@@ -76,7 +76,7 @@ def newton(
         checkpoint()
         if not here.finite:
             return ending(False, point - start if here.cost == -math.inf else None)
-        unit, rounding = objective.unit(point), 16 * EPSILON * (here.reach + objective.scales @ np.abs(point))
+        unit, rounding = objective.unit(point), 16 * EPSILON * (here.reach + float(objective.scales @ np.abs(point)))
         gain = here.pull * unit + float(objective.restraints.cost(point))
         first_gain = first_gain or gain
         step = propose(objective, here, point, unit, damping)

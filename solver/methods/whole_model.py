@@ -86,7 +86,7 @@ def _shares(part: Aggregate, block: Block, values: Vector) -> Vector:
     if part.function == "mean":
         return block.weighted(np.full(len(block), 1 / len(block)))
     chosen = np.isin(values, _levels(part, values, block.w, 1.0))
-    return chosen / chosen.sum()
+    return np.asarray(chosen / chosen.sum())
 
 
 def _ceilings(

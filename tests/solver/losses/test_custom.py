@@ -78,7 +78,7 @@ def test_least_median_of_squares_equals_the_exhaustive_search():
     ordered = np.sort(lines_through_pairs(X, Y))
     result = fit("median(r^2)")
     assert result.solver["objective"] == pytest.approx(((ordered[:, 20:] - ordered[:, :21]).min() / 2) ** 2, rel=1e-9)
-    assert [notice.code for notice in result.warnings] == ["best_found"]
+    assert [notice.code for notice in result.warnings] == [result.solver["optimum"]] == ["best_found"]
 
 
 def test_a_concave_loss_ends_on_the_best_line_through_two_rows():
