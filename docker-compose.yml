@@ -48,7 +48,7 @@ services:
 
   scheduler:
     <<: *dask
-    entrypoint: [dask, scheduler, --no-dashboard]
+    entrypoint: [dask, scheduler, --no-dashboard, "--dashboard-address=127.0.0.1:0"]
     networks: [cluster]
     environment:
       # A stolen task would load a second copy of a partition that another worker keeps.
@@ -58,7 +58,8 @@ services:
 
   worker:
     <<: *dask
-    entrypoint: [dask, worker, "tcp://scheduler:8786", --nthreads=2, --no-dashboard, --local-directory=/tmp]
+    entrypoint: [dask, worker, "tcp://scheduler:8786", --no-dashboard, "--dashboard-address=127.0.0.1:0"]
+    command: [--nthreads=2, --local-directory=/tmp]
     # Workers listen only on the network that leads to the scheduler. The other is their way out to S3.
     networks: [cluster, default]
     volumes: ["data:/data:ro"]

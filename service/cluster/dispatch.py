@@ -14,7 +14,7 @@ from distributed import Client, Future, KilledWorker, get_worker, worker_client
 from service.cluster.errors import ClusterUnavailable
 from service.cluster.parcels import Parcel
 from service.cluster.worker import PROGRESS_TOPIC, WATCH_SECONDS, Task, perform
-from solver.errors import RegressdError
+from solver.errors import Canceled, RegressdError
 from solver.run import checkpoint, current_run
 
 if TYPE_CHECKING:
@@ -115,7 +115,9 @@ def _outcome(cluster: "Cluster", future: "Future[Any]", meanwhile: Callable[[], 
             raise ClusterUnavailable(
                 f"The cluster has had no worker for {cluster.wait_seconds:g} seconds (REGRESSD_CLUSTER_WAIT_SECONDS)."
             )
-    if isinstance(result := future.result().open(), RegressdError):
+    if isinstance(result := future.result().open(), Canceled):
+        raise CancelledError  # Dask withdrew the task and then wanted it again. The caller canceled nothing.
+    if isinstance(result, RegressdError):
         raise result
     return result
 
