@@ -15,6 +15,7 @@ from solver.methods.triangles import step_from
 from solver.run import checkpoint
 
 MOST_REFUSALS = 12
+LEAST_DAMPING = 1e-24
 
 
 @dataclass
@@ -83,12 +84,16 @@ def levenberg_marquardt(
         # Close to the optimum the cost changes by less than its rounding, but the gradient still tells.
         blur = old.rounding()
         fall, blurred = old.squares - new.squares, promised < blur
-        better = np.where(blurred, (fall > -blur) & (new_distance < distance[going]), fall > 0)
+        # A step that only the damping made too short to judge goes ahead, so that the damping eases.
+        timid = blurred & (refusals[going] == 0) & (damping[going] > LEAST_DAMPING)
+        if timid.any():
+            timid &= promised < step_from(old.triangles, old.points, low, high)[1] / 10
+        better = np.where(blurred, (fall > -blur) & (timid | (new_distance < distance[going])), fall > 0)
         quality = np.where(blurred, 1.0, fall / promised)
-        headway = better & (~blurred | (new_distance < 0.95 * distance[going]))
+        headway = better & (~blurred | timid | (new_distance < 0.95 * distance[going]))
         refusals[going] = np.where(headway, 0, refusals[going] + 1 + 2 * (blurred & ~better))
         eased = np.where(quality > 0.9, 0.1, np.maximum(1 / 3, 1 - (2 * quality - 1) ** 3))
-        raised = np.maximum(damping[going], 1e-20) * 2 ** (1 + refusals[going])
+        raised = np.maximum(damping[going], LEAST_DAMPING) * 2 ** (1 + refusals[going])
         damping[going] = np.where(better, damping[going] * eased, raised)
         here.put(going[better], new.take(better))
         distance[going[better]] = new_distance[better]

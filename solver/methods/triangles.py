@@ -11,16 +11,9 @@ import numpy as np
 
 from solver.arrays import Mask, Matrix, Vector
 from solver.compiled import kernel
+from solver.methods.cholesky_updates import dot
 
 DEPENDENT = 1e-13  # A column with no more than this share of its own is rounding away from the earlier ones.
-
-
-@kernel(reorder=True)
-def _dot(first: Vector, second: Vector) -> float:
-    total = 0.0
-    for i in range(first.size):
-        total += first[i] * second[i]
-    return total
 
 
 @kernel()
@@ -40,18 +33,18 @@ def _triangulate(columns: Matrix, triangle: Matrix) -> None:
     lengths = np.zeros(width)
     for j in range(width):
         column, unit = columns[j], 1.0
-        whole = _dot(column, column)
+        whole = dot(column, column)
         if whole < 1e-200 or whole > 1e200:
             unit = _rescale(column)
-            whole = _dot(column, column)
+            whole = dot(column, column)
         for k in range(j):
             earlier = columns[k]
-            share = _dot(earlier, column) / lengths[k] if lengths[k] else 0.0
+            share = dot(earlier, column) / lengths[k] if lengths[k] else 0.0
             triangle[k, j] = share * unit
             factor = share / lengths[k] if lengths[k] else 0.0
             for i in range(column.size):
                 column[i] -= factor * earlier[i]
-        left = _dot(column, column)
+        left = dot(column, column)
         lengths[j] = 0.0 if j < width - 1 and left <= DEPENDENT**2 * whole else math.sqrt(left)
         triangle[j, j] = lengths[j] * unit
 
@@ -116,7 +109,7 @@ def _bounded_step(triangle: Matrix, damping: Vector, low: Vector, high: Vector, 
             continue
         gain, released = 0.0, -1
         for i in range(width):
-            explained = _dot(triangle[i, :width], step)
+            explained = dot(triangle[i, :width], step)
             left[i] = triangle[i, width] - explained
             gain += explained * (triangle[i, width] + left[i])
         for j in range(width):

@@ -91,3 +91,13 @@ def test_the_best_fit_may_lie_at_the_edge_of_the_curves_domain():
     result = solver.fit({"x": X + 3, "y": y}, "y ~ a*sqrt(x - k) + c", parameters=list("akc"))
     assert result.estimates["k"] == pytest.approx(3, abs=1e-9)
     assert result.metrics["rss"] == pytest.approx(least_squares_at([np.sqrt(X)], y), rel=1e-6)
+
+
+@pytest.mark.parametrize("origin", [1.7e9, 1.7e12])
+def test_a_phase_far_from_the_data_costs_no_accuracy(origin):
+    y = 2 * np.sin(3 * X + 1) + 0.1 * NOISE
+    near, far = (
+        solver.fit({"x": 3600 * X + shift, "y": y}, "y ~ a*sin(w*x + p) + c", parameters=list("awpc"))
+        for shift in (0, origin)
+    )
+    assert far.estimates["w"] == pytest.approx(near.estimates["w"], rel=1e-6)
