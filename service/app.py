@@ -98,6 +98,9 @@ async def _lifespan(app: FastAPI, warm_up: bool) -> AsyncIterator[None]:
 def _warm_up() -> None:
     try:
         solver.warm_up()
+        from solver.threads import serial_blas
+
+        serial_blas.hold()
     except Exception:
         logging.getLogger(__name__).exception("The solver did not load, so /readyz will keep failing.")
         raise

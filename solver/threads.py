@@ -73,6 +73,10 @@ class _SerialBlas(ContextDecorator):
             if self._users == 0:
                 self._set(self._before)
 
+    def hold(self) -> None:
+        """For a process that does nothing but fit, which saves switching back and forth around each one."""
+        self.__enter__()
+
     def _set(self, counts: list[int]) -> None:
         for library, count, before in zip(self._libraries, counts, self._before, strict=True):
             if before != 1:

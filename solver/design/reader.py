@@ -90,7 +90,7 @@ class BlockReader:
         width, height = len(self.design.shift), stop - start
         x = (np.empty(width * height) if scratch is None else scratch[: width * height]).reshape(width, height)
         with np.errstate(all="ignore"):
-            return _Builder(self, slice(start, stop)).build(x, np.zeros_like(x) if exact else None)
+            return _Builder(self, slice(start, stop)).build(x, np.zeros(x.shape) if exact else None)
 
     def codes(self, category: Category, values: Column) -> Indices:
         if values.kind != "text":
@@ -124,7 +124,7 @@ class _Builder:
             self.examine_plain(x, irregular)
         x[: design.intercept] = 1.0
         self.fill_derived(x, low, shift)
-        if low is not None:
+        if low is not None and np.count_nonzero(design.shift):
             shift_columns(x, low, design.shift)
         y = self.response() if reading.response else np.zeros(len(self.index))
         offset = None if design.offset is None else self.finite_values(design.offset, design.outline.offset)

@@ -123,14 +123,16 @@ def train(
     exact = whole and is_small(source.n_rows, width)
     first = _first_block(BlockReader(design, reading, head), head.n_rows, width, exact)
     anchor, shift, rounding = _working_coordinates(design, first, shifted and design.intercept)
-    design = replace(design, shift=shift)
+    if is_shifted := bool(np.count_nonzero(shift)):
+        design = replace(design, shift=shift)
     rows = _rows(source, names, design, reading, anchor=anchor, rounding=rounding)
     if whole:
         if not len(first):
             raise no_rows(first.gaps)
         if first.x_low is None:
             return Training(design, rows.kept(), weightless)
-        shift_columns(first.x.T, first.x_low.T, shift)
+        if is_shifted:
+            shift_columns(first.x.T, first.x_low.T, shift)
         rows.held, rows.with_low_parts = [first], True
     return Training(design, rows, weightless)
 
@@ -225,14 +227,16 @@ def _working_coordinates(design: Design, first: Block, shifted: bool) -> tuple[f
     count = min(len(first), SAMPLED_ROWS)
     means, sizes, whole = _profile(np.ascontiguousarray(first.x.T), count)
     anchor, size, _ = _profile(first.target[None, :], count)
-    sizes = np.concatenate([sizes, size])
-    if sizes.max() > LARGEST or sizes.min(where=sizes > 0, initial=math.inf) < SMALLEST:
-        names = [*design.names, str(design.outline.response)]
-        extreme = [name for name, size in zip(names, sizes, strict=True) if size and not SMALLEST <= size <= LARGEST]
+    names, every_size = [*design.names, design.outline.response], sizes.tolist() + size.tolist()
+    if extreme := [str(name) for name, size in zip(names, every_size, strict=True) if _is_extreme(size)]:
         raise out_of_range(extreme)
     shift = means if shifted else np.zeros(len(means))
     shift[:1] = shift[design.layout.is_indicator] = 0.0
     return float(anchor[0]), shift, np.where(whole | design.layout.exact_columns, 0.0, np.abs(shift))
+
+
+def _is_extreme(size: float) -> bool:
+    return size > LARGEST or 0 < size < SMALLEST
 
 
 def out_of_range(names: Sequence[str]) -> NotFinite:

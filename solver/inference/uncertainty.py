@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
@@ -22,8 +23,7 @@ class Uncertainty:
     sigma: float | None = None
 
     def multiplier(self, level: float) -> float:
-        tail = (1 - level) / 2
-        return -float(special.ndtri(tail) if math.isinf(self.df) else special.stdtrit(self.df, tail))
+        return _quantile_above((1 - level) / 2, self.df)
 
     def p_values(self, statistics: Vector) -> Vector:
         lower_tail = -np.abs(statistics)
@@ -32,9 +32,14 @@ class Uncertainty:
         )
 
 
+@lru_cache(maxsize=1024)
+def _quantile_above(tail: float, df: float) -> float:
+    return -float(special.ndtri(tail) if math.isinf(df) else special.stdtrit(df, tail))
+
+
 def row_lengths(matrix: Matrix) -> Vector:
     lengths: Vector = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
-    if matrix.size and not 1e-150 < lengths.min() <= lengths.max() < 1e150:
+    if matrix.size and not 1e-150 < lengths[lengths.argmin()] <= lengths[lengths.argmax()] < 1e150:
         extreme = ~((lengths > 1e-150) & (lengths < 1e150))  # Their squares may have left a double's range.
         lengths[extreme] = np.hypot.reduce(np.abs(matrix[extreme]), axis=1)
     return lengths

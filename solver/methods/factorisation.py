@@ -146,7 +146,7 @@ def _conditions(triangle: Matrix, inverse: Matrix, norms: Vector, intercept: boo
     spreads = np.sqrt(np.square(centred / norms[intercept:]).sum(axis=0))
     scales = spreads * norms[intercept:]
     if len(centred) <= 100:
-        values = lapack.dgesdd(centred / scales, compute_uv=False)[1]
+        values = lapack.dgesvd(centred / scales, compute_uv=False)[1]
         condition = float(values[0] / max(values[-1], 1e-300))
     else:
         condition = _largest_singular_value(centred / scales) * _largest_singular_value(inverse * scales[:, None])

@@ -37,7 +37,7 @@ def solve_least_squares(problem: Problem) -> Solution:
         require_enough_rows(rows.count if rows.most_rows < rows.width else rows.most_rows, rows.width)
     report_progress("factoring", 0.0)
     factor = factorise(rows, "auto" if method in ("auto", "normal") else "qr")
-    if not np.abs(factor.triangle).max(initial=0) < LARGEST * 1e10:
+    if factor.route == "qr" and not np.abs(factor.triangle).max(initial=0) < LARGEST * 1e10:
         sizes = np.abs(factor.triangle).max(axis=0)
         raise out_of_range([name for name, size in zip(form.names, sizes, strict=True) if not size < LARGEST])
     if method != "svd":
