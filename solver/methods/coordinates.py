@@ -55,15 +55,17 @@ class Coordinates:
 
 
 def coordinates_of(rows: Rows, loss: Loss, restraints: Restraints) -> Coordinates:
-    pinned = restraints.lower == restraints.upper
-    origin, moving = np.where(pinned, restraints.lower, 0.0), np.flatnonzero(~pinned)
+    pinned, norms = restraints.lower == restraints.upper, np.zeros(rows.width)
+    if restraints.penalised:
+        norms = np.sqrt(rows.reduce(lambda block: np.einsum("ij,ij->j", block.x, block.x)))
+        pinned |= (norms == 0) & (restraints.l1 + restraints.l2 > 0)  # A column of zeros answers to its penalty alone.
+    origin, moving = np.where(pinned, restraints.clipped(np.zeros(rows.width)), 0.0), np.flatnonzero(~pinned)
     rows, restraints = confined(rows, moving, origin), restraints.of(moving)
     floating = rows.intercept and not (restraints.bounded[0] or restraints.l1[0] or restraints.l2[0])
     if floating and loss.of_residuals and (level := _far_level(rows)):
         origin[0], rows = level, rows.transformed(lambda block: replace(block, y=block.y - level))
     if restraints.penalised or not len(moving):
-        squares = rows.reduce(lambda block: np.einsum("ij,ij->j", block.x, block.x))
-        return Coordinates(rows.kept(), restraints, _scales(np.sqrt(squares), rows), origin, moving, moving)
+        return Coordinates(rows.kept(), restraints, _scales(norms[moving], rows), origin, moving, moving)
     factor = sharpened(rows, factorise(rows))
     scales = _scales(np.hypot.reduce(factor.triangle, axis=0, initial=0.0), rows)
     if not _can_drop_redundant(factor, restraints, scales):

@@ -111,6 +111,14 @@ def test_a_copy_takes_over_where_a_bound_stops_the_original():
     assert result.solver["objective"] == pytest.approx(solver.fit(data, "y ~ a").solver["objective"])
 
 
+def test_a_constant_column_rests_where_its_penalty_is_least():
+    data = {"x": [1, 2, 3, 4, 5], "flat": [0] * 5, "other": [0] * 5, "y": np.array([1, 3, 2, 5, 4]) * 1e-18}
+    penalty, bounds = {"kind": "lasso", "lambda": 0.1, "standardize": False}, {"flat": [0.5, 1], "other": [None, 1e-18]}
+    result = solver.fit(data, loss="absolute", penalty=penalty, bounds=bounds)
+    assert (result.estimates["flat"], result.estimates["other"]) == (0.5, 0)
+    assert result.estimates["x"] == pytest.approx(0.75e-18, rel=1e-12, abs=0)
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_quantiles_of_tied_rows_match_linear_programming(seed, monkeypatch):
     monkeypatch.setattr(interior_point, "NARROWEST_BAND", 10)
