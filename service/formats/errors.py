@@ -30,6 +30,10 @@ class ReadLimits:
         if count > self.max_columns:
             raise self.refusal("max_columns", "The number of columns")
 
+    def check_depth(self, depth: int) -> None:
+        if depth > self.max_json_depth:
+            raise self.refusal("max_json_depth", "The nesting of the JSON")
+
     def check_unpacked(self, size: int) -> None:
         if size > self.max_decompressed_bytes:
             raise self.refusal("max_decompressed_bytes", "The size in bytes of the unpacked data")

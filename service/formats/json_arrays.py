@@ -20,6 +20,7 @@ import simdjson
 from numpy.typing import NDArray
 
 from service.formats.errors import MalformedJson
+from service.formats.json_pieces import BYTES
 from service.formats.json_values import STRING, load_json
 from solver.arrays import Indices, Matrix, Vector
 from solver.compiled import kernel
@@ -55,6 +56,11 @@ class BulkArray:
     numbers: Matrix
     places: Indices = field(default_factory=lambda: _NO_CELLS)
     others: list[Any] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, numbers: Vector) -> "BulkArray":
+        """Numbers that were read some other way, and so have no text."""
+        return cls(memoryview(b""), 0, numbers[None])
 
     def __len__(self) -> int:
         return int(self.numbers.shape[1])
@@ -183,10 +189,7 @@ def _close(buffer: NDArray[np.uint8], end: int) -> bytes:
     return buffer[: last + 1].tobytes()
 
 
-_BYTES = "Array(uint8, 1, 'C', readonly=True)"
-
-
-@kernel(f"UniTuple(int64, 5)({_BYTES}, uint64, {_BYTES}, uint64[::1], uint8[::1], uint8[::1], uint8[::1])")
+@kernel(f"UniTuple(int64, 5)({BYTES}, uint64, {BYTES}, uint64[::1], uint8[::1], uint8[::1], uint8[::1])")
 def _sort_cells(
     text: Any, at: Any, template: Any, bounds: Any, numbers: Any, others: Any, kinds: Any
 ) -> tuple[int, int, int, int, int]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from service.formats.errors import DEFAULT_LIMITS, MalformedJson, ReadLimits
 from service.formats.json_arrays import ArrayReader, BulkArray, Text
+from service.formats.json_pieces import survey
 from service.formats.json_tables import table_from_json
 from service.formats.json_values import STRING, load_json
 from solver.errors import InvalidRequest
@@ -15,6 +16,7 @@ _TABLE_KEYS = {f'"{field}"'.encode() for field in TABLE_FIELDS}
 _SHORT_TEXT = 2048  # Below this, setting up the bulk reader costs more than it saves.
 _NEXT_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|({STRING}))*+([\[\]{{}}])'.encode(), re.DOTALL)
 _LONGEST_STRIDE = 2**20
+_MANY_COLUMNS = 5000  # Counting the rest takes a pass of its own, which narrower tables are spared.
 
 
 def read_json_request(body: Text, limits: ReadLimits = DEFAULT_LIMITS) -> dict[str, Any]:
@@ -57,6 +59,7 @@ def _lift_arrays(text: Text, limits: ReadLimits, table_depth: int) -> tuple[byte
     """The text with NaN in place of each array that was read in bulk, and those arrays."""
     reader, pieces, arrays = ArrayReader(text), [], []
     at = copied = depth = 0
+    table: int | None = None  # Where the members of an object of columns start, until they are counted.
     in_table = table_depth == 0
     while depth <= limits.max_json_depth and (found := _NEXT_BRACKET.match(text, at, at + _LONGEST_STRIDE)):
         key, bracket = found.groups()
@@ -64,12 +67,16 @@ def _lift_arrays(text: Text, limits: ReadLimits, table_depth: int) -> tuple[byte
         if depth == 1 == table_depth:
             in_table = key is not None and bytes(key) in _TABLE_KEYS
         if bracket == b"[" and in_table and table_depth <= depth <= table_depth + 1:
-            if (array := reader.read(at - 1)) is None:
+            array = reader.read(at - 1)
+            if table is not None and depth > table_depth and (array is None or len(arrays) >= _MANY_COLUMNS):
+                limits.check_columns(survey(memoryview(text)[table:]).members)
+                table = None
+            if array is None:
                 break
             pieces.append(text[copied : at - 1])
             arrays.append(array)
-            limits.check_columns(len(arrays) // len(TABLE_FIELDS))
             at = copied = at - 1 + len(array.text)
         else:
+            table = at if depth == table_depth else table
             depth += 1 if bracket in b"[{" else -1
     return b" NaN ".join([*pieces, text[copied:]]) if arrays else b"", arrays

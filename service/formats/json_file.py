@@ -40,7 +40,7 @@ def read(upload: Upload) -> Table:
 def _shape(text: bytes, upload: Upload, *, is_lines: bool, lines_before: int = 0) -> Shape:
     array = b"[" + _BETWEEN_LINES.sub(b"},", text) + b"]" if is_lines else text
     try:
-        return shape_of(load_table(array, upload.limits), upload.field)
+        return shape_of(load_table(array, upload.limits), upload.field, upload.limits)
     except MalformedJson as error:
         if not is_lines or "line" not in error.facts:
             raise MalformedJson(error.detail, field=upload.field, **error.facts) from None
@@ -86,7 +86,7 @@ def _joined(path: Path, pieces: list[_Piece], n_rows: int) -> Values:
     numbers = np.full(n_rows, np.nan)
     for rows, part in _parts(path, pieces):
         numbers[rows] = part
-    return BulkArray(memoryview(b""), 0, numbers[None])
+    return BulkArray.of(numbers)
 
 
 def _parts(path: Path, pieces: list[_Piece]) -> Iterator[tuple[slice, Vector | list[Any]]]:

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
-from itertools import chain
+from collections.abc import Callable, Iterable
+from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,11 +14,12 @@ from service.formats.json_arrays import BulkArray
 from service.formats.kinds import Interpreter
 from solver.arrays import Vector
 from solver.errors import InvalidRequest, NotANumber, shorten
-from solver.run import require_memory
+from solver.run import checkpoint, require_memory
 from solver.table import Column, Table, common_length, spell
 
 _NUMERIC = frozenset({float, int, type(None)})
 _LARGEST_EXACT_INTEGER = 2**53
+_ROWS_AT_ONCE = 256
 _FORMS = 'columns {"x": [1, 2]}, rows [{"x": 1}, {"x": 2}] or {"columns": ["x"], "data": [[1], [2]]}'
 
 
@@ -41,7 +42,7 @@ class Shape(NamedTuple):
 
 
 def table_from_json(value: Any, field: str = "data", limits: ReadLimits = DEFAULT_LIMITS) -> Table:
-    return table_of_shape(shape_of(value, field), field, limits)
+    return table_of_shape(shape_of(value, field, limits), field, limits)
 
 
 def table_of_shape(shape: Shape, field: str, limits: ReadLimits) -> Table:
@@ -55,14 +56,25 @@ def table_of_shape(shape: Shape, field: str, limits: ReadLimits) -> Table:
     def read_text(name: str) -> Column:
         return _labels(name, values(name), field)
 
-    return Table(names, n_rows, read, read_text, notices=interpreter.notices)
+    lone = _lone_numbers(shape) if n_rows == 1 else None
+    return Table(names, n_rows, read, read_text, notices=interpreter.notices, lone_numbers=lone)
 
 
-def shape_of(value: Any, field: str) -> Shape:
+def _lone_numbers(shape: Shape) -> dict[str, float]:
+    columns = zip(shape.names, map(shape.values, shape.names), strict=True)
+    return {name: cells[0] for name, cells in columns if type(cells) is list and _is_double(cells[0])}
+
+
+def _is_double(cell: Any) -> bool:
+    return type(cell) is float or (type(cell) is int and abs(cell) < _LARGEST_EXACT_INTEGER)
+
+
+def shape_of(value: Any, field: str, limits: ReadLimits) -> Shape:
     if not isinstance(value, dict):
         return _rows(value, field)
     if value.keys() - {"index"} == {"columns", "data"} and _holds(value["data"], list):
-        return _split(_plain(value["columns"]), value["data"], field)
+        return _split(_plain(value["columns"]), value["data"], field, limits)
+    limits.check_columns(len(value))
     kinds = set(map(type, value.values()))
     if kinds == {dict} and len({tuple(column) for column in value.values()}) == 1:
         value = {name: list(column.values()) for name, column in value.items()}  # pandas' default.
@@ -104,10 +116,31 @@ def _rows(rows: Any, field: str) -> Shape:
     for row in rows:
         names.update(row)
     require_memory(len(rows) * len(names), f"the rows of {field}, with their absent keys")
-    return Shape(list(names), len(rows), lambda name: [row.get(name) for row in rows])
+    numbers = _number_columns(rows, names) if len(rows) > _ROWS_AT_ONCE else {}
+    return Shape(list(names), len(rows), lambda name: numbers.get(name) or [row.get(name) for row in rows])
 
 
-def _split(header: Any, rows: list[Any] | BulkArray, field: str) -> Shape:
+def _number_columns(rows: list[dict[str, Any]], names: Iterable[str]) -> dict[str, Values]:
+    """The columns that doubles hold exactly. A few rows at a time stay in the processor's cache."""
+    columns = {name: np.empty(len(rows)) for name in names}
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        checkpoint()
+        block = rows[start : start + _ROWS_AT_ONCE]
+        for name in list(columns):
+            cells = list(map(dict.get, block, repeat(name)))
+            if _NUMERIC.issuperset(map(type, cells)):
+                columns[name][start : start + len(block)] = _floats(cells)
+            else:
+                del columns[name]
+    return {
+        name: _Slice(BulkArray.of(numbers), 0)
+        for name, numbers in columns.items()
+        if not (np.abs(numbers) >= _LARGEST_EXACT_INTEGER).any()
+    }
+
+
+def _split(header: Any, rows: list[Any] | BulkArray, field: str, limits: ReadLimits) -> Shape:
+    limits.check_columns(len(header) if isinstance(header, list) else 0)
     if not isinstance(header, list) or not all(isinstance(name, str | int | float) for name in header):
         raise InvalidRequest(f"In {field}, 'columns' must be a list of names.", field=field)
     names = [spell(name) for name in header]

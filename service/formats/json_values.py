@@ -7,13 +7,13 @@ from collections.abc import Callable
 from typing import Any
 
 from service.formats.errors import DEFAULT_LIMITS, MalformedJson, ReadLimits
+from service.formats.json_pieces import PIECE, PieceParser
 from solver.errors import shorten
+from solver.run import require_memory
 
 STRING = r'"(?:[^"\\]++|\\.)*+"'
 _CONSTANT = re.compile(rf"{STRING}|(NaN|-?Infinity)")
 _ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
-_LONG_TEXT = 2**21
-_LONGEST_INTEGER = 300
 
 
 class _Constant(Exception):
@@ -33,21 +33,21 @@ def _refuse_constant(_: str) -> None:
 
 
 def _integer(digits: str) -> int | float:
-    return int(digits) if len(digits) <= _LONGEST_INTEGER else float(digits)
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_refuse_constant)
+    try:
+        return int(digits)
+    except ValueError:  # More digits than Python converts.
+        return float(digits)
 
 
 def load_json(
     content: bytes | bytearray | str,
     limits: ReadLimits = DEFAULT_LIMITS,
-    on_constant: Callable[[str], Any] | None = None,
+    on_constant: Callable[[str], Any] = _refuse_constant,
 ) -> Any:
     """Refuses repeated keys, deep nesting, broken Unicode and, without `on_constant`, NaN and Infinity."""
     text = content if isinstance(content, str) else _decode(content)
     try:
-        value = _parse(text, on_constant)
+        value = _parse(text, limits, on_constant)
     except json.JSONDecodeError as error:
         raise _malformed(text, error.pos, error.msg.removesuffix(" at").lower()) from None
     except _Constant:
@@ -58,8 +58,6 @@ def load_json(
         raise limits.refusal("max_json_depth", "The nesting of the JSON") from None
     if "\\" in text and (half := next((match for match in _ESCAPE.finditer(text) if match[1]), None)):
         raise _malformed(text, half.start(), f"{half[0]} is half of a character")
-    if text.count("[") + text.count("{") > limits.max_json_depth:
-        _check_depth(value, limits)
     return value
 
 
@@ -71,32 +69,13 @@ def _decode(content: bytes | bytearray) -> str:
         raise _malformed(before, len(before), "the text is not UTF-8") from None
 
 
-def _parse(text: str, on_constant: Callable[[str], Any] | None) -> Any:
-    if on_constant is None and len(text) < _LONG_TEXT:
-        try:
-            return _DECODER.decode(text)
-        except json.JSONDecodeError:
-            raise
-        except ValueError:
-            pass  # An integer with more digits than Python converts.
-    # Python callbacks also let other threads run during a long parse, which the C scanner alone does not.
-    return json.loads(
-        text,
-        object_pairs_hook=_unique,
-        parse_constant=on_constant or _refuse_constant,
-        parse_int=_integer,
-        parse_float=lambda digits: float(digits),
-    )
-
-
-def _check_depth(value: Any, limits: ReadLimits) -> None:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(limits.max_json_depth):
-        children = (parent.values() if isinstance(parent, dict) else parent for parent in level)
-        level = [child for group in children for child in group if type(child) in (dict, list)]
-        if not level:
-            return
-    raise limits.refusal("max_json_depth", "The nesting of the JSON")
+def _parse(text: str, limits: ReadLimits, on_constant: Callable[[str], Any]) -> Any:
+    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=on_constant, parse_int=_integer)
+    brackets = text.count("[") + text.count("{")
+    if len(text) <= PIECE and brackets <= limits.max_json_depth:
+        return decoder.decode(text)
+    require_memory(8 * brackets + 4 * text.count(","), "this JSON, whose arrays are not regular")
+    return PieceParser(text, decoder, limits).parse()
 
 
 def _malformed(text: str, position: int, problem: str) -> MalformedJson:

@@ -5,7 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.formats import MalformedJson, ReadLimits, json_documents, json_file, load_json, read_json_request
+from service.formats import (
+    MalformedJson,
+    ReadLimits,
+    json_documents,
+    json_file,
+    json_pieces,
+    json_values,
+    load_json,
+    read_json_request,
+)
 from service.formats.json_arrays import ArrayReader
 from solver.errors import InvalidRequest, NotANumber, RegressdError, TooLarge
 
@@ -191,3 +200,39 @@ def test_the_bulk_reader_agrees_with_the_plain_one_on_damaged_bodies(read, form,
             return error.code
 
     assert outcome(body + LONG) == outcome(body)
+
+
+def outcome(text):
+    try:
+        return repr(load_json(text))
+    except MalformedJson as error:
+        return error.facts.get("position", "repeated key")
+
+
+@pytest.mark.parametrize("piece", [1, 7, 30])
+def test_text_parsed_in_pieces_has_the_values_and_faults_of_the_whole(monkeypatch, piece):
+    sound = r'{"a": [{"x": 1, "y": "é,\"]:"}, {"y": [2.5, {}], "z": null}, 12345678901234567890123], "b": {"": 1e999}}'
+    places = range(len(sound))
+    texts = [sound, *(sound[:at] for at in places), *(sound[:at] + sound[at + 1 :] for at in places)]
+    texts += [sound[:at] + extra + sound[at:] for at in places for extra in ',]}[":']
+    texts += [sound.replace(*pair) for pair in (('"x"', '"y"'), ('"z"', '"y"'), ('"b"', '"a"'), ("null", "NaN"))]
+    whole = list(map(outcome, texts))
+    monkeypatch.setattr(json_values, "PIECE", piece)
+    monkeypatch.setattr(json_pieces, "PIECE", piece)
+    assert dict(zip(texts, map(outcome, texts), strict=True)) == dict(zip(texts, whole, strict=True))
+
+
+@pytest.mark.parametrize("cells", ["[1]", "[[]]"])
+def test_columns_are_counted_before_they_are_all_read(cells):
+    members = ",".join(f'"x{k}": {cells}' for k in range(6000))
+    with pytest.raises(TooLarge, match="MAX_COLUMNS"):  # Reading them all would reach the fault.
+        read_json_request(f'{{"data": {{{members}, "y": ?}}}}'.encode(), ReadLimits(max_columns=5500))
+
+
+def test_many_rows_with_differing_keys(read):
+    rows = [{"x": k, "id": 2**60 + k, "late": 1} if k % 3 else {"y": k / 2} for k in range(700)] + [{"late": "?"}]
+    file = read(read_json_request(json.dumps({"data": rows}).encode())["data"])
+    assert (file["x"], file["y"]) == ([row.get("x") for row in rows], [row.get("y") for row in rows])
+    assert file.text("id") == [str(row["id"]) if "id" in row else None for row in rows]
+    with pytest.raises(NotANumber, match="row 701"):
+        file["late"]
