@@ -1,6 +1,5 @@
 """Running the application under uvicorn."""
 
-import gc
 import os
 import sys
 import tempfile
@@ -12,6 +11,7 @@ from pydantic import ValidationError
 
 from service.keys import own_key
 from service.settings import Settings
+from service.startup import loading
 from service.web.access import is_loopback
 from service.web.prometheus import SHARED_FOLDER
 
@@ -48,6 +48,7 @@ def _read_settings() -> Settings:
         raise SystemExit("\n".join(faults)) from None
 
 
+@loading()
 def create_worker() -> FastAPI:
     from service.app import create_app
 
@@ -56,6 +57,4 @@ def create_worker() -> FastAPI:
     # The event loop gives up the interpreter at each system call, and waits this long to get it back from
     # a busy fit. At the default of 5 ms, a health check would take tens of milliseconds.
     sys.setswitchinterval(0.001)
-    # Full collections would otherwise walk every imported object, and stall all requests meanwhile.
-    gc.freeze()
     return app

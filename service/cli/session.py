@@ -1,6 +1,8 @@
 """What every command shares: its client, its files, and how results and errors come out."""
 
+import atexit
 import functools
+import gc
 import io
 import json
 import os
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from service.startup import loading
 from solver.errors import RegressdError
 from solver.summary import printable
 
@@ -27,6 +30,7 @@ class Session:
         self.stack, self.url, self.key, self.as_json = stack, url, key, as_json
 
     @functools.cached_property
+    @loading()
     def client(self) -> "Client":
         from service.client import Client
 
@@ -79,9 +83,11 @@ def with_session(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(*, url: str | None, key: str | None, as_json: bool, **arguments: Any) -> None:
-        import httpx
+        atexit.register(gc.freeze)  # Or Python would search everything for garbage on its way out.
+        with loading():
+            import httpx
 
-        from service.client import ServerError
+            from service.client import ServerError
 
         # A group's options hold for its subcommands too.
         outer = click.get_current_context().parent.params  # type: ignore[union-attr]

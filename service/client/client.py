@@ -16,7 +16,7 @@ from service.fit.results import FitResult, SavedModel
 from service.jobs.schemas import ACTIVE, Job, JobEntry, Progress
 from service.minimize.schemas import Minimum
 from service.models.schemas import Alias, Evaluation, ModelEntry, Predictions, StoredResult, Version
-from service.surface.schemas import Surface
+from service.surface.results import Surface
 
 Reply = TypeVar("Reply", bound=BaseModel)
 Interval = Literal["confidence", "prediction"]

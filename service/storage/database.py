@@ -3,10 +3,7 @@
 import sqlite3
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError
 
 from service.storage.errors import StorageUnavailable
@@ -14,6 +11,7 @@ from service.storage.settings import StorageSettings
 
 SQLITE_FILE = "regressd.sqlite3"
 MIGRATION_LOCK = int.from_bytes(b"regressd")
+_MIGRATIONS = Path(__file__).with_name("migrations")
 
 
 def connect(settings: StorageSettings) -> Engine:
@@ -52,12 +50,26 @@ def begin_writing(connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
 
+def _is_current(connection: Connection) -> bool:
+    """Told without Alembic, which is slow to import. A migration's file is named v, its revision, and _."""
+    newest = max(_MIGRATIONS.glob("versions/v*.py")).name[1:].partition("_")[0]
+    if not inspect(connection).has_table("alembic_version"):
+        return False
+    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalars().all() == [newest]
+
+
 def migrate(connection: Connection) -> None:
     """Apply the missing migrations in the caller's transaction, one process at a time."""
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+    if _is_current(connection):
+        return
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     try:
         command.upgrade(config, "head")
     except CommandError as error:

@@ -3,7 +3,8 @@ from fastapi import APIRouter, Request, Response
 import solver
 from service.fit.operations import open_source
 from service.fit.routes import LINE
-from service.surface.schemas import Surface, SurfaceRequest
+from service.surface.results import Surface
+from service.surface.schemas import SurfaceRequest
 from service.web.bodies import read_body
 from service.web.openapi import request_body
 from service.web.replies import JSON, json_reply, negotiate
