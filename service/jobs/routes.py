@@ -1,5 +1,7 @@
 import asyncio
 import time
+from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Path, Query, Request, Response
@@ -22,7 +24,7 @@ JobId = Annotated[str, Path(description="The id that posting the job gave.")]
 IdempotencyKey = Annotated[str | None, Header(description="Sent again with the same body, it gives the same job.")]
 
 _EXAMPLES = {"A straight line": {"data": LINE, "formula": "y ~ x"}}
-_SHORTEST_PAUSE = 0.005
+_SHORTEST_PAUSE = 0.025
 
 
 @router.post("/v1/jobs", status_code=202, response_model=Job, openapi_extra=request_body(FitRequest, _EXAMPLES))
@@ -55,16 +57,20 @@ async def get_job(request: Request, id: JobId, query: Annotated[JobQuery, Query(
 
 
 async def _wait_for(request: Request, job_id: str, seconds: float) -> dict[str, Any]:
-    """Any replica may end the job, so the database is asked: often at first, then at a tenth of the time waited."""
-    state, start = request.app.state, time.monotonic()
-    while True:
-        job = await run_in_threadpool(operations.read_job, state.store, job_id)
-        waited = time.monotonic() - start
-        if job["status"] not in ACTIVE or waited >= seconds:
-            return job
-        if state.jobs.is_draining or await request.is_disconnected():
-            return job
-        await asyncio.sleep(min(max(waited / 10, _SHORTEST_PAUSE), TICK_SECONDS, seconds - waited))
+    """Any replica may end the job, so the database is asked: at once if this one did, and else now and then."""
+    state, start, ended = request.app.state, time.monotonic(), asyncio.Event()
+    with state.jobs.watching(job_id, partial(asyncio.get_running_loop().call_soon_threadsafe, ended.set)):
+        while True:
+            ended.clear()
+            job = await run_in_threadpool(operations.read_job, state.store, job_id)
+            waited = time.monotonic() - start
+            if job["status"] not in ACTIVE or waited >= seconds:
+                return job
+            if state.jobs.is_draining or await request.is_disconnected():
+                return job
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(max(waited / 10, _SHORTEST_PAUSE), TICK_SECONDS, seconds - waited)):
+                    await ended.wait()
 
 
 @router.post("/v1/jobs/{id}/cancel", response_model=Job)

@@ -4,9 +4,9 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from service.cluster.errors import ClusterUnavailable
@@ -38,6 +38,7 @@ class Runner:
         self._busy: dict[Future[None], JobProcess] = {}
         self._warming: JobProcess | None = None
         self._drain_until, self._sweep_at = math.inf, 0.0
+        self._watchers: dict[Callable[[], object], str] = {}
 
     @property
     def is_draining(self) -> bool:
@@ -48,6 +49,15 @@ class Runner:
             if self._dispatcher is None and not self.is_draining:
                 self._dispatcher = self._threads.submit(self._dispatch)
         self._woken.set()
+
+    @contextmanager
+    def watching(self, job_id: str, on_end: Callable[[], object]) -> Iterator[None]:
+        """Meanwhile another thread calls `on_end` if a try of this job ends here, as opposed to on another replica."""
+        self._watchers[on_end] = job_id
+        try:
+            yield
+        finally:
+            del self._watchers[on_end]
 
     def drain(self) -> None:
         """Take no more jobs, and soon hand back those still running. It takes no lock, so a signal may call it."""
@@ -109,6 +119,9 @@ class Runner:
         try:
             process.send(self._claims.read_request(claim))
             self._record(claim, self._follow(claim, process))
+            for on_end, job_id in self._watchers.copy().items():
+                if job_id == claim.job_id:
+                    on_end()
         except Exception:
             process.kill()
             _log.exception("Job %s was dropped. It runs again when its lease ends.", claim.job_id)
