@@ -92,7 +92,10 @@ def newton(
             optimality = 0.0
             return ending(True, last=step)
         # A pass over tall data is dear, so none is spent on confirming a rate that has already been seen.
-        if tall and (rate := step.length / previous) and rate < 0.01 and rate * step.length <= tolerance * unit:
+        # Standard errors that come from this Hessian need it to be close to the end as well.
+        rate = step.length / previous
+        left = step.length * (0.01 if objective.loss.natural_link else rate)
+        if tall and 0 < rate < 0.01 and left <= tolerance * unit:
             optimality *= rate
             return ending(True, last=step)
         creeping = step.length > previous / 2
