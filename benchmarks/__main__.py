@@ -5,10 +5,10 @@ import sys
 
 from benchmarks.harness import HEADER
 
-MODULES = ["least_squares", "analysis", "curves", "penalties", "stored", "jobs", "out_of_core"]
+MODULES = "least_squares http_fit reading penalties losses curves analysis stored jobs out_of_core growth interfaces"
 
 if __name__ == "__main__":
-    names, sys.argv[1:] = sys.argv[1:] or MODULES, []
+    names, sys.argv[1:] = sys.argv[1:] or MODULES.split(), []
     print(HEADER)
     for name in names:
         importlib.import_module(f"benchmarks.{name}").main()
