@@ -82,8 +82,8 @@ class Block:
 def numbers_of(column: Column, name: Name) -> Vector:
     """What a name in an expression stands for, given its column."""
     if name.label is not None:
-        text = column.as_text()
-        code = text.levels.index(name.label) if name.label in text.levels else -2
+        text, label = column.as_text(), name.label.lower() if column.kind == "boolean" else name.label
+        code = text.levels.index(label) if label in text.levels else -2
         return np.asarray(text.values == code, dtype=float)
     return column.values if name.index is None else column.values[:, name.index]
 

@@ -119,4 +119,4 @@ def suggestion(name: str, choices: Iterable[str], noun: str) -> str:
     close = difflib.get_close_matches(shorten(name).casefold(), folded, n=1)
     if close:
         return f"Did you mean {shorten(folded[close[0]])!r}?"
-    return f"The {noun} are {listing(options)}." if options else f"There are no {noun}."
+    return f"The {noun} are {listing(options, most=40)}." if options else f"There are no {noun}."

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+from solver.design.unknown_names import unmatched_labels
 from solver.errors import InvalidRequest, Notice, listing
 from solver.frames import Data, as_source
 from solver.inference.choose import check_std_errors, infer
@@ -58,6 +59,7 @@ def fit_source(source: Source, spec: FitSpec, new_rows: Source | None = None) ->
     coefficients = coefficient_table(problem, solution, model.uncertainty, testable=not is_perfect(totals))
     sections = {**inference.sections, **_sections(problem, solution)}
     warnings = [*source.notices, *_notices(problem, metrics, totals), *solution.warnings, *inference.warnings]
+    warnings += unmatched_labels(source, problem.design.outline.label_comparisons)
     if set(spec.include) - {"path"}:
         from solver.analysis.extras import extras
 
@@ -119,7 +121,7 @@ def _notices(problem: Problem, metrics: Metrics, totals: Totals) -> list[Notice]
         detail = f"{problem.design.outline.response} is the same in every row, so R² and the tests are undefined."
         notices.append(Notice("constant_response", detail))
     if metrics["df_residual"] <= 0:
-        detail = "There are as many coefficients as rows, so nothing is left to estimate the standard errors from."
+        detail = "There are no more rows than coefficients, so nothing is left to estimate the standard errors from."
         notices.append(Notice("no_residual_df", detail))
     elif is_perfect(totals) and totals.y.about_mean(totals.weight):
         notices.append(Notice("perfect_fit", "The residuals are within rounding of zero, so the tests are undefined."))

@@ -11,10 +11,10 @@ from solver.design.design import INTERCEPT, Design
 from solver.design.outline import Outline, outline_of
 from solver.design.reader import Reading
 from solver.design.training import train
-from solver.errors import InvalidRequest, Notice, listing, shorten, suggestion
+from solver.errors import InvalidRequest, Notice, TooFewRows, listing, shorten, suggestion
 from solver.form import Form, form_of
 from solver.losses.loss import Loss
-from solver.rows import Rows
+from solver.rows import Rows, is_small
 from solver.spec import FitSpec, limits_of
 from solver.table import Source
 from solver.totals import Totals
@@ -58,6 +58,25 @@ class Problem:
 
     def dropped_rows(self) -> int:
         return self.n_weighted - self.rows.count
+
+    def require_enough_rows(self) -> None:
+        """Refuse more coefficients than rows, naming the term and the missing values that brought it about."""
+        rows, layout = self.rows, self.design.layout
+        # Counting the complete rows takes a pass, which is slow over a design that is far too wide.
+        counted = rows.most_rows >= rows.width or is_small(rows.most_rows, rows.width)
+        if (count := rows.count if counted else rows.most_rows) >= rows.width:
+            return
+        detail = f"{rows.width:,} coefficients cannot be estimated from {count:,} row{'s' * (count != 1)}."
+        if counted and rows.census.gaps:
+            detail += f" The others miss a value in {listing(sorted(rows.census.gaps))}."
+        if (widths := np.diff(layout.places)).max(initial=0) > max(1, count // 4):
+            term = shorten(":".join(map(str, self.design.outline.terms[widths.argmax()])))
+            detail += f" The term {term} alone has {widths.max():,}."
+        raise TooFewRows(
+            f'{detail} Add rows, remove terms, or use the penalty "ridge" or "lasso"; '
+            'method "svd" gives the minimum-norm fit.',
+            field="data",
+        )
 
 
 @dataclass(frozen=True)

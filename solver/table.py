@@ -1,5 +1,6 @@
 """Named columns, and the sources that hand them out one partition at a time."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -101,6 +102,9 @@ class Source(ABC):
         if (found := self.find(name)) is not None:
             return found
         hint = suggestion(name, self.names, "columns")
+        if field not in ("formula", "data", "loss") and re.search(r"[,~+*/^(]", name):
+            several = field in ("by", "columns")
+            hint += f" {field} takes " + ('names, as in ["a", "b"]' if several else "one name") + ", and no arithmetic."
         raise UnknownColumn(f"The data has no column {shorten(name)!r}. {hint}", column=name, field=field)
 
 
@@ -109,6 +113,7 @@ class Table(Source):
 
     `read(name)` gives a column or raises. `read_text(name)` gives its cells as they were written, for
     use as labels whatever they look like. `first_row` counts the source's rows before this partition.
+    A reader that already holds a lone row's numbers gives them as `lone_numbers`, which spares making columns.
     """
 
     def __init__(
@@ -120,9 +125,11 @@ class Table(Source):
         *,
         notices: Sequence[Notice] = (),
         first_row: int = 0,
+        lone_numbers: Mapping[str, float] | None = None,
     ) -> None:
         self.names, self.n_rows, self.notices, self.first_row = names, n_rows, notices, first_row
         self._read, self._read_text, self._name_set = read, read_text, frozenset(names)
+        self.lone_numbers = lone_numbers or {}
         self._columns: dict[str, Column] = {}
         self._texts: dict[str, Column] = {}
         self._labels: dict[str, Column] = {}

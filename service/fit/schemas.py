@@ -9,8 +9,9 @@ from pydantic import BeforeValidator, Field, create_model
 
 from service.models.names import ModelName
 from service.web.specs import Bounds, ByName, Count, ListOf, Rows, Seed, Spec, TableRequest
-from solver.errors import InvalidRequest, shorten, suggestion
+from solver.errors import InvalidRequest, shorten
 from solver.losses import LOSSES
+from solver.options import option_hint
 from solver.spec import Extra, Interval, Method, Missing, StdErrors
 
 
@@ -24,7 +25,7 @@ def _kind_or_object(kinds: Iterable[str], model: Any) -> BeforeValidator:
         if not isinstance(kind, str):
             raise ValueError(f'Give a kind, such as "{known[0]}", or an object with a "kind".')
         if kind not in known:
-            raise ValueError(f"There is no kind {shorten(kind)!r}. {suggestion(kind, known, 'kinds')}")
+            raise ValueError(f"There is no kind {shorten(kind)!r}. {option_hint(kind, known, 'kinds')}")
         return fields
 
     return BeforeValidator(expand, json_schema_input_type=Literal[known] | model)

@@ -17,7 +17,8 @@ from pydantic import (
 from pydantic_core import PydanticCustomError, core_schema
 from typing_extensions import TypeAliasType
 
-from solver.errors import InvalidRequest, shorten, suggestion
+from solver.errors import InvalidRequest, shorten
+from solver.options import option_hint
 from solver.table import Table
 
 T = TypeVar("T")
@@ -76,7 +77,7 @@ class Spec(BaseModel):
             return given
         for name in given:
             if name not in cls.field_names():
-                facts = {"name": shorten(name), "hint": suggestion(name, cls.field_names(), "fields")}
+                facts = {"name": shorten(name), "hint": option_hint(name, cls.field_names(), "fields")}
                 raise PydanticCustomError("unknown_field", "Unknown field", facts)
         return {name: value for name, value in given.items() if value is not None}
 

@@ -93,9 +93,13 @@ class _Scaling:
         return sums
 
 
+def require_room_for_covariances(width: int) -> None:
+    require_memory((16 + 10 * CORES) * width**2, f"the covariances of {width:,} columns")
+
+
 def comoments(source: Source, variables: Sequence[Variable], profiles: Sequence[Numbers]) -> Comoments:
     width, names = len(variables), list(dict.fromkeys(variable.column for variable in variables))
-    require_memory((16 + 10 * CORES) * width**2, f"the covariances of {width:,} columns")
+    require_room_for_covariances(width)
     filled = np.array([profile.count for profile in profiles])
     middles = np.nan_to_num([profile.middle for profile in profiles])
     reach = np.nan_to_num([profile.greatest / 4 - profile.least / 4 for profile in profiles])

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from solver.analysis.comoments import Comoments, comoments
+from solver.analysis.comoments import Comoments, comoments, require_room_for_covariances
 from solver.analysis.dependence import near_dependent
 from solver.analysis.profiles import QUARTILES, Labels, Numbers, Variable, profile_of, values_of
 from solver.analysis.quantiles import interpolate, neighbours, order_statistics
@@ -78,6 +78,7 @@ Survey: TypeAlias = tuple[dict[str, str], dict[Variable, Profile]]
 def _survey(names: Sequence[str], table: Table) -> Survey:
     kinds: dict[str, str] = {}
     found: dict[Variable, Profile] = {}
+    numeric = 0
     for name in names:
         checkpoint()
         try:
@@ -89,6 +90,8 @@ def _survey(names: Sequence[str], table: Table) -> Survey:
             continue
         kinds[name] = "number" if column.kind == "matrix" else column.kind
         places = range(column.values.shape[1]) if column.kind == "matrix" else [None]
+        numeric += len(places) * (column.kind != "text")
+        require_room_for_covariances(numeric)  # As soon as it is known, since typing the rest takes long.
         found |= {Variable(name, place): Numbers() for place in places}
     readable = [variable for variable, profile in found.items() if isinstance(profile, Numbers)]
     run = map_in_threads if table.n_rows > 10_000 else map

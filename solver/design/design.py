@@ -14,10 +14,10 @@ from solver.design.factors import Category, Expansion, Factor, MatrixColumns, Nu
 from solver.design.layout import Layout
 from solver.design.outline import LEARNED_SCALINGS, Outline
 from solver.design.sample import Sample
-from solver.design.terms import Term
-from solver.errors import FormulaSyntax, InvalidRequest, NotANumber, listing, shorten
+from solver.design.terms import Term, nesting_advice
+from solver.errors import FormulaSyntax, InvalidRequest, NotANumber, UnknownLevel, listing, shorten, suggestion
 from solver.expression.evaluate import evaluate
-from solver.expression.nodes import Call, Name, Node, Number, names_in, rewrite, walk
+from solver.expression.nodes import Call, Day, Level, Name, Node, Number, names_in, rewrite, walk
 from solver.run import require_within
 from solver.table import Kind, Label, spell
 
@@ -151,7 +151,8 @@ class _Builder:
                 return MatrixColumns(node.name, self.widths[node.name])
             return self.category(node.name, node) if self.kinds[node.name] == "text" else Numeric(node.name, node)
         if isinstance(node, Call) and node.function == "C":
-            return self.category(str(node), node.arguments[0])
+            category = self.category(str(Call("C", node.arguments[:1])), node.arguments[0])
+            return self.with_baseline(category, node.arguments[1]) if node.arguments[1:] else category
         if isinstance(node, Call) and node.function in BASES:
             return self.expansion(node)
         return Numeric(str(node), self.arithmetic(node))
@@ -164,17 +165,24 @@ class _Builder:
             raise InvalidRequest(f"The levels of {text} must be distinct and sorted.")
         return Category(text, values, levels)
 
+    def with_baseline(self, category: Category, given: Node) -> Category:
+        value = float(evaluate(given, _no_value))
+        wanted = given.label if isinstance(given, Level) else int(value) if value.is_integer() else value
+        chosen = [level for level in category.levels if _same_label(wanted, level)]
+        if not chosen:
+            hint = suggestion(spell(wanted), map(spell, category.levels), "levels")
+            detail = f"{category.text} has no level {shorten(str(given))} to be its baseline. {hint}"
+            raise UnknownLevel(detail, field="formula")
+        return replace(category, levels=[chosen[0], *(level for level in category.levels if level != chosen[0])])
+
     def classes(self, node: Node, positive: Label | None) -> Category:
         if isinstance(node, Call) and node.function == "C":
             node = node.arguments[0]
         category = self.category(str(node), node)
         levels = list(category.levels)
         if len(levels) != 2:
-            raise InvalidRequest(
-                f"The response {node} must hold two classes, but it holds {listing(levels)}. Correct the rows "
-                f"with another label, or choose one class by a comparison, as in I({node} == {levels[-1]!r}).",
-                field="formula",
-            )
+            detail = f"The response {node} must hold two classes, but it holds {listing(levels, most=6)}."
+            raise InvalidRequest(f"{detail} {_two_classes_advice(node, levels)}", field="formula")
         if positive is not None and not any(_same_label(positive, level) for level in levels):
             detail = f"positive is {positive!r}, but the classes of {node} are {listing(levels)}."
             raise InvalidRequest(detail, field="loss")
@@ -203,7 +211,14 @@ class _Builder:
         for name in walk(node):
             if isinstance(name, Name) and name.name in self.kinds:
                 check_use(name, self.kinds[name.name], self.widths.get(name.name, 0), node)
+            elif isinstance(name, Call) and name.arguments and isinstance(name.arguments[-1], Day):
+                self._require_dates(name)
         return rewrite(node, self._scaling)
+
+    def _require_dates(self, comparison: Call) -> None:
+        if any(self.kinds.get(name) != "date" for name in names_in(comparison)):
+            detail = f"{shorten(str(comparison))} compares a date with a column that does not hold dates."
+            raise InvalidRequest(f"{detail} Compare numbers with a number, and text by == or !=.", field="formula")
 
     def _scaling(self, node: Node) -> Node:
         if not (isinstance(node, Call) and node.function in LEARNED_SCALINGS):
@@ -218,13 +233,27 @@ class _Builder:
         return Call("/", (centred, Number(float(self.learn(f"deviation of {x}", x, lambda s: s.deviation(mean))))))
 
 
+def _two_classes_advice(node: Node, levels: Sequence[Label]) -> str:
+    numbers = [level for level in levels if not isinstance(level, str)]
+    if len(levels) == 1:
+        return "Add rows of the other class."
+    if numbers and numbers[0] >= 0 and numbers[-1] <= 1:
+        return (
+            "For proportions, give each trial a row. Or use the custom loss log(1 + exp(yhat)) - y*yhat with the "
+            "trials as weights, which has the same estimates, robust standard errors, and predicts log odds."
+        )
+    comparison = f"{node} > {numbers[(len(numbers) - 1) // 2]}" if numbers else f"{node} == {levels[-1]!r}"
+    return f"Correct the rows with another label, or make two classes by a comparison, as in I({comparison})."
+
+
 def check_use(name: Name, kind: Kind, width: int, within: Node, field: str = "formula") -> None:
     """Refuse a name whose column cannot give one number per row."""
     if kind == "text" and name.label is None:
         use = "is needed as a number" if within == name else f"{shorten(str(within))} needs numbers"
         raise NotANumber(
             f"Column {shorten(name.name)!r} holds text, but {use}. Text serves as a category, in a comparison "
-            f"such as {Name(name.name, label='label')}, or as the response of the logistic loss.",
+            f"such as {Name(name.name, label='label')}, or as the response of the logistic loss."
+            + nesting_advice(within),
             column=name.name,
             field=field,
         )

@@ -73,7 +73,7 @@ class Expansion:
 
 @dataclass(frozen=True)
 class Category:
-    """One indicator for each of the sorted `levels`, less the first `skipped` of them."""
+    """One indicator for each of the `levels`, less the first `skipped`. They are sorted, but for a chosen baseline."""
 
     text: str
     node: Node
@@ -94,7 +94,8 @@ class Category:
             positions = [self._positions.get(level, UNKNOWN) for level in text.levels]
             return np.array([*positions, -1], np.int32)[text.values]  # type: ignore[no-any-return]
         levels = np.array(self.levels, dtype=float)
-        nearest = np.searchsorted(levels, column.values).clip(max=len(levels) - 1)
+        order = np.argsort(levels, kind="stable")
+        nearest = order[np.searchsorted(levels[order], column.values).clip(max=len(levels) - 1)]
         return np.where(levels[nearest] == column.values, nearest, np.where(column.missing(), -1, UNKNOWN))
 
 

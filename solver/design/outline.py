@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from solver.design.bases import BASES
-from solver.design.terms import Term, expand
-from solver.errors import FormulaSyntax, InvalidRequest, UnknownColumn, shorten, suggestion
+from solver.design.terms import Term, expand, nesting_advice
+from solver.design.unknown_names import unknown_name
+from solver.errors import FormulaSyntax, InvalidRequest, shorten
 from solver.expression.functions import check_functions
 from solver.expression.nodes import Call, Name, Node, Number, names_in, rewrite, summands, walk
 from solver.expression.parser import parse_formula, require_shallow
@@ -53,6 +54,11 @@ class Outline:
         return [name for node in (self.response, self.offset) if node for name in names_in(node)]
 
     @functools.cached_property
+    def label_comparisons(self) -> list[Name]:
+        parts = (part for node in (self.response, *self._predictors) for part in walk(node))
+        return list(dict.fromkeys(part for part in parts if isinstance(part, Name) and part.label is not None))
+
+    @functools.cached_property
     def labels(self) -> frozenset[str]:
         numeric = {
             part.name
@@ -75,9 +81,11 @@ def outline_of(
 def _outline(
     formula: str, columns: tuple[str, ...], reserved: tuple[str, ...], parameters: tuple[str, ...], _limits: Limits
 ) -> Outline:
-    parsed, resolver = parse_formula(formula), _Resolver(columns, parameters)
+    parsed, resolver = parse_formula(formula), _Resolver(formula, columns, parameters)
     response = rewrite(parsed.response, resolver)
     _check_factor(response, whole_terms=("C",))
+    if isinstance(response, Call) and response.function == "C" and len(response.arguments) > 1:
+        raise FormulaSyntax('A response has no baseline. Set "positive" in the logistic loss.', field="formula")
     if not names_in(response) or set(names_in(response)) & set(parameters):
         raise FormulaSyntax("The left side of ~ must be a column, or arithmetic on columns.", field="formula")
     if parameters:
@@ -110,7 +118,8 @@ def _outline(
 class _Resolver:
     """Gives each name its column's own spelling."""
 
-    def __init__(self, columns: Sequence[str], parameters: Sequence[str]) -> None:
+    def __init__(self, formula: str, columns: Sequence[str], parameters: Sequence[str]) -> None:
+        self.formula = formula
         self.table, self.parameters = Table(columns, 0, dict[str, Column]().__getitem__), parameters
         self.seen: dict[str, None] = {}
 
@@ -122,13 +131,12 @@ class _Resolver:
             )
         if not isinstance(node, Name) or node.name in self.parameters:
             return node
-        if self.parameters and self.table.find(node.name) is None:
-            hint = suggestion(node.name, [*self.table.names, *self.parameters], "known names")
-            detail = f"{shorten(node.name)!r} is neither a column nor listed in parameters. {hint}"
-            raise UnknownColumn(detail, column=node.name, field="formula")
-        name = self.table.resolve(node.name)
-        self.seen[name] = None
-        return Name(name, node.index, node.label)
+        if (name := self.table.find(node.name)) is not None:
+            self.seen[name] = None
+            return Name(name, node.index, node.label)
+        if node == Name(node.name) and node.name.lower() in ("true", "false"):
+            return Number(float(node.name.lower() == "true"), node.name)
+        raise unknown_name(node.name, self.formula, self.table, self.parameters)
 
 
 def _check_parameters(curve: Node, parameters: Sequence[str], columns: Sequence[str]) -> None:
@@ -142,18 +150,26 @@ def _check_parameters(curve: Node, parameters: Sequence[str], columns: Sequence[
             raise FormulaSyntax(f"A parameter is one number, so {part} has no meaning.", field="formula")
 
 
+def _is_category(call: Call) -> bool:
+    baseline = call.arguments[1:]
+    if baseline and isinstance(first := baseline[0], Call) and first.function == "negate":
+        baseline = (*first.arguments, *baseline[1:])
+    return bool(names_in(call)) and len(baseline) < 2 and all(isinstance(node, Number) for node in baseline)
+
+
 def _check_factor(node: Node, whole_terms: Sequence[str]) -> None:
     inner: Sequence[Node] = [node]
     if isinstance(node, Call) and node.function in whole_terms:
-        if node.function == "C" and (len(node.arguments) != 1 or not names_in(node)):
-            raise FormulaSyntax(f"{shorten(str(node))} should read C(column).", field="formula")
+        if node.function == "C" and not _is_category(node):
+            detail = f'{shorten(str(node))} should read C(column), or C(column, "level") to choose the baseline.'
+            raise FormulaSyntax(detail, field="formula")
         inner = node.arguments
     for argument in inner:
         for part in walk(argument):
             if isinstance(part, Call) and part.function in _WHOLE_TERMS:
                 raise FormulaSyntax(
                     f"{shorten(str(part))} must be a term of its own, on the right side and outside any "
-                    "arithmetic" + (", with one argument." if part.function == "offset" else "."),
+                    f"arithmetic{', with one argument' * (part.function == 'offset')}.{nesting_advice(node)}",
                     field="formula",
                 )
         check_functions(argument, "formula", (*LEARNED_SCALINGS, *_WHOLE_TERMS))

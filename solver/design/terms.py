@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from solver.errors import FormulaSyntax, shorten
-from solver.expression.nodes import Call, Name, Node, Number, names_in, summands, walk
+from solver.expression.nodes import COMPARISONS, Call, Name, Node, Number, names_in, summands, walk
 from solver.run import require_within
 
 Term: TypeAlias = tuple[Node, ...]
@@ -87,6 +87,12 @@ def _terms_of(node: Node, rest: Sequence[str]) -> list[Term]:
         return list(found.terms.values())
     if node.function == "^":
         _refuse_crossing_power(node)
+    if node.function in COMPARISONS and any(len(summands(side)) > 1 for side in node.arguments):
+        raise FormulaSyntax(
+            f"{shorten(str(node))} is ambiguous, as a comparison takes in the sums beside it. "
+            "Put I() around the part that is compared, as in a + I(b > 1) or I(a + b > 1).",
+            field="formula",
+        )
     return [(node,)]
 
 
@@ -95,9 +101,18 @@ def _refuse_crossing_power(node: Call) -> None:
     parts = [part for _, part in summands(base)]
     is_sum = len(parts) > 1 and all(map(names_in, parts))
     if (is_sum or base == Call(".")) and isinstance(exponent, Number) and float(exponent.value).is_integer():
-        text = shorten(str(base))
+        written, count = shorten(str(node)), int(min(max(exponent.value, 2), 4))
+        crossed = "*".join([f"({shorten(str(base))})"] * count) + "*…" * (exponent.value > count)
+        power = "each column's power as a term" if base == Call(".") else f"I({written}) for the power"
         raise FormulaSyntax(
-            f"{shorten(str(node))} is ambiguous. Write I({shorten(str(node))}) for the power, "
-            f"or ({text})*({text}) for the terms and their interactions.",
+            f"{written} is ambiguous. Write {power}, or {crossed} for the terms and their interactions.",
             field="formula",
         )
+
+
+def nesting_advice(node: Node) -> str:
+    """A closing sentence for a refused quotient, which R would read as nesting."""
+    if not (isinstance(node, Call) and node.function == "/"):
+        return ""
+    outer, inner = (shorten(str(argument)) for argument in node.arguments)
+    return f" To nest terms, write {outer} + {outer}:{inner}."

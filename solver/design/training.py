@@ -21,13 +21,13 @@ from solver.errors import InvalidRequest, NotANumber, NotFinite, listing, shorte
 from solver.expression.evaluate import evaluate
 from solver.expression.nodes import Name, Node
 from solver.rows import CACHED_NUMBERS, FEW_ROWS, Rows, block_height, is_small, no_rows
-from solver.run import require_memory
+from solver.run import checkpoint, require_memory
 from solver.table import Column, Kind, Label, Source, Table
 from solver.threads import map_in_threads
 
 # Beyond these, squares and their sums leave the range of a double.
 SMALLEST, LARGEST = 1e-140, 1e140
-SAMPLED_ROWS = 1_000
+SAMPLED_ROWS, SAMPLED_NUMBERS = 1_000, 2**21
 
 _usable_rows: weakref.WeakKeyDictionary[Table, tuple[Any, Mask]] = weakref.WeakKeyDictionary()
 
@@ -121,7 +121,8 @@ def train(
 
     whole = head is source and source.n_rows <= block_height(width)
     exact = whole and is_small(source.n_rows, width)
-    first = _first_block(BlockReader(design, reading, head), head.n_rows, width, exact)
+    height = block_height(width) if whole else min(block_height(width), max(SAMPLED_NUMBERS // max(width, 1), 8))
+    first = _first_block(BlockReader(design, reading, head), head.n_rows, height, exact)
     anchor, shift, rounding = _working_coordinates(design, first, shifted and design.intercept)
     if is_shifted := bool(np.count_nonzero(shift)):
         design = replace(design, shift=shift)
@@ -196,9 +197,9 @@ def _weigh(source: Source, names: Sequence[str], completeness: _Completeness, re
     return replace(reading, mean_weight=total / count), int(weightless)
 
 
-def _first_block(reader: BlockReader, n_rows: int, width: int, exact: bool) -> Block:
-    height = block_height(width)
+def _first_block(reader: BlockReader, n_rows: int, height: int, exact: bool) -> Block:
     for start in range(0, max(n_rows, 1), height):
+        checkpoint()
         if len(block := reader.read(start, min(start + height, n_rows), None, exact)):
             break
     return block

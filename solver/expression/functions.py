@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from solver.errors import FormulaSyntax, UnknownFunction, shorten, suggestion
+from solver.expression.habits import function_advice, without_module
 from solver.expression.nodes import Call, Node, walk
 
 
@@ -125,9 +126,10 @@ def check_functions(node: Node, field: str, also: Collection[str] = ()) -> None:
                 field=field,
             )
         if (name not in FUNCTIONS or name in _INTERNAL) and name not in also:
-            hint = suggestion(name, [*_NAMED, *also], "functions")
+            hint = function_advice(name) or suggestion(without_module(name), [*_NAMED, *also], "functions")
             raise UnknownFunction(f"There is no function {shorten(name)!r} here. {hint}", field=field)
         arity = FUNCTIONS[name].arity if name in FUNCTIONS else 1
         if count < 2 if arity is None else count != arity:
             wanted = {None: "two or more arguments", 1: "one argument"}.get(arity, f"{arity} arguments")
-            raise FormulaSyntax(f"{name} takes {wanted}, but {shorten(str(call))} has {count}.", field=field)
+            detail = f"{name} takes {wanted}, but {shorten(str(call))} has {count}. {function_advice(name) or ''}"
+            raise FormulaSyntax(detail.rstrip(), field=field)

@@ -19,6 +19,18 @@ class Number:
 
 
 @dataclass(frozen=True)
+class Day(Number):
+    """A quoted date, as days since 1970-01-01."""
+
+
+@dataclass(frozen=True)
+class Level(Number):
+    """The quoted second argument of C. It stands for a label, and its value is never used."""
+
+    label: str = ""
+
+
+@dataclass(frozen=True)
 class Name:
     """A column or a variable; with `index`, one column of a matrix; with `label`, 1 where text equals it."""
 

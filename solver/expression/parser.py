@@ -3,12 +3,15 @@
 import math
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache, lru_cache
+from itertools import pairwise
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
 
 from solver.errors import FormulaSyntax, shorten
-from solver.expression.nodes import PLAIN_NAME, Call, Name, Node, Number, summands
+from solver.expression.habits import function_advice, sign_advice
+from solver.expression.nodes import PLAIN_NAME, Call, Day, Level, Name, Node, Number, summands
 from solver.run import require_within
 
 GRAMMAR = rf"""
@@ -22,6 +25,8 @@ formula: expression "~" expression
 ?atom: NUMBER -> number
      | (NAME | QUOTED) ["[" NUMBER "]"] -> name
      | NAME "(" [expression ("," expression)*] ")" -> call
+     | NAME "(" expression "," TEXT ")" -> call_with_level
+     | BARE_DATE -> bare_date
      | "." -> dot
      | "(" expression ")"
 
@@ -32,12 +37,14 @@ POWER.2: "^" | "**"
 TIMES: "*"
 OVER: "/"
 COLON: ":"
+BARE_DATE.3: /[0-9][0-9][0-9][0-9]-[01][0-9]-[0-3][0-9](?![0-9.])/
 NUMBER.2: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
 NAME: /{PLAIN_NAME}/
 QUOTED: /`([^`]|``)*`/
 TEXT: /"[^"]*"|'[^']*'/
 %ignore /\s+/
 """
+_QUOTES = 'Quotes are for labels, as in I(brand == "Kia"). Put backticks around a name, as in `Median Income`.'
 
 
 @dataclass(frozen=True)
@@ -55,8 +62,10 @@ class _Builder(Transformer[Token, Node | Formula]):
         return Call({"**": "^", "−": "-"}.get(operator, str(operator)), (left, right))
 
     def matches(self, left: Node, operator: Token, text: Token) -> Node:
-        if not isinstance(left, Name) or left != Name(left.name) or operator not in ("==", "!="):
-            raise _fault(text, 'quoted text can only be compared with a column, as in brand == "Kia"')
+        if not isinstance(left, Name) or left != Name(left.name):
+            raise _fault(text, 'compare quoted text with one column, inside I(), as in x + I(brand == "Kia")')
+        if operator not in ("==", "!="):
+            return Call(str(operator), (left, _day(text)))
         match = Name(left.name, label=text[1:-1])
         return match if operator == "==" else Call("-", (Number(1), match))
 
@@ -81,8 +90,24 @@ class _Builder(Transformer[Token, Node | Formula]):
             raise _fault(function, "negate takes one argument")
         return Call(str(function), tuple(filter(None, arguments)))
 
+    def call_with_level(self, function: Token, column: Node, text: Token) -> Node:
+        if function != "C":
+            raise _fault(text, (function_advice(function) or _QUOTES).removesuffix("."))
+        return Call("C", (column, Level(0, str(text), text[1:-1])))
+
+    def bare_date(self, token: Token) -> Node:
+        raise _fault(token, f'put quotes around a date, as in date >= "{token}", or spaces around a minus sign')
+
     def dot(self) -> Node:
         return Call(".")
+
+
+def _day(text: Token) -> Day:
+    try:
+        moment = datetime.fromisoformat(text[1:-1])
+    except ValueError:
+        raise _fault(text, 'text has no order, so use == or !=, or a date written as "2024-01-31"') from None
+    return Day(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400, str(text))
 
 
 def _fault(token: Token, reason: str) -> FormulaSyntax:
@@ -95,18 +120,37 @@ def _parser() -> Lark:
     return Lark(GRAMMAR, start=["formula", "expression"], parser="lalr", transformer=_Builder())
 
 
+def _open_call(text: str) -> str:
+    """The function whose parenthesis is still open at the end of `text`, if any."""
+    opened: list[str] = []
+    for before, token in pairwise(["", *re.findall(r"[\w.]+|\S", text)]):
+        if token == "(":
+            opened.append(before)
+        elif token == ")" and opened:
+            opened.pop()
+    return opened[-1] if opened else ""
+
+
 def _explain(text: str, start: str, error: UnexpectedInput) -> FormulaSyntax:
     ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
     at = len(text) if ended else error.pos_in_stream or 0
     rest = text[at:]
-    if start == "formula" and "~" not in text:
+    if start == "formula" and ("~" not in text or text.lstrip()[0] == "~"):
         advice = "A formula has a response, a ~ and terms, as in y ~ x."
     elif ended:
         advice = "Close the parenthesis." if text.count("(") > text.count(")") else "Complete the expression."
     elif rest[0] == "`" and rest.count("`") % 2:
         advice = "Close the backtick."
+    elif habit := sign_advice(text, at) or (rest[0] in "=~'\"" and function_advice(_open_call(text[:at]))):
+        advice = habit
     elif rest[0] == "=":
-        advice = "Give arguments by position, as in poly(x, 3), and write == to compare."
+        advice = "Give arguments by position, without their names, and write == to compare."
+    elif rest[0] in "'\"":
+        advice = _QUOTES
+    elif rest[0] == "," and text.count("(", 0, at) == text.count(")", 0, at) and start == "formula":
+        advice = "Put + between terms."
+    elif rest[0] in "<>" and re.search("[<>]", text[:at].rpartition("(")[2]):
+        advice = "Compare two things at a time, as in I((1 < x)*(x < 2))."
     elif rest[0] in "~()[],+*/^:<>":
         advice = "Check the operators and parentheses around it."
     elif re.search(r"(?<![\w.])[0-9.]+\s*$", text[:at]):
@@ -115,9 +159,7 @@ def _explain(text: str, start: str, error: UnexpectedInput) -> FormulaSyntax:
         advice = "Put backticks around a name with spaces or signs in it, as in `Median Income`."
     found = "it ends too early" if ended else f"{shorten(rest, 20)!r} was not expected"
     where = f" after {text[max(0, at - 30) : at]!r}" if at else ""
-    return FormulaSyntax(
-        f"Cannot read the {start} at position {at + 1}{where}: {found}. {advice}", position=at + 1
-    )
+    return FormulaSyntax(f"Cannot read the {start} at position {at + 1}{where}: {found}. {advice}", position=at + 1)
 
 
 @lru_cache(maxsize=128)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from solver.errors import InvalidRequest, NotConverged, Notice
-from solver.methods.least_squares import conditioning_notices, require_enough_rows
+from solver.methods.least_squares import conditioning_notices
 from solver.methods.minimise import minimise
 from solver.problem import Problem, Solution
 
@@ -22,7 +22,7 @@ def solve_any_loss(problem: Problem) -> Solution:
         need = "a penalty" if spec.method == "coordinate_descent" else "the squared loss and no bounds"
         raise InvalidRequest(f'The method "{spec.method}" needs {need}. Use "auto" or "minimize".', field="method")
     if not spec.bounds:
-        require_enough_rows(rows.count, rows.width)
+        problem.on(rows).require_enough_rows()
     lower, upper = problem.bounds()
     try:
         found = minimise(rows, spec.loss, form.names, lower=lower, upper=upper, seed=spec.seed)

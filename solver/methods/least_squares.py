@@ -18,7 +18,7 @@ from solver.arrays import EPSILON, Matrix, Vector
 from solver.block import Block
 from solver.design.training import LARGEST, out_of_range
 from solver.double_double import accumulate, add_combination, dot_columns, multiply
-from solver.errors import NotConverged, Notice, Singular, TooFewRows, listing
+from solver.errors import NotConverged, Notice, Singular, listing
 from solver.form import Linear
 from solver.losses.squared import Squared
 from solver.methods.factorisation import WELL_CONDITIONED, Factor, exact_columns, factorise, sharpened
@@ -33,15 +33,15 @@ ILL_CONDITIONED = 1e7
 
 def solve_least_squares(problem: Problem) -> Solution:
     rows, method, form = problem.rows, problem.spec.method, Linear(problem.design)
-    if method != "svd":
-        require_enough_rows(rows.count if rows.most_rows < rows.width else rows.most_rows, rows.width)
+    if method != "svd" and rows.most_rows < rows.width:
+        problem.require_enough_rows()
     report_progress("factoring", 0.0)
     factor = factorise(rows, "auto" if method in ("auto", "normal") else "qr")
     if factor.route == "qr" and not np.abs(factor.triangle).max(initial=0) < LARGEST * 1e10:
         sizes = np.abs(factor.triangle).max(axis=0)
         raise out_of_range([name for name, size in zip(form.names, sizes, strict=True) if not size < LARGEST])
     if method != "svd":
-        require_enough_rows(rows.count, rows.width)
+        problem.require_enough_rows()
     if method == "normal" and factor.route != "normal":
         raise _singular(factor, form.names)
     factor = sharpened(rows, factor)
@@ -70,15 +70,6 @@ def solve_least_squares(problem: Problem) -> Solution:
     )
 
 
-def require_enough_rows(count: int, width: int) -> None:
-    if count < width:
-        raise TooFewRows(
-            f"{width:,} coefficients cannot be estimated from {count:,} complete row{'s' * (count != 1)}. Add rows, "
-            'remove terms, or use the penalty "ridge" or "lasso"; method "svd" gives the minimum-norm fit.',
-            field="data",
-        )
-
-
 def _singular(factor: Factor, names: Sequence[str]) -> Singular:
     if factor.redundancy is None:
         cause = f"The condition number is {factor.sensitivity:.1e}, too large for the normal equations"
@@ -97,7 +88,8 @@ def conditioning_notices(factor: Factor, names: Sequence[str], minimum_norm: boo
     if factor.condition > ILL_CONDITIONED:
         detail = (
             f"The terms are nearly dependent (condition number {factor.condition:.1e}), so a small change in the "
-            "data moves the coefficients far. Remove near copies, or use legendre or spline for high powers."
+            "data moves the coefficients far. Remove near copies, write center(x) in interactions, "
+            "or use legendre or spline for high powers."
         )
         notices.append(Notice("ill_conditioned", detail))
     return notices

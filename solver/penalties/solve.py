@@ -11,7 +11,6 @@ from solver.errors import InvalidRequest, Notice, listing
 from solver.folds import Folds, make_folds
 from solver.losses.squared import Squared
 from solver.methods.choose import solve
-from solver.methods.least_squares import require_enough_rows
 from solver.penalties.any_loss_route import AnyLossRoute
 from solver.penalties.grid import LENGTH
 from solver.penalties.penalty import DEFAULT_FOLDS, Penalty
@@ -73,7 +72,7 @@ def _with_chosen_lambda(problem: Problem, penalty: Penalty, plan: Plan) -> Solut
     route, n = _route(problem, plan, folds), problem.rows.count
     if penalty.given:
         if min(penalty.given) == 0:
-            require_enough_rows(n, problem.rows.width)
+            problem.require_enough_rows()
         lambdas = np.unique(np.array(penalty.given, float))[::-1]
         trials, ended = cross_validate(route, folds, lambdas / n), True
     else:

@@ -9,6 +9,7 @@ from solver.arrays import Matrix, Vector
 from solver.design.bases.basis import Basis
 from solver.design.sample import Sample
 from solver.errors import InvalidRequest
+from solver.run import require_memory
 
 
 class NaturalSpline(Basis):
@@ -34,11 +35,12 @@ class NaturalSpline(Basis):
     def _spline(self) -> Any:
         from scipy.interpolate import BSpline
 
+        require_memory(4 * self.size**2, str(self.call))
         knots = np.pad(self._unit(np.array(self.state)), 3, mode="edge")
         b_splines = np.eye(self.size + 3)[:, 1:]  # The intercept stands in for the first.
         curvature_at_ends = BSpline(knots, b_splines, 3)([0.0, 1.0], nu=2)
         without_curvature = np.linalg.qr(curvature_at_ends.T, mode="complete").Q[:, 2:]
-        return BSpline(knots, b_splines @ without_curvature, 3)
+        return BSpline(knots, np.pad(without_curvature, ((1, 0), (0, 0))), 3)
 
     def _unit(self, x: Vector) -> Vector:
         return (x - self.state[0]) / (self.state[-1] - self.state[0])

@@ -1,0 +1,58 @@
+"""What to write in place of the functions and signs of R, Python and spreadsheets."""
+
+import re
+
+_BASELINE = 'Write C(x) for a category, or C(x, "level") to choose its baseline.'
+_ADVICE = {
+    "C factor as.factor as.character ordered category categorical relevel treatment": _BASELINE,
+    "spline ns bs cr rcs s": "Write spline(x, 4) for a natural cubic spline with 4 degrees of freedom.",
+    "poly polym": "Write poly(x, 3) for raw powers, or legendre(x, 3) for orthogonal ones.",
+    "log ln": "Write log(x) for the natural logarithm, and log10(x), log2(x) or log(x)/log(b) for another base.",
+    "scale center standardize zscore mean average sd std": (
+        "Write center(x) to subtract a column's mean, or scale(x) to divide by its spread as well."
+    ),
+    "ifelse if_else if": "Write where(test, then, otherwise).",
+    "pmax pmin maximum minimum clip": "Write max(a, b) or min(a, b).",
+    "pow power square": "Write x^2.",
+    "expit plogis logistic inv.logit": "Write sigmoid(x).",
+    "logit qlogis": "Write log(p/(1 - p)).",
+    "as.numeric as.integer as.double float": "Write the column alone: numbers, booleans and dates count as numbers.",
+    "interaction": "Write C(a):C(b).",
+    "cut": "Write a comparison for each step, as in I(x > 10) + I(x > 20).",
+    "Q": "Put backticks around the name, as in `Median Income`.",
+    "lag lead shift diff cumsum rank": "A term sees only its own row, so add this to the table as a column.",
+    "year month quarter weekday": "Write fourier(date, 2, 365.25) for seasons, or add this to the table as a column.",
+    "cbind": (
+        "A fit has one response. For successes and failures, give each trial a row and use the logistic loss, or "
+        'model the rate: successes ~ x + offset(log(trials)) with the loss "poisson".'
+    ),
+    "lm glm ols nls": 'Send only the formula, as in y ~ x. A family goes in "loss".',
+}
+_BY_FUNCTION = {name.casefold(): advice for names, advice in _ADVICE.items() for name in names.split()}
+
+# Each pattern is matched where the parser stopped.
+_BY_SIGN = {
+    r"&|and\b": "For 'and', multiply the comparisons, as in I((a > 1)*(b > 2)).",
+    r"\||or\b": (
+        "For 'or', write max(a > 1, b > 2). There are no random effects: add C(g) for a fixed effect of each "
+        'group, or set "by" or "cluster".'
+    ),
+    r"%in%|in\b": 'Write max(g == "a", g == "b") to test for several values.',
+    r"!(?!=)": "For 'not', write I(x == 0), or compare with !=.",
+    r"\$|(?<=\[)['\"]": "Write the column's name alone, without its table's.",
+    r"(?<=<)>": "Write != for 'not equal'.",
+    r"(?<=:):": "Write the function's name alone, without its package's.",
+    r"[×·÷]": "Write * to multiply and / to divide.",
+}
+
+
+def function_advice(name: str) -> str | None:
+    return _BY_FUNCTION.get(without_module(name).casefold())
+
+
+def without_module(name: str) -> str:
+    return re.sub(r"^(np|numpy|math)\.", "", name)
+
+
+def sign_advice(text: str, position: int) -> str | None:
+    return next((advice for sign, advice in _BY_SIGN.items() if re.compile(sign).match(text, position)), None)
