@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from solver.arrays import Indices, Mask, Vector
+from solver.arrays import Indices, Mask, Matrix, Vector
 from solver.block import Block
 from solver.design.design import Design
 from solver.design.one_row import one_row
@@ -24,7 +24,7 @@ from solver.problem import Redundancy
 from solver.rows import Rows
 from solver.run import require_memory
 from solver.spec import Interval, check_interval
-from solver.table import Kind, Label, Source
+from solver.table import Column, Kind, Label, Source, Table
 from solver.threads import serial_blas
 
 _NEW_ROWS, _POSTED_ROWS = Reading(response=False), Reading(response=False, lenient=True)
@@ -63,7 +63,7 @@ class Model:
     def form(self) -> Form:
         return form_of(self.design)
 
-    @property
+    @cached_property
     def inputs(self) -> Mapping[str, Kind]:
         """The columns that a prediction needs."""
         return self.design.inputs
@@ -89,11 +89,11 @@ class Model:
         self, data: Data, interval: Interval | None = None, level: float = 0.95, *, lenient: bool = False
     ) -> Prediction:
         """Columns are matched by name. `lenient` gives NaN for a row that would otherwise be an error."""
-        source = as_source(data)
-        if self.low is None and (block := one_row(self.design, source)) is not None:
-            rows = Rows.of(block)
-        else:
-            rows = self.rows(source, _POSTED_ROWS if lenient else _NEW_ROWS)
+        source = as_new_rows(data, self.inputs)
+        if self.low is None and self.redundancy is None and (block := one_row(self.design, source)) is not None:
+            _, values, _ = self._predict_block(self._band(interval, level), lenient, block)
+            return self._prediction(values, list(source.notices))
+        rows = self.rows(source, _POSTED_ROWS if lenient else _NEW_ROWS)
         return self.predict_rows(source, rows, interval, level, lenient)
 
     def predict_rows(
@@ -109,8 +109,11 @@ class Model:
         ):
             found[:, index] = values
             unsupported += doubtful
-        prediction = Prediction(found[0], warnings=[*source.notices, *self._notices(rows, source, unsupported)])
-        if band is not None:
+        return self._prediction(found, [*source.notices, *self._notices(rows, source, unsupported)])
+
+    def _prediction(self, found: Sequence[Vector] | Matrix, warnings: list[Notice]) -> Prediction:
+        prediction = Prediction(found[0], warnings=warnings)
+        if len(found) > 1:
             prediction.lower, prediction.upper = found[1:]
         if (classes := self.design.classes) is not None:
             labels = np.array([*classes.levels, None], dtype=object)
@@ -183,6 +186,14 @@ class Model:
             )
             notices.append(Notice("not_estimable", detail))
         return notices
+
+
+def as_new_rows(data: Data, inputs: Mapping[str, Kind]) -> Source:
+    """An empty list of rows has nowhere to name its columns, and so lacks none."""
+    source = as_source(data)
+    if source.n_rows or source.names:
+        return source
+    return Table(list(inputs), 0, lambda _: Column("number", np.empty(0)))
 
 
 def _rows(count: int) -> str:

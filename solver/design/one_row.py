@@ -23,8 +23,6 @@ def one_row(design: Design, source: Source) -> Block | None:
         return None
     if design.curve or design.offset or design.widths or layout.many_levelled:
         return None
-    if any(source.find(name) is None for name in design.outline.inputs):
-        return None
     x = [1.0] * design.intercept + [0.0] * (layout.places[-1] - design.intercept)
     for (factor, *others), span in layout.derived:
         if others or not isinstance(factor, Category) or not isinstance(factor.node, Name):
@@ -36,7 +34,10 @@ def one_row(design: Design, source: Source) -> Block | None:
         if level >= factor.skipped:
             x[span.start + level - factor.skipped] = 1.0
     for name, place in layout.plain.items():
-        if (column := source.column(name)).kind in ("text", "matrix"):
+        if name in source.lone_numbers and design.kinds[name] != "date":
+            x[place] = source.lone_numbers[name]
+        elif (column := source.column(name)).kind != design.kinds[name]:
             return None
-        x[place] = column.values.item()
-    return Block(np.array([x]) - design.shift, _NO_RESPONSE, _FIRST_ROW) if math.isfinite(sum(x)) else None
+        else:
+            x[place] = column.values.item()
+    return Block(np.array([x], float) - design.shift, _NO_RESPONSE, _FIRST_ROW) if math.isfinite(sum(x)) else None

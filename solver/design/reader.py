@@ -27,7 +27,10 @@ from solver.errors import (
 from solver.expression.evaluate import evaluate
 from solver.expression.nodes import Name, Node, names_in
 from solver.indicators import Indicators
+from solver.run import require_memory
 from solver.table import Column, Kind, Table, spell
+
+_LAST_DAY = 2_932_897  # The end of the year 9999.
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,29 @@ def read_column(table: Table, name: str, kind: Kind, width: int = 0) -> Column:
             f"{shorten(str(column.label(column.values[row])))!r}.",
             column=name,
         )
+    if {kind, column.kind} == {"number", "date"}:
+        _refuse_other_units(table, name, column)
+    if width and column.kind == "number" and column.missing().all():
+        require_memory(table.n_rows * width, f"the matrix {shorten(name)!r}")
+        return Column("matrix", np.full((table.n_rows, width), np.nan, order="F"))
     if (found := column.values.shape[1] if column.kind == "matrix" else 0) != width and table.n_rows:
         wanted, given = (f"a list of {count}" if count else "one value" for count in (width, found))
         raise InvalidRequest(f"Column {shorten(name)!r} must hold {wanted} in each row, not {given}.", column=name)
     return column
+
+
+def _refuse_other_units(table: Table, name: str, column: Column) -> None:
+    """A date is no year or amount, and a number is a date only as days: not as 20240131, or as seconds."""
+    is_date = column.kind == "date"
+    if (faulty := ~column.missing() if is_date else np.abs(column.values) > _LAST_DAY).any():
+        place = int(np.argmax(faulty))
+        wanted, row = "numbers" if is_date else "dates, such as 2024-01-31", table.first_row + place + 1
+        raise NotANumber(
+            f"Column {shorten(name)!r} must hold {wanted}, as it did in the fit, but row {row} holds "
+            f"{column.label(column.values[place])!r}.",
+            column=name,
+            row=row,
+        )
 
 
 class BlockReader:

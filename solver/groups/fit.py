@@ -1,6 +1,6 @@
 """Fits each group as if it stood alone. A group that fails carries its error, and spoils no other."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -111,10 +111,23 @@ def fit_groups(source: Source, spec: FitSpec, new_rows: Source | None = None) ->
     if alike and isinstance(failures[0], InvalidRequest | FormulaSyntax | NotANumber):
         raise failures[0]  # The fault lies in the request or in a whole column, and in no group.
 
+    _require_one_positive_class(models.values())
     model = GroupedModel(grouping, models, stack) if models or stack else None
     warnings = [*source.notices, *_notices(grouping, keyless, source.n_rows, list(failures))]
     result = GroupedResult(spec.formula, list(grouping.kinds), [entries[k] for k in range(len(keys))], model, warnings)
     return _with_rows(result, source, spec, new_rows)
+
+
+def _require_one_positive_class(models: Iterable[Model]) -> None:
+    """Otherwise one list of predictions would hold the probabilities of different labels."""
+    designs = (model.design for model in models)
+    labels = dict.fromkeys(design.classes.levels[design.positive] for design in designs if design.classes)
+    if len(labels) > 1:
+        raise InvalidRequest(
+            f"The groups hold different classes, and would give the probabilities of {listing(labels)}. "
+            "Correct the labels, or choose one as the loss's 'positive'.",
+            field="loss",
+        )
 
 
 def _refuse_missing_keys(source: Source, grouping: Grouping) -> None:

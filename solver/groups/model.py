@@ -9,6 +9,7 @@ import numpy as np
 
 from solver.arrays import Indices, Matrix, Vector
 from solver.block import Block, join_blocks
+from solver.design.design import Design
 from solver.design.reader import Reading
 from solver.document import FORMAT
 from solver.errors import Interrupted, Notice, RegressdError, UnknownLevel
@@ -18,7 +19,7 @@ from solver.groups.members import renumbered, renumbering
 from solver.groups.stack import Stack, load_single
 from solver.losses.loss import Loss
 from solver.metrics import Metrics, prediction_metrics
-from solver.model import Model, Prediction
+from solver.model import Model, Prediction, as_new_rows
 from solver.rows import Rows, no_rows
 from solver.run import checkpoint, require_memory, require_within
 from solver.spec import Interval, check_interval
@@ -62,7 +63,7 @@ class GroupedModel:
     def _has_intervals(self) -> bool:
         return self.stack is not None or any(model.uncertainty for model in self.models.values())
 
-    @property
+    @cached_property
     def inputs(self) -> Mapping[str, Kind]:
         """The columns that a prediction needs, the key's among them."""
         return {**self._all_models[0].inputs, **self.grouping.kinds}
@@ -71,6 +72,11 @@ class GroupedModel:
     def loss(self) -> Loss:
         """The first group's. A parameter that was estimated, such as Huber's delta, differs between groups."""
         return self._all_models[0].loss
+
+    @property
+    def design(self) -> Design:
+        """The first group's. The formula and the kinds of columns are the same in all."""
+        return self._all_models[0].design
 
     @property
     def widths(self) -> Mapping[str, int]:
@@ -112,7 +118,7 @@ class GroupedModel:
         self, data: Data, interval: Interval | None = None, level: float = 0.95, *, lenient: bool = False
     ) -> Prediction:
         """As `Model.predict`. A key that the fit never saw is an error; a group that failed gives NaN."""
-        source = as_source(data)
+        source = as_new_rows(data, self.inputs)
         check_interval(interval, level)
         require_memory(source.n_rows * (len(self.inputs) + (6 if interval is None else 12)), "the predictions")
         names = self._names(source, self._all_models[0].inputs)
@@ -122,7 +128,7 @@ class GroupedModel:
         if skipped := int(np.isnan(found[0]).sum()):
             detail = f"No prediction for {skipped:,} of the rows: an input or the key is missing, or the group failed."
             warnings.append(Notice("missing_inputs", detail))
-        has_classes = self._all_models[0].design.classes is not None
+        has_classes = self.design.classes is not None
         classes = [label for _, labels, _ in parts for label in labels.tolist()] if has_classes else None
         return replace(Prediction(*found), classes=classes, warnings=warnings)
 
@@ -130,7 +136,7 @@ class GroupedModel:
         self, interval: Interval | None, level: float, lenient: bool, table: Table
     ) -> tuple[Matrix, Indices, list[Notice]]:
         found = np.full((1 if interval is None else 3, table.n_rows), np.nan)
-        classes = np.full(table.n_rows if self._all_models[0].design.classes else 0, None)
+        classes = np.full(table.n_rows if self.design.classes else 0, None)
         notices: dict[str, Notice] = {}
 
         def predict(part: _Part) -> None:
@@ -196,7 +202,7 @@ class GroupedModel:
         self, table: Table, used: Sequence[str] | Mapping[str, Kind], lenient: bool, work: Callable[[_Part], T]
     ) -> list[T]:
         # A column's own faults name rows of the whole table, so they must surface before it is cut up.
-        kinds = self._all_models[0].design.kinds
+        kinds = self.design.kinds
         for name in used:
             (table.text if kinds.get(name) == "text" else table.column)(name)
         results = []

@@ -157,3 +157,54 @@ def test_an_import_is_checked(client, path, new):
     export = replaced(client.get("/v1/models/m/export").json(), path, new)
     assert client.post("/v1/models/bad/versions", json=export).status_code == 422
     assert client.get("/v1/models/bad").status_code == 404
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_an_empty_list_of_rows_has_no_predictions(client, kind):
+    save(client, **MODELS[kind])
+    assert client.post("/v1/models/m/predict", json={"data": []}).json()["predictions"] == []
+
+
+def test_a_matrix_that_is_missing_in_every_row_gives_null(client):
+    save(client, formula="y ~ X")
+    assert client.post("/v1/models/m/predict", json={"data": [{"X": None}]}).json()["predictions"] == [None]
+
+
+def test_a_lone_row_predicts_exactly_as_it_does_among_others(client):
+    save(client, formula="y ~ x + count + g", interval="prediction")
+    rows = [{"x": 1.5, "count": 2**53 + 1, "g": "b"}, {"x": True, "count": 3, "g": "a"}, {"X": 2, "count": 0, "g": "c"}]
+    for row in rows:
+        one, two = (
+            client.post("/v1/models/m/predict", json={"data": [row] * n, "interval": "prediction"}).json()
+            for n in (1, 2)
+        )
+        for name in ("predictions", "lower", "upper"):
+            assert one[name] == pytest.approx(two[name][:1], rel=1e-15)
+
+
+def test_an_absent_column_is_the_fault_of_the_data(client):
+    save(client, formula="y ~ x + g")
+    for route in ("predict", "evaluate"):
+        problem = client.post(f"/v1/models/m/{route}", json={"data": [{"x": 1, "y": 2}]}).json()
+        assert (problem["code"], problem["field"], problem["column"]) == ("unknown_column", "data", "g")
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_dates_and_numbers_are_not_taken_for_each_other(client, rows):
+    data = {"day": ["1970-01-02", "1970-01-03", "1970-01-05"], "year": [2020, 2021, 2023], "y": [2, 4, 8]}
+
+    def predict(name, value):
+        save(client, data=data, formula=f"y ~ {name}")
+        return client.post("/v1/models/m/predict", json={"data": {name: [value] * rows}}).json()
+
+    assert predict("year", "2024-01-01")["code"] == "not_a_number"
+    assert predict("day", 1_706_659_200_000)["code"] == "not_a_number"
+    assert predict("day", 10)["predictions"] == predict("day", "1970-01-11")["predictions"] == [20] * rows
+
+
+def test_groups_must_agree_on_the_positive_class(client):
+    sold = ["maybe" if g == "b" and label != "no" else label for g, label in zip(DATA["g"], DATA["sold"], strict=True)]
+    sold = [label.replace("=yes()", "yes") for label in sold]
+    request = {"data": DATA | {"sold": sold}, "formula": "sold ~ x", "by": "g"}
+    assert "'yes', 'no'" in client.post("/v1/fit", json=request | {"loss": "logistic"}).json()["detail"]
+    assert client.post("/v1/fit", json=request | {"loss": {"kind": "logistic", "positive": "no"}}).status_code == 200
