@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from functools import cache, partial
+from types import SimpleNamespace
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
 
@@ -34,6 +35,7 @@ from service.web.openapi import document
 from service.web.problems import handle_errors
 from service.web.prometheus import Meters
 from service.web.shortcut import Shortcut
+from service.web.strays import refuse_strays
 from service.web.work import Workers
 
 ROUTERS = (
@@ -47,8 +49,6 @@ ROUTERS = (
     models,
     jobs,
     inference_protocol,
-    probes,
-    playground,
 )
 
 
@@ -71,8 +71,11 @@ def create_app(settings: Settings | None = None, *, warm_up: bool = True) -> Fas
             Middleware(Shortcut, ROUTERS),
         ],
     )
-    app.state.settings, app.state.meters = settings, meters
+    # Starlette's own State finds each attribute only after a failed look-up.
+    app.state = SimpleNamespace(settings=settings, meters=meters)  # type: ignore[assignment]
     for router in ROUTERS:
+        app.include_router(router, dependencies=[Depends(refuse_strays)])
+    for router in (probes, playground):  # Monitors and links add queries of their own.
         app.include_router(router)
     handle_errors(app)
     app.openapi = cache(partial(document, app))  # type: ignore[method-assign]

@@ -14,6 +14,7 @@ from service.errors import MalformedBody
 from service.settings import Settings
 from service.web.bodies import is_gzipped, stream_body
 from service.web.forms import FORM, FormReader
+from service.web.headers import header
 from solver.errors import InvalidRequest, shorten
 from solver.table import Table
 
@@ -40,7 +41,7 @@ class ReceivedFile:
 
 async def receive_file(request: Request, path: Path, sheet: str | None) -> ReceivedFile:
     """Write the body, or the `data` field of a form, to `path`."""
-    content_type, gzipped = request.headers.get("content-type", ""), is_gzipped(request)
+    content_type, gzipped = header(request.scope, b"content-type"), is_gzipped(request)
     with path.open("wb") as file:
         if not content_type.lower().startswith(FORM):
             await _drain(request, file.write)

@@ -3,6 +3,7 @@
 from pydantic import BaseModel, ConfigDict, Field
 
 from service.web.problems import Failure
+from service.web.specs import ListOf
 
 Number = float | None
 Label = str | bool | float | None
@@ -63,16 +64,16 @@ class SolverReport(Result):
     optimum: str | None = Field(None, description="`best_found` after a search, which cannot prove an optimum global.")
     rank: int | None = None
     condition_number: Number = None
-    singular_values: list[Number] | None = None
+    singular_values: ListOf[Number] | None = None
 
 
 class PenaltyPath(Result):
     """From the largest lambda down."""
 
-    strengths: list[Number] = Field(alias="lambda")
-    cv_error: list[Number] | None = None
-    cv_std_error: list[Number] | None = None
-    nonzero: list[int] | None = None
+    strengths: ListOf[Number] = Field(alias="lambda")
+    cv_error: ListOf[Number] | None = None
+    cv_std_error: ListOf[Number] | None = None
+    nonzero: ListOf[int] | None = None
 
 
 class PenaltyReport(Result):
@@ -87,9 +88,9 @@ class PenaltyReport(Result):
 
 
 class CoefficientPath(Result):
-    strengths: list[Number] = Field(alias="lambda")
-    terms: list[str]
-    coefficients: list[list[Number]] = Field(description="One list for each lambda.")
+    strengths: ListOf[Number] = Field(alias="lambda")
+    terms: ListOf[str]
+    coefficients: ListOf[ListOf[Number]] = Field(description="One list for each lambda.")
 
 
 class LossReport(Result):
@@ -107,8 +108,8 @@ class StdErrorsReport(Result):
 
 
 class Covariance(Result):
-    terms: list[str]
-    values: list[list[Number]]
+    terms: ListOf[str]
+    values: ListOf[ListOf[Number]]
 
 
 class NotableRow(Result):
@@ -119,7 +120,7 @@ class NotableRow(Result):
     studentized: Number = None
     leverage: Number = None
     cooks_distance: Number = None
-    flips: list[str] | None = Field(None, description="The terms whose sign changes without this row.")
+    flips: ListOf[str] | None = Field(None, description="The terms whose sign changes without this row.")
 
 
 class VarianceInflation(Result):
@@ -134,10 +135,10 @@ class ChiSquaredTest(Result):
 
 
 class Diagnostics(Result):
-    largest_errors: list[NotableRow]
-    most_influential: list[NotableRow]
-    highest_leverage: list[NotableRow]
-    vif: list[VarianceInflation]
+    largest_errors: ListOf[NotableRow]
+    most_influential: ListOf[NotableRow]
+    highest_leverage: ListOf[NotableRow]
+    vif: ListOf[VarianceInflation]
     durbin_watson: Number
     breusch_pagan: ChiSquaredTest | None
 
@@ -148,13 +149,13 @@ class SavedModel(BaseModel):
 
 
 class Estimates(Result):
-    coefficients: list[Coefficient] | None = None
+    coefficients: ListOf[Coefficient] | None = None
     level: Number = Field(None, description="The coverage of the intervals.")
-    predictions: list[Number] | None = Field(None, description="Null where an input is missing.")
-    lower: list[Number] | None = None
-    upper: list[Number] | None = None
-    classes: list[Label] | None = None
-    residuals: list[Number] | None = None
+    predictions: ListOf[Number] | None = Field(None, description="Null where an input is missing.")
+    lower: ListOf[Number] | None = None
+    upper: ListOf[Number] | None = None
+    classes: ListOf[Label] | None = None
+    residuals: ListOf[Number] | None = None
     metrics: Metrics | None = None
     validation: Metrics | None = Field(None, description="Out-of-fold metrics.")
     penalty: PenaltyReport | None = None
@@ -169,12 +170,12 @@ class Estimates(Result):
 class GroupResult(Estimates):
     key: dict[str, Label]
     error: Failure | None = Field(None, description="In place of the estimates, where this group failed.")
-    warnings: list[Notice] | None = None
+    warnings: ListOf[Notice] | None = None
 
 
 class FitResult(Estimates):
     formula: str
-    by: list[str] | None = None
-    groups: list[GroupResult] | None = Field(None, description="With `by`, in place of the estimates.")
+    by: ListOf[str] | None = None
+    groups: ListOf[GroupResult] | None = Field(None, description="With `by`, in place of the estimates.")
     model: SavedModel | None = None
-    warnings: list[Notice]
+    warnings: ListOf[Notice]

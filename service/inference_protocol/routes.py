@@ -18,12 +18,14 @@ from service.models.routes import Name, Ref
 from service.models.scheduling import run_prediction
 from service.probes.routes import readiness
 from service.web.bodies import read_body
+from service.web.headers import header
 from service.web.openapi import also, request_body
 
 router = APIRouter(tags=["Open Inference Protocol"])
 
 VersionOrAlias = Annotated[str, Path(description="A version's number, or an alias.", examples=["1"])]
 
+_HEADER_LENGTH = operations.HEADER_LENGTH.lower().encode()
 _EXAMPLE = {"inputs": [{"name": "x", "shape": [2], "datatype": "FP64", "data": [7, 8]}]}
 _INFERENCE: dict[str, Any] = {
     "response_model": InferenceResponse,
@@ -68,7 +70,7 @@ async def model_ready(request: Request, ref: Ref) -> ModelReadiness:
 @router.post("/v2/models/{ref}/infer", **_INFERENCE)
 async def infer(request: Request, ref: Ref) -> Response:
     """Predict from one tensor per column, as JSON or under the binary tensor extension."""
-    body, header_length = await read_body(request), request.headers.get(operations.HEADER_LENGTH)
+    body, header_length = await read_body(request), header(request.scope, _HEADER_LENGTH) or None
     loaded = await request.app.state.models.get(ref)
     return await run_prediction(request, loaded, body.content, lambda: operations.infer(loaded, body, header_length))
 

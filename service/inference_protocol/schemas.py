@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from service.fit.results import Label
 from service.models.schemas import IntervalKind
-from service.web.specs import Spec
+from service.web.specs import ListOf, Spec
 
 Datatype = Literal[
     "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BYTES"
@@ -50,8 +50,8 @@ class RequestedOutput(Spec):
 class InferenceRequest(Spec):
     id: str | None = None
     parameters: RequestParameters | None = None
-    inputs: list[InputTensor] = Field(min_length=1)
-    outputs: list[RequestedOutput] | None = None
+    inputs: ListOf[InputTensor] = Field(min_length=1)
+    outputs: ListOf[RequestedOutput] | None = None
     model_name: str | None = Field(None, description="KServe's client repeats the path's name here.")
     model_version: str | None = None
 

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _PLAIN_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]+)?")
@@ -15,11 +16,15 @@ def as_text_cell(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
 
 
-def csv_text(columns: Mapping[str, Iterable[object]]) -> str:
+def csv_lines(columns: Mapping[str, Iterable[object]]) -> Iterator[str]:
     """A header, then one line per row. Numbers keep all their digits; None and NaN are empty cells."""
-    cells = [map(_cell, (name, *values)) for name, values in columns.items()]
+    cells = [map(_cell, chain([name], values)) for name, values in columns.items()]
     # A lone empty cell is quoted, because readers skip an empty line and would lose the row.
-    return "".join((",".join(row) or '""') + "\n" for row in zip(*cells, strict=True))
+    return ((",".join(row) or '""') + "\n" for row in zip(*cells, strict=True))
+
+
+def csv_text(columns: Mapping[str, Iterable[object]]) -> str:
+    return "".join(csv_lines(columns))
 
 
 def _cell(value: object) -> str:

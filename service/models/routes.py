@@ -5,7 +5,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, FastAPI, Path, Request, Response
 
-from service.errors import Forbidden
 from service.fit.results import SavedModel
 from service.models import operations, predictions
 from service.models.cache import ModelCache
@@ -82,13 +81,11 @@ _LINE = {
 async def predict(request: Request, ref: Ref) -> Response:
     """Predict new rows, whose columns are matched by name. `Accept` picks JSON or CSV."""
     media_type, body = negotiate(request, (JSON, CSV)), await read_body(request)
-    loaded = await request.app.state.models.get(ref)
+    state = request.app.state
+    loaded = await state.models.get(ref)
 
     def answer() -> Response:
-        spec = body.parse(PredictRequest)
-        if spec.dataset is not None and request.state.may_only_predict:
-            raise Forbidden("This key cannot read stored datasets. Send the rows as 'data'.", field="dataset")
-        reply = predictions.predict(loaded, spec, request.app.state.store)
+        reply = predictions.predict(loaded, body, state.store, not request.scope["may_only_predict"])
         return predictions.as_csv(reply) if media_type == CSV else json_reply(reply)
 
     return await run_prediction(request, loaded, body.content, answer)

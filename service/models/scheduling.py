@@ -21,7 +21,7 @@ _ESCAPED_LETTER = re.compile(rb"\\u00[67]")
 
 async def run_prediction(request: Request, loaded: Loaded, body: bytes, function: Callable[[], T]) -> T:
     """`function` reads `body` and predicts. It runs at once if it is small, and else joins the queue."""
-    if not _holds_few_rows(body):
+    if not (_holds_few_rows(body) and request.app.state.warming.done()):
         return await offload(request, function)
     with running(new_run(request)):
         return function() if len(body) * loaded.size <= _INLINE_WORK else await asyncio.to_thread(function)

@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service.errors import Forbidden, Unauthorized
 from service.settings import Settings
+from service.web.headers import header
 from service.web.problems import follows_protocol, problem_reply
 from solver.errors import RegressdError
 
@@ -37,21 +38,21 @@ class Access:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope["path"] not in _PROBES:
             try:
-                scope.setdefault("state", {})["may_only_predict"] = self._admit(scope)
+                scope["may_only_predict"] = self._admit(scope)
             except RegressdError as refusal:
                 return await problem_reply(scope, refusal)(scope, receive, send)
         return await self._app(scope, receive, send)
 
     def _admit(self, scope: Scope) -> bool:
         """Refuse the caller, or tell whether they may only predict."""
-        path, headers = scope["path"], dict(scope["headers"])
+        path = scope["path"]
         is_page = path in _PAGES or path.startswith("/static/")
         if not (self._full or self._predict):
-            _require_local(scope, headers, is_page)
+            _require_local(scope, is_page)
             return False
         if is_page:
             return False
-        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        scheme, _, key = header(scope, b"authorization").encode("latin-1").partition(b" ")
         if scheme.lower() != b"bearer":
             raise Unauthorized("This server needs a key. Send the header 'Authorization: Bearer KEY'.")
         offered = _fingerprint(key.strip())
@@ -73,25 +74,25 @@ def _is_among(offered: bytes, known: Iterable[bytes]) -> bool:
     return sum(hmac.compare_digest(offered, key) for key in known) > 0
 
 
-def _require_local(scope: Scope, headers: dict[bytes, bytes], is_page: bool) -> None:
+def _require_local(scope: Scope, is_page: bool) -> None:
     # `serve` always has keys beyond loopback, but another ASGI server may have been given this app.
     address, port = scope.get("server") or ("", None)
     if port is not None and not is_loopback(address):
         raise Unauthorized("Beyond loopback a key is needed, and this server has none. Set REGRESSD_API_KEYS.")
     # A page can point its own name at 127.0.0.1 (DNS rebinding), but cannot change the Host that it sends.
-    host = headers.get(b"host", b"localhost")
+    host = header(scope, b"host") or "localhost"
     if not _names_loopback(host):
         raise Forbidden(
             "Without keys, this server answers only as localhost, 127.0.0.1 or [::1]. "
             "To serve it under another name, set REGRESSD_API_KEYS."
         )
-    origin = headers.get(b"origin")
-    foreign = origin is not None and origin.partition(b"://")[2] != host
-    if not is_page and (foreign or headers.get(b"sec-fetch-site") in (b"cross-site", b"same-site")):
+    origin = header(scope, b"origin")
+    foreign = origin and origin.partition("://")[2] != host
+    if not is_page and (foreign or header(scope, b"sec-fetch-site") in ("cross-site", "same-site")):
         raise Forbidden("Requests from another site's page are refused. Use the playground at /, or curl.")
 
 
 @lru_cache(maxsize=64)
-def _names_loopback(host_header: bytes) -> bool:
-    match = _HOST.fullmatch(host_header.decode("latin-1"))
+def _names_loopback(host_header: str) -> bool:
+    match = _HOST.fullmatch(host_header)
     return match is not None and is_loopback(match["bracketed"] or match["plain"])

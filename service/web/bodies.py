@@ -5,11 +5,10 @@ import hashlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from functools import cache
-from io import BytesIO
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service import formats
@@ -17,6 +16,7 @@ from service.errors import MalformedBody, Overloaded
 from service.settings import Settings
 from service.web.buffers import buffer_for
 from service.web.forms import FORM, FormReader, Part
+from service.web.headers import header
 from service.web.replies import JSON
 from service.web.specs import Spec
 from service.web.work import offload
@@ -28,9 +28,10 @@ S = TypeVar("S", bound=Spec)
 _JSON_LABELS = frozenset({JSON, "", "application/x-www-form-urlencoded", "text/plain"})
 # Bodies this small are never held back by others, so predictions go on while large uploads wait.
 _UNCOUNTED_BYTES = 2**16
+_BODY_SETTING = "REGRESSD_MAX_BODY_BYTES"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Body:
     content: bytes
     content_type: str = JSON
@@ -45,13 +46,15 @@ class Body:
         return self.media_type in _JSON_LABELS
 
     def parse(self, spec: type[S]) -> S:
+        return spec.of(self.fields(spec))
+
+    def fields(self, spec: type[Spec]) -> dict[str, Any]:
+        """What was sent, with its tables read, before `spec` checks it."""
         if self.is_json:
-            fields = _json_fields(self.content, spec, self.limits)
-        elif self.media_type == FORM:
-            fields = _form_fields(self._parts(), spec, self.limits)
-        else:
-            fields = {"data": formats.read_file(self.content, content_type=self.media_type, limits=self.limits)}
-        return spec.of(fields)
+            return _json_fields(self.content, spec, self.limits)
+        if self.media_type == FORM:
+            return _form_fields(self._parts(), spec, self.limits)
+        return {"data": formats.read_file(self.content, content_type=self.media_type, limits=self.limits)}
 
     def digest(self) -> str:
         """Equal for equal requests, although each copy of a form has a boundary of its own."""
@@ -61,7 +64,7 @@ class Body:
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def _parts(self) -> dict[str, Part]:
-        reader = FormReader(self.content_type)
+        reader = FormReader(self.content_type, lambda name: buffer_for(len(self.content) if name == "data" else 0))
         reader.write(self.content)
         return reader.finish()
 
@@ -143,76 +146,76 @@ def _sheet_without_file() -> RegressdError:
 
 async def read_body(request: Request) -> Body:
     settings: Settings = request.app.state.settings
-    if request.scope["query_string"]:
-        _refuse_stray_query(request)
     content = await _receive(request, settings)
     if is_gzipped(request):
         packed = content
         content = await offload(request, lambda: formats.decompress(packed, settings.read_limits))
         _hold(request.scope, len(content))
-    return Body(content, request.headers.get("content-type", ""), settings.read_limits)
+    return Body(content, header(request.scope, b"content-type"), settings.read_limits)
 
 
 async def _receive(request: Request, settings: Settings) -> bytes:
-    received = buffer_for(min(_announced_size(request), settings.max_body_bytes))
-    chunks = stream_body(request, settings.max_body_bytes, "REGRESSD_MAX_BODY_BYTES")
-    async for chunk in chunks:
+    limit = settings.max_body_bytes
+    _require_size(announced := _announced_size(request), limit, _BODY_SETTING)
+    first, more = await _next_chunk(request)
+    _require_size(len(first), limit, _BODY_SETTING)
+    if not more:
+        _hold(request.scope, len(first))
+        return first
+    received = buffer_for(announced)
+    received.write(first)
+    async for chunk in stream_body(request, limit, _BODY_SETTING, len(first)):
         received.write(chunk)
-        if received.tell() > _UNCOUNTED_BYTES:
-            await _receive_counted(request.scope, chunks, received, settings.time_limit_seconds)
+        _hold(request.scope, received.tell())
     received.truncate()
     return received.getvalue()
 
 
-async def _receive_counted(scope: Scope, chunks: AsyncIterator[bytes], received: BytesIO, patience: float) -> None:
-    """The rest of a large body. A sender that falls silent would otherwise keep its share of the budget for ever."""
-    try:
-        while True:
-            _hold(scope, received.tell())
+async def stream_body(request: Request, limit: int, setting: str, size: int = 0) -> AsyncIterator[bytes]:
+    """The chunks after the first `size` bytes, refused as soon as the announced or the actual size passes `limit`.
+
+    A sender that falls silent is refused too, as it would keep its share of memory or of the disk for ever.
+    """
+    _require_size(_announced_size(request), limit, setting)
+    more, patience = True, request.app.state.settings.time_limit_seconds
+    while more:
+        try:
             async with asyncio.timeout(patience):
-                if (chunk := await anext(chunks, None)) is None:
-                    return
-            received.write(chunk)
-    except TimeoutError:
-        raise MalformedBody(f"No more of the body came for {patience:g} seconds. Send it again.") from None
+                chunk, more = await _next_chunk(request)
+        except TimeoutError:
+            raise MalformedBody(f"No more of the body came for {patience:g} seconds. Send it again.") from None
+        _require_size(size := size + len(chunk), limit, setting)
+        yield chunk
 
 
-async def stream_body(request: Request, limit: int, setting: str) -> AsyncIterator[bytes]:
-    """The body's chunks, refused as soon as its announced or its actual size passes `limit`."""
-    size = 0
-    if _announced_size(request) <= limit:
-        async for chunk in request.stream():
-            if (size := size + len(chunk)) > limit:
-                break
-            yield chunk
-        else:
-            return
-    raise TooLarge(
-        f"The request's body is above the limit of {limit:,} bytes ({setting}). "
-        "Send only the columns that you need, or a Parquet file; /v1/datasets takes the largest tables.",
-        limit=limit,
-        setting=setting,
-    )
+async def _next_chunk(request: Request) -> tuple[bytes, bool]:
+    """Some of the body, and whether more follows."""
+    message = await request.receive()
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    return message.get("body", b""), message.get("more_body", False)
+
+
+def _require_size(size: int, limit: int, setting: str) -> None:
+    if size > limit:
+        raise TooLarge(
+            f"The request's body is above the limit of {limit:,} bytes ({setting}). "
+            "Send only the columns that you need, or a Parquet file; /v1/datasets takes the largest tables.",
+            limit=limit,
+            setting=setting,
+        )
 
 
 def _announced_size(request: Request) -> int:
-    announced = request.headers.get("content-length", "")
+    announced = header(request.scope, b"content-length")
     return int(announced) if announced.isdecimal() else 0
 
 
 def is_gzipped(request: Request) -> bool:
-    encoding = request.headers.get("content-encoding", "").lower()
+    encoding = header(request.scope, b"content-encoding").lower()
     if encoding not in ("", "identity", "gzip"):
         raise MalformedBody(f"The Content-Encoding {shorten(encoding)!r} is not read. Use gzip, or none.")
     return encoding == "gzip"
-
-
-def _refuse_stray_query(request: Request) -> None:
-    declared = {parameter.alias for parameter in request.scope["route"].dependant.query_params}
-    for name in request.query_params:
-        if name not in declared:
-            detail = f"This route takes no query parameter {shorten(name)!r}. Put its fields in the body."
-            raise InvalidRequest(detail, field=shorten(name))
 
 
 class BodyBudget:

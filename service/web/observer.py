@@ -3,7 +3,7 @@
 The line holds the route's pattern and the error's code, but never a path, query, body, key or message.
 """
 
-import os
+import random
 import re
 import sys
 import time
@@ -16,10 +16,11 @@ import orjson
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.errors import InternalError
+from service.web.headers import header
 from service.web.problems import problem_reply
 from service.web.prometheus import Meters
 
-_REQUEST_ID = re.compile(rb"[\w.:-]{1,64}")
+_REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 _METHODS = frozenset(method.value for method in HTTPMethod)
 
 
@@ -36,7 +37,7 @@ class Observer:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                added = (b"x-request-id", request_id), (b"x-content-type-options", b"nosniff")
+                added = (b"x-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")
                 message["headers"] = [*message.get("headers", ()), *added]
             await send(message)
 
@@ -45,13 +46,13 @@ class Observer:
         except Exception as error:
             fault = _locate(error)
             if not status:
-                detail = f"The server failed. Its log has the place, under request {request_id.decode()}."
+                detail = f"The server failed. Its log has the place, under request {request_id}."
                 await problem_reply(scope, InternalError(detail))(scope, receive, stamp)
         finally:
             self._report(scope, request_id, status or 499, time.perf_counter() - started, fault)
         return None
 
-    def _report(self, scope: Scope, request_id: bytes, status: int, seconds: float, fault: Any) -> None:
+    def _report(self, scope: Scope, request_id: str, status: int, seconds: float, fault: Any) -> None:
         method = scope["method"] if scope["method"] in _METHODS else "OTHER"
         route = getattr(scope.get("route"), "path", "unmatched")
         code = scope.get("error_code")
@@ -59,11 +60,11 @@ class Observer:
         if self._log_requests or fault:
             line = {
                 "time": datetime.now(UTC),
-                "request_id": request_id.decode(),
+                "request_id": request_id,
                 "method": method,
                 "route": route,
                 "status": status,
-                "ms": round(seconds * 1000, 2),
+                "ms": int(seconds * 1e5) / 100,
             }
             if code:
                 line["code"] = code
@@ -73,11 +74,9 @@ class Observer:
             sys.stderr.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE).decode())
 
 
-def _request_id(scope: Scope) -> bytes:
-    for name, value in scope["headers"]:
-        if name == b"x-request-id" and _REQUEST_ID.fullmatch(value):
-            return bytes(value)
-    return os.urandom(8).hex().encode()
+def _request_id(scope: Scope) -> str:
+    given = header(scope, b"x-request-id")
+    return given if given and _REQUEST_ID.fullmatch(given) else random.randbytes(8).hex()
 
 
 def _locate(error: Exception) -> dict[str, Any]:

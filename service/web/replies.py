@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from service.errors import NotAcceptable
+from service.web.headers import header
 from solver.errors import listing
 
 JSON = "application/json"
@@ -34,12 +35,12 @@ def json_reply(content: Any, status: int = 200, headers: Mapping[str, str] | Non
 def inert_reply(content: str | bytes, media_type: str) -> Response:
     """A page or picture that holds users' text, and that a browser may neither run nor let load anything."""
     policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-    return Response(content, 200, {"Content-Security-Policy": policy, "X-Content-Type-Options": "nosniff"}, media_type)
+    return Response(content, 200, {"Content-Security-Policy": policy}, media_type)
 
 
 def negotiate(request: Request, offered: Sequence[str]) -> str:
     """The offered media type that `Accept` likes best (RFC 9110, 12.5.1). The first is the default."""
-    chosen = _best(request.headers.get("accept") or "*/*", tuple(offered))
+    chosen = _best(header(request.scope, b"accept") or "*/*", tuple(offered))
     if chosen is None:
         raise NotAcceptable(f"This route answers with {listing(offered)}. Name one of them in Accept.")
     return chosen

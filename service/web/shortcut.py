@@ -2,11 +2,12 @@
 
 FastAPI's nested routers and dependency solver take as long as a whole one-row prediction. A POST route that
 asks for nothing but the request and its path parameters needs neither, so it is called from here. All else,
-a faulty path parameter included, goes on to FastAPI, which would give these routes the same answers.
+a query or faulty path parameter included, goes on to FastAPI, which would give these routes the same answers.
 """
 
 import inspect
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -21,9 +22,10 @@ class Shortcut:
         self._app = app
         routes = (route for router in routers for route in router.routes if isinstance(route, APIRoute))
         self._routes = [(route, _is_plain(route)) for route in routes if "POST" in (route.methods or ())]
+        self._find = lru_cache(maxsize=256)(self._search)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") != "POST" or (found := self._find(scope["path"])) is None:
+        if scope.get("method") != "POST" or scope["query_string"] or (found := self._find(scope["path"])) is None:
             return await self._app(scope, receive, send)
         scope["route"], scope["path_params"] = route, arguments = found
         request = Request(scope, receive)
@@ -34,7 +36,7 @@ class Shortcut:
         await reply(scope, receive, send)
         return None
 
-    def _find(self, path: str) -> tuple[APIRoute, dict[str, Any]] | None:
+    def _search(self, path: str) -> tuple[APIRoute, dict[str, Any]] | None:
         for route, is_plain in self._routes:
             if match := route.path_regex.match(path):
                 arguments = _path_arguments(route, match.groupdict()) if is_plain else None
