@@ -1,6 +1,7 @@
 """The look that all plots share. Each has a figure of its own, and pyplot's global state is never used."""
 
 import io
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FuncFormatter, MaxNLocator
@@ -26,6 +27,12 @@ POINT, MODEL, GREY, FAINT = COLOURS[0], COLOURS[1], "#5b6470", "#b9c0c9"
 MOST_POINTS = 4_000
 DENSITY_CELLS = (200, 140)
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a9cfe8", POINT, "#05233a"])
+
+# The first and last days that matplotlib can name.
+_FIRST_DAY, _LAST_DAY = date2num(["0001-01-02", "9999-12-30"])
+
+# The warning quotes the user's character, and would carry a column's name into the log.
+warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not support", UserWarning)
 
 # Set once and never changed. Without parse_math, a column named "$x$" stays text.
 matplotlib.rcParams.update(
@@ -118,7 +125,11 @@ def tick_text(value: float, low: float, high: float) -> str:
 
 
 def use_dates(axis: Axis) -> None:
-    """matplotlib counts days from 1970-01-01, as tables do."""
+    """matplotlib counts days from 1970-01-01, as tables do. Call this once all is drawn."""
+    low, high = np.clip(axis.get_view_interval(), _FIRST_DAY, _LAST_DAY)
+    if low == high:
+        return
+    axis.axes.set(**{f"{axis.axis_name}lim": (low, high)})  # type: ignore[attr-defined]
     locator = AutoDateLocator()
     axis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
 
@@ -152,10 +163,16 @@ def draw_points(axes: Axes, x: Vector, y: Vector, colour: str = POINT, marker: s
     bar.minorticks_off()
 
 
-def _cells(values: Vector, count: int) -> tuple[Any, float, float]:
+def extent(values: Vector) -> tuple[float, float]:
+    """The range of `values`, widened if it is too narrow for doubles to divide into cells."""
     low, high = float(values.min()), float(values.max())
-    if low == high:
-        low, high = low - max(abs(low), 1) / 2, high + max(abs(low), 1) / 2
+    if high - low > max(1e-13 * abs(low), 1e-300):
+        return low, high
+    return low - (abs(low) or 1) / 2, high + (abs(low) or 1) / 2
+
+
+def _cells(values: Vector, count: int) -> tuple[Any, float, float]:
+    low, high = extent(values)
     return np.minimum(((values - low) * (count / (high - low))).astype(np.intp), count - 1), low, high
 
 

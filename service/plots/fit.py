@@ -14,6 +14,7 @@ from service.plots.canvas import COLOURS, FAINT, MARKERS, MODEL, MOST_POINTS, PO
 from service.plots.scene import Scene
 from solver.arrays import Indices, Vector
 from solver.errors import InvalidRequest
+from solver.expression.nodes import Call, Name
 from solver.model import Prediction
 from solver.table import Column, Table, spell
 
@@ -23,7 +24,10 @@ CURVE_STEPS, SURFACE_STEPS, MOST_LEVELS = 600, 21, 30
 def draw(scene: Scene) -> Figure:
     by, kinds = [scene.source.resolve(name) for name in scene.options.by], scene.result.model.inputs
     names = list(dict.fromkeys([*scene.outline.inputs, *by]))
-    labels = [name for name in names if name in {*by, *scene.outline.labels} or kinds[name] in ("text", "boolean")]
+    named = {*by, *scene.outline.labels, *_made_categories(scene)}
+    labels = [name for name in names if name in named or kinds[name] in ("text", "boolean")]
+    if len(names) <= 2 and "matrix" not in kinds.values():  # No line can be drawn along a constant.
+        labels += [name for name in names if name not in labels and not np.ptp(scene.column(name).values)]
     numbers = [name for name in names if name not in labels]
     if "matrix" not in kinds.values() and len(names) <= 2:
         levels = _levels(scene.column(labels[0], as_labels=True)) if labels else None
@@ -34,6 +38,12 @@ def draw(scene: Scene) -> Figure:
         if len(names) == 1 and levels is not None and len(levels[1]) <= MOST_LEVELS:
             return _strips(scene, labels[0])
     return _observed_against_predicted(scene)
+
+
+def _made_categories(scene: Scene) -> list[str]:
+    """The model has no value between the levels of a number under `C`, even if it also uses it as a number."""
+    calls = (node for term in scene.outline.terms for node in term if isinstance(node, Call) and node.function == "C")
+    return [call.arguments[0].name for call in calls if isinstance(call.arguments[0], Name)]
 
 
 def _levels(column: Column) -> tuple[Column, list[float]]:
@@ -68,7 +78,7 @@ def _residual_lines(scene: Scene, axes: Axes, x: Vector) -> None:
 
 def _curves(scene: Scene, name: str, group: str | None) -> Figure:
     x, observed = scene.column(name), scene.points.observed
-    figure, axes = canvas.new_axes(scene.spec.formula, name, scene.response)
+    figure, axes = canvas.new_axes(scene.title, name, scene.response)
     groups, levels = _levels(scene.column(group, as_labels=True)) if group else (x, [0.0])
     by_colour = group is not None and len(observed) <= MOST_POINTS
     if not by_colour:
@@ -97,13 +107,15 @@ def _curves(scene: Scene, name: str, group: str | None) -> Figure:
     axes.set_ylim(*np.clip(axes.get_ylim(), *visible))
     if x.kind == "date":
         canvas.use_dates(axes.xaxis)
+    if scene.response_is_date:
+        canvas.use_dates(axes.yaxis)
     canvas.add_legend(figure, legend + bands)
     return figure
 
 
 def _strips(scene: Scene, name: str) -> Figure:
     column, levels = _levels(scene.column(name, as_labels=True))
-    figure, axes = canvas.new_axes(scene.spec.formula, scene.response, name, max(3.0, 1.6 + 0.35 * len(levels)))
+    figure, axes = canvas.new_axes(scene.title, scene.response, name, max(3.0, 1.6 + 0.35 * len(levels)))
     places, firsts = np.zeros(len(column.values)), []
     for place, level in enumerate(levels):
         places[column.values == level] = place
@@ -131,7 +143,7 @@ def _strips(scene: Scene, name: str) -> Figure:
 def _surface(scene: Scene, first: str, second: str) -> Figure:
     x, y, points = scene.column(first), scene.column(second), scene.points
     rows = _sample(len(points.index), MOST_POINTS // 2)
-    figure, axes = canvas.new_space(scene.spec.formula, first, second, scene.response)
+    figure, axes = canvas.new_space(scene.title, first, second, scene.response)
     across, along = np.meshgrid(*(np.linspace(c.values.min(), c.values.max(), SURFACE_STEPS) for c in (x, y)))
     grid = {first: Column(x.kind, across.ravel()), second: Column(y.kind, along.ravel())}
     heights = _predict(scene, grid, with_band=False).predictions.reshape(across.shape)
@@ -150,7 +162,7 @@ def _surface(scene: Scene, first: str, second: str) -> Figure:
             ends = np.stack([at, (*at[:2], points.predicted[rows][side]), np.full(np.shape(at), np.nan)], axis=-1)
             axes.plot(*ends.reshape(3, -1), color=canvas.GREY, alpha=0.5, lw=0.6, zorder=layer - 0.5, gid="residuals")
     if len(rows) < len(points.index):
-        canvas.set_heading(figure, scene.spec.formula, f"{len(rows):,} of {len(points.index):,} rows, chosen at random")
+        canvas.set_heading(figure, scene.title, f"{len(rows):,} of {len(points.index):,} rows, chosen at random")
     for axis, column in ((axes.xaxis, x), (axes.yaxis, y)):
         if column.kind == "date":
             canvas.use_dates(axis)
@@ -160,7 +172,7 @@ def _surface(scene: Scene, first: str, second: str) -> Figure:
 
 def _observed_against_predicted(scene: Scene) -> Figure:
     predicted, observed = scene.points.predicted, scene.points.observed
-    figure, axes = canvas.new_axes(scene.spec.formula, f"Predicted {scene.response}", f"Observed {scene.response}")
+    figure, axes = canvas.new_axes(scene.title, f"Predicted {scene.response}", f"Observed {scene.response}")
     canvas.draw_points(axes, predicted, observed)
     _residual_lines(scene, axes, predicted)
     ends = [predicted.min(), predicted.max()]

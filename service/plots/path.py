@@ -54,7 +54,7 @@ def draw(scene: Scene) -> Figure:
     if strengths.min() > 0:
         below.set_xscale("log")
     else:
-        below.set_xscale("symlog", linthresh=strengths[strengths > 0].min())
+        below.set_xscale("symlog", linthresh=min(strengths[strengths > 0], default=1))
     below.xaxis.set(
         major_formatter=FuncFormatter(lambda value, _: canvas.tick_text(value, 0, value)),
         minor_formatter=NullFormatter(),

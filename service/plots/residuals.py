@@ -44,7 +44,7 @@ def draw_against_predictions(scene: Scene) -> Figure:
 def draw_histogram(scene: Scene) -> Figure:
     residuals = scene.points.residuals
     figure, axes = canvas.new_axes("Distribution of the residuals", f"Observed − predicted {scene.response}", "Rows")
-    counts, edges = np.histogram(residuals, int(np.clip(2 * np.sqrt(len(residuals)), 5, 80)))
+    counts, edges = np.histogram(residuals, int(np.clip(2 * np.sqrt(len(residuals)), 5, 80)), canvas.extent(residuals))
     axes.bar(edges[:-1], counts, np.diff(edges), align="edge", color=POINT, alpha=0.8, edgecolor="white", linewidth=0.5)
     if (spread := residuals.std()) > 0:
         grid = np.linspace(edges[0], edges[-1], 400)

@@ -10,9 +10,10 @@ import solver
 from service.plots.schemas import PlotRequest
 from solver.arrays import Indices, Vector
 from solver.block import join_columns
+from solver.design.design import Design
 from solver.design.outline import Outline
 from solver.errors import InvalidRequest, TooFewRows
-from solver.expression.nodes import Call
+from solver.expression.nodes import Call, Name
 from solver.problem import outline_and_reading
 from solver.result import FitResult
 from solver.run import require_memory
@@ -79,14 +80,27 @@ class Scene:
     @property
     def response(self) -> str:
         node = self.outline.response
-        text = str(node.arguments[0] if isinstance(node, Call) and node.function in ("I", "C") else node).replace(
-            "`", ""
-        )
+        inner = node.arguments[0] if isinstance(node, Call) and node.function in ("I", "C") else node
+        text = str(inner).replace("`", "")
         if not self.options.loss.two_classes:
             return text
-        design = None if self.options.by else self.single.model.design
-        positive = design and design.classes and design.classes.levels[design.positive]
+        design = self.design
+        positive = design.classes and design.classes.levels[design.positive]
         return f"P({text} = {spell(positive)})" if isinstance(positive, str) else f"P({text})"
+
+    @property
+    def design(self) -> Design:
+        """The fit's or, with `by`, the first group's."""
+        return self.result.model.design
+
+    @property
+    def response_is_date(self) -> bool:
+        node = self.outline.response
+        return isinstance(node, Name) and self.design.kinds.get(node.name) == "date"
+
+    @property
+    def title(self) -> str:
+        return self.spec.formula + (f", by {', '.join(self.options.by)}" if self.options.by else "")
 
     def column(self, name: str, as_labels: bool = False) -> Column:
         """A column of the table, in the rows of `points`."""

@@ -3,6 +3,7 @@ from typing import Literal
 from pydantic import Field
 
 from service.fit.schemas import FitRequest
+from service.web.specs import ByName, ListOf
 
 PNG, SVG = "image/png", "image/svg+xml"
 PlotKind = Literal["fit", "residuals", "histogram", "qq", "coefficients", "path", "correlation", "surface"]
@@ -11,7 +12,7 @@ PlotKind = Literal["fit", "residuals", "histogram", "qq", "coefficients", "path"
 class PlotRequest(FitRequest):
     plot: PlotKind = Field("fit", description="What to draw.")
     residual_lines: bool = Field(False, description="For `fit`: joins each point to its prediction.")
-    vary: dict[str, list[float] | None] | None = Field(
+    vary: ByName[ListOf[float] | None] | None = Field(
         None, description="For `surface`: one or two terms, as in /v1/surface. By default the first two."
     )
     view: Literal["contours", "3d"] | None = Field(None, description="For `surface` over two terms.")

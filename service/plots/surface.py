@@ -36,6 +36,8 @@ def draw_cost(scene: Scene) -> Figure:
     if vary is None:
         terms = [row.term for row in scene.single.coefficients if np.isfinite(row.estimate)]
         vary = dict.fromkeys(terms[1:3] if scene.outline.intercept and len(terms) > 2 else terms[:2])
+        if not vary:
+            raise InvalidRequest("Every term is redundant, so the cost does not vary.", field="formula")
     found = solver.surface(scene.source, vary=vary, **scene.spec.options())
     grids, costs = {name: np.array(values) for name, values in found["axes"].items()}, np.array(found["cost"], float)
     if min(map(len, grids.values())) < 2:

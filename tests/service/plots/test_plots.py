@@ -144,3 +144,36 @@ def test_minimize_draws_when_asked(client):
 def test_what_cannot_be_drawn_is_refused(fields, words):
     with pytest.raises(solver.RegressdError, match=words):
         figure(**fields)
+
+
+@pytest.mark.parametrize(
+    ("formula", "data", "fields"),
+    [
+        ("y ~ d", {"d": np.array(["0001-01-01", "2020-01-01", "9999-12-31"], "M8[D]"), "y": [1, 3, 2]}, {}),
+        ("y ~ 0 + x", {"x": [-1, 1, -1, 1], "y": [1e18] * 4}, {"plot": "histogram"}),
+        ("y ~ x", DATA, {"plot": "path", "penalty": {"kind": "ridge", "lambda": [0, 0]}}),
+    ],
+)
+def test_extreme_and_empty_ranges_are_drawn(formula, data, fields):
+    assert render(figure(formula, data, **fields), PNG).startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("formula", ["y ~ i + x:C(i)", "y ~ one + x"])
+def test_a_number_that_only_has_levels_gets_a_line_for_each(formula):
+    data = DATA | {"i": [1, 2, 3] * 20, "one": [1] * 60}
+    lines = drawn(figure(formula, data), "fit")
+    assert len(lines) == (3 if "C(" in formula else 1)
+    assert all(np.isfinite(line.get_ydata()).all() for line in lines)
+
+
+def test_groups_name_their_key_and_the_class_that_they_predict():
+    data = DATA | {"sold": np.where(W > 5, "yes", "no").tolist()}
+    (axes,) = figure("sold ~ x", data, by="g", loss={"kind": "logistic", "positive": "no"}).axes
+    assert (axes.get_title("left"), axes.get_ylabel()) == ("sold ~ x, by g", "P(sold = no)")
+
+
+@pytest.mark.slow
+def test_a_name_that_the_font_lacks_stays_out_of_the_log(start_server):
+    server = start_server(job_processes=0)
+    assert server.call("/v1/plot", '{"data": {"价格": [1, 2, 3], "y": [1, 3, 2]}}'.encode())[0] == 200
+    assert str(ord("价")) not in server.log.read_text()
