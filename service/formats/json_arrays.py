@@ -28,7 +28,7 @@ from solver.run import checkpoint
 
 Text = bytes | bytearray
 
-_BLOCK_BYTES = 2**19
+_BLOCK_BYTES, _PIECE_BYTES = 2**19, 2**17
 _MOST_BYTES_AT_ONCE = 2**22  # About 5 ms with the GIL held.
 _SPACE = r"[ \t\r\n]*+"
 _SCALAR = rf'{STRING}|[^\s",:\[\]{{}}]++'
@@ -114,11 +114,24 @@ class ArrayReader:
         end = self._text.find(b"]", start, start + _MOST_BYTES_AT_ONCE) + 1
         if not end or not _STARTS_WITH_NUMBER.match(self._text, start):
             return None
-        text = self._view[start:end]
         try:
-            return BulkArray(text, 0, self._convert(text)[None])
-        except TypeError:
+            return BulkArray(self._view[start:end], 0, self._convert_in_pieces(start, end)[None])
+        except (TypeError, ValueError):
             return None
+
+    def _convert_in_pieces(self, start: int, end: int) -> Vector:
+        """The parser's buffers then stay in the cache, and other threads get the GIL in between."""
+        if end - start <= _PIECE_BYTES:
+            return self._convert(self._view[start:end])
+        parts, last = [], end - 1
+        while start < last:
+            comma = self._text.find(b",", start + _PIECE_BYTES, last)
+            stop = last if comma < 0 else comma
+            parts.append(self._convert(b"".join([b"[", self._view[start + 1 : stop], b"]"])))
+            if not len(parts[-1]):
+                raise ValueError("a comma with no cell after it")
+            start = stop
+        return np.concatenate(parts)
 
     def _regular(self, start: int) -> BulkArray | None:
         opening = _FIRST_ELEMENT.match(self._text, start, start + _MOST_BYTES_AT_ONCE)

@@ -236,3 +236,14 @@ def test_many_rows_with_differing_keys(read):
     assert file.text("id") == [str(row["id"]) if "id" in row else None for row in rows]
     with pytest.raises(NotANumber, match="row 701"):
         file["late"]
+
+
+@pytest.mark.parametrize("end", ["]", ",]", ", ]", ",,1]", ",[1]]", ',"a,b"]', ",null]"])
+def test_a_flat_array_reads_the_same_wherever_it_is_cut(monkeypatch, end):
+    text = ("[1.5, -2,3e2,4" + end).encode()
+    whole = ArrayReader(text).read(0)
+    for size in range(1, len(text)):
+        monkeypatch.setattr("service.formats.json_arrays._PIECE_BYTES", size)
+        cut = ArrayReader(text).read(0)
+        np.testing.assert_equal(cut and cut.numbers, whole and whole.numbers)
+        assert end != "]" or cut.numbers.tolist() == [json.loads(text)]
