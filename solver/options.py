@@ -15,7 +15,7 @@ _OTHER_WORDS = {
     "absolute": "mae lad l1 median absolute_error",
     "quantile": "pinball rq",
     "huber": "robust rlm",
-    "logistic": "binomial bernoulli logit log_loss logloss cross_entropy",
+    "logistic": "bernoulli logit log_loss logloss cross_entropy",
     "lasso": "l1",
     "ridge": "l2",
     "elastic_net": "enet",
@@ -24,6 +24,7 @@ _OTHER_WORDS = {
     "lambda": "alpha",
     "tau": "q quantile",
     "delta": "epsilon k",
+    "trials": "n size weights",
     "std_errors": "cov_type vcov se robust",
     "validate": "cv",
     "by": "group groups groupby group_by",
@@ -36,7 +37,7 @@ _ELSEWHERE = {
     "offset": "Write it in the formula, as in y ~ x + offset(log(exposure)).",
     "intercept fit_intercept": "Write y ~ 0 + x to drop the intercept.",
     "subset": "Send only those rows, or give the others a weight of 0.",
-    "tau delta positive": 'It belongs inside loss, as in {"kind": "quantile", "tau": 0.9}.',
+    "tau delta positive trials": 'It belongs inside loss, as in {"kind": "quantile", "tau": 0.9}.',
     "lambda alpha l1_ratio": 'A penalty is written as {"kind": "ridge", "lambda": 1}, in the field penalty.',
 }
 

@@ -238,10 +238,7 @@ def _two_classes_advice(node: Node, levels: Sequence[Label]) -> str:
     if len(levels) == 1:
         return "Add rows of the other class."
     if numbers and numbers[0] >= 0 and numbers[-1] <= 1:
-        return (
-            "For proportions, give each trial a row. Or use the custom loss log(1 + exp(yhat)) - y*yhat with the "
-            "trials as weights, which has the same estimates, robust standard errors, and predicts log odds."
-        )
+        return 'For shares of a number of trials, use the loss {"kind": "binomial", "trials": "n"}.'
     comparison = f"{node} > {numbers[(len(numbers) - 1) // 2]}" if numbers else f"{node} == {levels[-1]!r}"
     return f"Correct the rows with another label, or make two classes by a comparison, as in I({comparison})."
 

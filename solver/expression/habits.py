@@ -23,8 +23,8 @@ _ADVICE = {
     "lag lead shift diff cumsum rank": "A term sees only its own row, so add this to the table as a column.",
     "year month quarter weekday": "Write fourier(date, 2, 365.25) for seasons, or add this to the table as a column.",
     "cbind": (
-        "A fit has one response. For successes and failures, give each trial a row and use the logistic loss, or "
-        'model the rate: successes ~ x + offset(log(trials)) with the loss "poisson".'
+        "A fit has one response. For successes s in n trials, write s/n ~ x with the loss "
+        '{"kind": "binomial", "trials": "n"}.'
     ),
     "lm glm ols nls": 'Send only the formula, as in y ~ x. A family goes in "loss".',
 }

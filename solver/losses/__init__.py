@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from solver.losses.binomial import Binomial
 from solver.losses.custom import Custom
 from solver.losses.gamma import Gamma
 from solver.losses.huber import Huber
@@ -14,7 +15,7 @@ from solver.losses.squared import Squared
 from solver.options import build_option
 
 LOSSES: dict[str, type[Loss]] = {
-    loss.kind: loss for loss in (Squared, Absolute, Quantile, Huber, Logistic, Poisson, Gamma, Custom)
+    loss.kind: loss for loss in (Squared, Absolute, Quantile, Huber, Logistic, Binomial, Poisson, Gamma, Custom)
 }
 
 

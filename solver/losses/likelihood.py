@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy import special
 
 from solver.arrays import Vector
 from solver.block import Block
@@ -47,3 +48,19 @@ class LogLink(Likelihood):
     def link(self, mean: Vector) -> Vector:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.log(mean)
+
+
+@dataclass(frozen=True)
+class LogitLink(Likelihood):
+    def mean(self, eta: Vector) -> Vector:
+        with np.errstate(over="ignore"):
+            return np.asarray(1 / (1 + np.exp(-eta)))
+
+    def link(self, mean: Vector) -> Vector:
+        return np.asarray(special.logit(mean))
+
+
+def half_poisson_deviance(y: Vector, mean: Vector, log_mean: Vector) -> Vector:
+    """By the log of mean/y, which keeps the digits when the counts are large."""
+    excess = log_mean - np.log(y + (y == 0))
+    return np.where(y > 0, y * (np.expm1(excess) - excess), mean)

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
-from scipy import special
 
 from solver.arrays import Matrix, Vector
 from solver.block import Block, join_blocks
 from solver.compiled import kernel
 from solver.errors import Separation
 from solver.inference.evidence import Evidence
-from solver.losses.likelihood import Likelihood
+from solver.losses.likelihood import LogitLink
 from solver.losses.loss import Eta
 from solver.ranks import MOST_SORTED, area_under_curve, binned_area
 from solver.rows import Rows
@@ -32,7 +31,7 @@ def _expansion(y: Vector, eta: Vector, odds: Vector, logs: Vector) -> tuple[Vect
 
 
 @dataclass(frozen=True)
-class Logistic(Likelihood):
+class Logistic(LogitLink):
     """Cross-entropy. Predictions are the chance of `positive`: by default, the later label in sorted order."""
 
     kind: Literal["logistic"] = "logistic"
@@ -42,13 +41,6 @@ class Logistic(Likelihood):
     @property
     def positive_label(self) -> Label | None:
         return self.positive
-
-    def mean(self, eta: Vector) -> Vector:
-        with np.errstate(over="ignore"):
-            return np.asarray(1 / (1 + np.exp(-eta)))
-
-    def link(self, mean: Vector) -> Vector:
-        return np.asarray(special.logit(mean))
 
     def value(self, block: Block, eta: Matrix) -> Matrix:
         return np.asarray(np.maximum((1 - 2 * block.y) * eta, 0.0) + np.log1p(np.exp(-np.abs(eta))))

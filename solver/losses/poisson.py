@@ -10,7 +10,7 @@ from solver.arrays import Matrix, Vector
 from solver.block import Block
 from solver.errors import Separation
 from solver.inference.evidence import Evidence
-from solver.losses.likelihood import LogLink
+from solver.losses.likelihood import LogLink, half_poisson_deviance
 from solver.losses.loss import refuse_response
 from solver.totals import Totals
 
@@ -32,9 +32,8 @@ class Poisson(LogLink):
         return self.mean(eta) - block.y
 
     def expansion(self, block: Block, eta: Vector) -> tuple[Vector, Vector, Vector]:
-        # By the log of mean/y, which keeps the deviance's digits when the counts are large.
-        mean, excess = np.exp(eta), eta - np.log(block.y + (block.y == 0))
-        return np.where(block.y > 0, block.y * (np.expm1(excess) - excess), mean), mean - block.y, mean
+        mean = np.exp(eta)
+        return half_poisson_deviance(block.y, mean, eta), mean - block.y, mean
 
     def no_minimum(self, terms: str) -> Separation:
         return Separation(

@@ -34,6 +34,7 @@ DATA = {
         ("y ~ log(x, 10)", "log10(x)"),
         ("y ~ I(x > 1 & dose > 2)", "multiply the comparisons"),
         ("y ~ x + (1 | g)", "no random effects"),
+        ("cbind(y, x) ~ dose", '"trials"'),
         ("y ~ d$x", "name alone"),
         ("y ~ x, g", "Put + between terms"),
         ("y ~ 'x'", "backticks"),
@@ -60,6 +61,7 @@ def test_a_refusal_says_what_to_write(formula, advice):
     ("options", "advice"),
     [
         ({"family": "binomial"}, "Did you mean 'loss'"),
+        ({"loss": {"kind": "huber", "epsilon": 1}}, "Did you mean 'delta'"),
         ({"offset": "x"}, "in the formula"),
         ({"penalty": {"kind": "ridge", "alpha": 1}}, "Did you mean 'lambda'"),
         ({"weights": "1/x"}, "no arithmetic"),

@@ -1,0 +1,70 @@
+"""Shares of successes among a known number of trials, with a logit link."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from solver.arrays import Matrix, Vector
+from solver.block import Block
+from solver.errors import InvalidRequest, NotANumber, Separation, shorten
+from solver.inference.evidence import Evidence
+from solver.losses.likelihood import LogitLink, half_poisson_deviance
+from solver.losses.loss import refuse_response
+from solver.totals import Totals
+
+
+@dataclass(frozen=True)
+class Binomial(LogitLink):
+    """Half the binomial deviance. The response is the share of successes in `trials`, a column. Predicts chances."""
+
+    kind: Literal["binomial"] = "binomial"
+    trials: str | None = None
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return () if self.trials is None else (self.trials,)
+
+    def _counts(self, block: Block) -> Vector:
+        return np.ones(len(block)) if self.trials is None else block.columns[self.trials].values
+
+    def check(self, block: Block) -> None:
+        advice = 'Write it as successes/n, with {"kind": "binomial", "trials": "n"}.'
+        refuse_response(block, (block.y < 0) | (block.y > 1), "The binomial loss needs a share from 0 to 1", advice)
+        if self.trials is None:
+            # One trial cannot give a fraction, and supposing that it did would make the standard errors wrong.
+            refuse_response(block, block.y % 1 > 0, "Without trials, the response must be 0 or 1", advice)
+            return
+        column, name = block.columns[self.trials], shorten(self.trials)
+        if column.kind != "number":
+            raise NotANumber(f"The trials {name!r} must be one number in each row.", field="loss")
+        if (faulty := ~((column.values > 0) & (column.values < np.inf))).any():
+            row, count = int(block.index[faulty][0]) + 1, column.values[faulty][0]
+            detail = f"Trials must be positive and finite, but {name!r} is {count:g} in row {row}."
+            raise InvalidRequest(f"{detail} Correct or remove that row.", field="loss", row=row)
+
+    def value(self, block: Block, eta: Matrix) -> Matrix:
+        return self.expansion(block, eta)[0]
+
+    def expansion(self, block: Block, eta: Vector) -> tuple[Vector, Vector, Vector]:
+        # The deviance is the sum of two Poisson ones, of the successes and of the failures.
+        y, counts, chance, against = block.y, self._counts(block), self.mean(eta), self.mean(-eta)
+        value = half_poisson_deviance(y, chance, special.log_expit(eta))
+        value += half_poisson_deviance(1 - y, against, special.log_expit(-eta))
+        return counts * value, counts * ((1 - y) * chance - y * against), counts * chance * against
+
+    def no_minimum(self, terms: str) -> Separation:
+        return Separation(
+            f"The rows set apart by {terms} hold only successes or only failures, so the estimate is infinite. "
+            'Add a penalty such as "ridge" that covers it, or remove the term or merge its level.'
+        )
+
+    def log_likelihood(self, fit: Evidence, totals: Totals, deviance: float) -> tuple[float, int]:
+        def saturated(block: Block, _eta: Vector) -> Vector:
+            y, n = block.y, self._counts(block)
+            ways = -np.log1p(n) - special.betaln(n * y + 1, n * (1 - y) + 1)
+            return np.asarray(ways + n * (special.xlogy(y, y) + special.xlogy(1 - y, 1 - y)))
+
+        return fit.total(saturated) - deviance / 2, 0
