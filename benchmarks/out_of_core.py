@@ -21,7 +21,7 @@ from benchmarks.harness import HEADER, report
 from benchmarks.jobs import SMALL, call, run_job
 from benchmarks.serving import as_environment, run_server
 from service.cluster.scheduler import Cluster
-from service.datasets.partitions import open_partitioned
+from service.datasets.operations import open_partitioned
 from service.folders.operations import register_folder
 from service.formats import ReadLimits
 from service.storage.settings import StorageSettings

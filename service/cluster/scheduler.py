@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from service.datasets.partitions import Partitioned, open_partitioned
+from service.datasets.operations import open_partitioned
+from service.datasets.partitions import Partitioned
 from service.fit.operations import open_source
 from service.jobs.settings import JobSettings
 from service.storage.store import Store

@@ -1,9 +1,6 @@
 """Storing, finding, opening and deleting datasets. These functions block."""
 
 import re
-import secrets
-import time
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
 import orjson
@@ -11,6 +8,7 @@ from sqlalchemy import Connection, delete, insert, select
 from sqlalchemy.exc import IntegrityError
 
 from service.datasets.layout import Footer, Reading
+from service.datasets.partitions import Partitioned
 from service.datasets.reader import ColumnFile
 from service.datasets.schemas import Dataset
 from service.datasets.writer import write_columns
@@ -18,7 +16,7 @@ from service.errors import Conflict, NotFound
 from service.storage.errors import StorageUnavailable
 from service.storage.paging import Page, Paging
 from service.storage.store import Store
-from service.storage.tables import datasets, timestamp
+from service.storage.tables import datasets, new_id, timestamp
 from solver.errors import TooFewRows, shorten
 from solver.run import checkpoint
 from solver.table import Source, Table
@@ -41,41 +39,27 @@ class DatasetRecord:
         return Dataset(id=self.id, rows=self.rows, created_at=self.created_at, **orjson.loads(self.description))
 
 
-def _open_column_file(store: Store, record: DatasetRecord) -> Source:
+def open_partitioned(store: Store, dataset_id: str) -> Partitioned:
+    record = find_dataset(store, dataset_id)
+    if record.kind == "parquet":
+        from service.folders.operations import open_folder  # It imports polars, which would slow the server's start.
+
+        return open_folder(store, record)
     try:
-        file = ColumnFile(store.dataset_path(record.location), store.settings.max_mapped_bytes)
-    except FileNotFoundError:
+        return ColumnFile(store.dataset_path(record.location), store.settings.max_mapped_bytes).partitioned(record.id)
+    except StorageUnavailable:
         find_dataset(store, record.id)  # It may just have been deleted.
-        raise StorageUnavailable(
-            f"The file of dataset {record.id!r} is not in this server's data folder. "
-            "Servers that share a database must share REGRESSD_DATA_DIR too."
-        ) from None
-    return file.head() if file.partition_rows >= file.n_rows else file
-
-
-def _open_folder(store: Store, record: DatasetRecord) -> Source:
-    from service.folders.operations import open_folder  # It imports polars, which would slow the server's start.
-
-    return open_folder(store, record).simplest()
-
-
-OPENERS: dict[str, Callable[[Store, DatasetRecord], Source]] = {"columns": _open_column_file, "parquet": _open_folder}
+        raise
 
 
 def open_dataset(store: Store, dataset_id: str) -> Source:
-    record = find_dataset(store, dataset_id)
-    return OPENERS[record.kind](store, record)
-
-
-def new_dataset_id() -> str:
-    """Ids sort by age, so a list can go on after one that has been deleted."""
-    return f"ds_{time.time_ns():016x}{secrets.token_hex(8)}"
+    return open_partitioned(store, dataset_id).simplest()
 
 
 def save_dataset(store: Store, table: Table) -> Dataset:
     if not (table.names and table.n_rows):
         raise TooFewRows("The table has no rows, so there is nothing to store.", field="data")
-    dataset_id = new_dataset_id()
+    dataset_id = new_id("ds")
     with store.changing_dataset(dataset_id) as path:
         footer = write_columns(table, path)
         record = DatasetRecord(dataset_id, timestamp(), "columns", path.name, footer.rows, _describe(footer))

@@ -1,14 +1,8 @@
 """A source made of partitions that any process can load for itself."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol, TypeVar
 
-from service.datasets.operations import OPENERS, find_dataset
-from service.datasets.reader import ColumnFile
-from service.storage.errors import StorageUnavailable
-from service.storage.store import Store
 from solver.errors import Notice
 from solver.run import report_progress
 from solver.table import Source, Table
@@ -81,39 +75,3 @@ def distinct_notices(notices: Iterable[Notice], known: Iterable[Notice] = ()) ->
 def _subject(notice: Notice) -> tuple[str, ...]:
     """The code, and the first name that the detail quotes."""
     return notice.code, *notice.detail.split("'")[1:2]
-
-
-def open_partitioned(store: Store, dataset_id: str) -> Partitioned:
-    """Any stored dataset, in the partitions that `open_dataset` would read it in."""
-    record = find_dataset(store, dataset_id)
-    if record.kind == "parquet":
-        from service.folders.operations import open_folder  # It imports polars, which would slow the server's start.
-
-        return open_folder(store, record)
-    source = OPENERS[record.kind](store, record)
-    path, size = store.dataset_path(record.location), store.settings.max_mapped_bytes
-    height = source.partition_rows if isinstance(source, ColumnFile) else source.n_rows
-    ends = ((start, min(start + height, source.n_rows)) for start in range(0, source.n_rows, height))
-    return Partitioned(
-        record.id, source.names, [_ColumnFilePartition(path, size, *pair) for pair in ends], source.notices
-    )
-
-
-@dataclass(frozen=True)
-class _ColumnFilePartition:
-    path: Path
-    max_mapped_bytes: int
-    first_row: int
-    stop: int
-
-    @property
-    def n_rows(self) -> int:
-        return self.stop - self.first_row
-
-    def load(self, names: Sequence[str]) -> Table:
-        try:
-            return ColumnFile(self.path, self.max_mapped_bytes).partition(self.first_row, self.stop)
-        except FileNotFoundError:
-            raise StorageUnavailable(
-                "The dataset's file is not on this machine. Mount REGRESSD_DATA_DIR at the same path on every worker."
-            ) from None

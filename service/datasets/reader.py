@@ -3,33 +3,39 @@
 import mmap
 import os
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from service.datasets.layout import Array, Reading, dtype_of, read_footer
+from service.datasets.partitions import Partitioned
+from service.storage.errors import StorageUnavailable
 from solver.errors import InvalidRequest, Notice, shorten
-from solver.run import checkpoint
-from solver.table import Column, Source, Table
-
-T = TypeVar("T")
+from solver.table import Column, Table
 
 # Every mapping holds a file descriptor, which the many short columns of a wide partition would use up.
 SHORTEST_MAPPING = 2**20
 
 
-class ColumnFile(Source):
+class ColumnFile:
     """One partition if the file is within `max_mapped_bytes`, else several of a quarter of that size.
 
     The file stays open, so a fit under way outlives the dataset's deletion.
     """
 
     def __init__(self, path: Path, max_mapped_bytes: int) -> None:
-        self._file = path.open("rb")
+        self._path, self._max_mapped_bytes = path, max_mapped_bytes
+        try:
+            self._file = path.open("rb")
+        except FileNotFoundError:
+            raise StorageUnavailable(
+                "The dataset's file is not on this machine. Servers that share a database, and a cluster's workers, "
+                "must share REGRESSD_DATA_DIR too, at the same path."
+            ) from None
         weakref.finalize(self, self._file.close)
         self._footer = read_footer(self._file)
         self.names, self.n_rows = list(self._footer.values), self._footer.rows
@@ -39,6 +45,15 @@ class ColumnFile(Source):
         self._whole = self._map(0, size) if size <= max_mapped_bytes else None
         rows = self.n_rows if self._whole else self.n_rows * max_mapped_bytes // (4 * size)
         self.partition_rows = max(rows, 1)
+
+    def __reduce__(self) -> tuple[type["ColumnFile"], tuple[Path, int]]:
+        """A cluster's worker opens the file for itself."""
+        return ColumnFile, (self._path, self._max_mapped_bytes)
+
+    def partitioned(self, dataset_id: str) -> Partitioned:
+        starts = range(0, self.n_rows, self.partition_rows)
+        spans = [_Span(self, start, min(self.partition_rows, self.n_rows - start)) for start in starts]
+        return Partitioned(dataset_id, self.names, spans, self.notices)
 
     def partition(self, start: int, stop: int) -> Table:
         footer = self._footer
@@ -55,14 +70,6 @@ class ColumnFile(Source):
             return column.as_text()
 
         return Table(self.names, stop - start, read, read_text, notices=self.notices, first_row=start)
-
-    def head(self) -> Table:
-        return self.partition(0, min(self.partition_rows, self.n_rows))
-
-    def map(self, function: Callable[[Table], T], names: Sequence[str]) -> Iterator[T]:
-        for start in range(0, self.n_rows, self.partition_rows):
-            checkpoint()
-            yield function(self.partition(start, min(start + self.partition_rows, self.n_rows)))
 
     def _column(self, reading: Reading, start: int, stop: int) -> Column:
         if reading.failure:
@@ -100,3 +107,12 @@ class ColumnFile(Source):
         slack = offset % mmap.ALLOCATIONGRANULARITY
         mapping = mmap.mmap(self._file.fileno(), slack + size, access=mmap.ACCESS_READ, offset=offset - slack)
         return memoryview(mapping)[slack:]
+
+
+class _Span(NamedTuple):
+    file: ColumnFile
+    first_row: int
+    n_rows: int
+
+    def load(self, names: Sequence[str]) -> Table:
+        return self.file.partition(self.first_row, self.first_row + self.n_rows)

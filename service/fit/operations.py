@@ -13,7 +13,6 @@ from solver.table import Source
 
 if TYPE_CHECKING:
     from solver.groups.fit import GroupedResult
-
     from solver.result import FitResult
 
 
@@ -24,9 +23,8 @@ def open_source(spec: TableRequest, store: Store) -> Source:
     return open_dataset(store, spec.dataset)
 
 
-def solve(spec: FitRequest, store: Store, source: Source | None = None) -> "FitResult | GroupedResult":
-    """Fit `source`, by default the request's own table, and store nothing."""
-    return solver.fit(source or open_source(spec, store), predict=spec.rows_to_predict, **spec.options())
+def solve(spec: FitRequest, source: Source) -> "FitResult | GroupedResult":
+    return solver.fit(source, predict=spec.rows_to_predict, **spec.options())
 
 
 def conclude(result: "FitResult | GroupedResult", spec: FitRequest, store: Store) -> dict[str, Any]:
@@ -39,4 +37,4 @@ def conclude(result: "FitResult | GroupedResult", spec: FitRequest, store: Store
 
 
 def fit(spec: FitRequest, store: Store) -> dict[str, Any]:
-    return conclude(solve(spec, store), spec, store)
+    return conclude(solve(spec, open_source(spec, store)), spec, store)

@@ -3,7 +3,7 @@
 import msgspec
 import orjson
 
-from service.datasets.operations import DatasetRecord, add_dataset, new_dataset_id
+from service.datasets.operations import DatasetRecord, add_dataset
 from service.datasets.partitions import Partitioned
 from service.datasets.schemas import Dataset
 from service.errors import NotFound
@@ -15,7 +15,7 @@ from service.folders.reader import partitions_of
 from service.folders.survey import survey
 from service.formats import ReadLimits
 from service.storage.store import Store
-from service.storage.tables import timestamp
+from service.storage.tables import new_id, timestamp
 from solver.errors import Notice, listing, shorten
 from solver.run import checkpoint
 
@@ -29,7 +29,7 @@ def register_folder(store: Store, path: str, limits: ReadLimits) -> Dataset:
     columns = [{"name": name, **_describe(column)} for name, column in manifest.columns.items()]
     description = orjson.dumps({"columns": columns, "warnings": [*manifest.notices, *column_notices]})
     location, rows = msgspec.json.encode(manifest).decode(), sum(file.rows for file in manifest.files)
-    record = DatasetRecord(new_dataset_id(), timestamp(), "parquet", location, rows, description)
+    record = DatasetRecord(new_id("ds"), timestamp(), "parquet", location, rows, description)
     checkpoint()  # A caller who has gone would never learn the id.
     with store.transaction() as connection:
         add_dataset(connection, record)

@@ -2,8 +2,6 @@
 
 import hashlib
 import re
-import secrets
-import time
 from typing import Any
 
 import orjson
@@ -19,7 +17,7 @@ from service.jobs.schemas import ACTIVE, JobPaging
 from service.jobs.settings import JobSettings
 from service.jobs.tables import jobs
 from service.storage.store import Store
-from service.storage.tables import timestamp
+from service.storage.tables import new_id, timestamp
 from service.web.bodies import Body
 from solver.errors import InvalidRequest, shorten
 from solver.run import checkpoint
@@ -38,7 +36,7 @@ def submit(store: Store, settings: JobSettings, body: Body, key: str | None) -> 
         return earlier, True
     spec = body.parse(FitRequest)
     check(spec, open_source(spec, store))
-    job_id = f"job_{time.time_ns():016x}{secrets.token_hex(8)}"
+    job_id = new_id("job")
     fresh = {"status": "queued", "stage": "queued", "fraction": 0, "attempts": 0, "crashes": 0}
     request = {"content_type": body.content_type.encode(), "request_bytes": len(body.content)}
     row = {"id": job_id, "created_at": timestamp(), "dataset_id": spec.dataset, **fresh, **request, **identity}

@@ -5,7 +5,9 @@ from functools import partial
 
 import solver
 from service.cluster.scheduler import Cluster
-from service.datasets.partitions import Partitioned, open_partitioned
+from service.datasets.operations import open_partitioned
+from service.datasets.partitions import Partitioned
+from service.fit.operations import solve
 from service.fit.schemas import FitRequest
 from service.jobs.errors import as_regressd_error
 from service.jobs.messages import JobRequest, Progress, Success
@@ -42,5 +44,5 @@ def _fit(body: Body, dataset: Partitioned | None) -> Success:
     spec = body.parse(FitRequest)
     source = spec.data if dataset is None else dataset.simplest()
     assert source is not None
-    result = solver.fit(source, predict=spec.rows_to_predict, **spec.options())
+    result = solve(spec, source)
     return Success(encode_json(result.to_dict()), None if spec.save_as is None else (spec.save_as, Export.of(result)))

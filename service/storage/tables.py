@@ -1,5 +1,7 @@
 """The tables as the newest migration leaves them."""
 
+import secrets
+import time
 from datetime import UTC, datetime
 
 from sqlalchemy import (
@@ -59,6 +61,11 @@ model_aliases = Table(
     Column("version", Integer, nullable=False),
     ForeignKeyConstraint(["name", "version"], ["model_versions.name", "model_versions.version"]),
 )
+
+
+def new_id(prefix: str) -> str:
+    """Ids sort by age, so a list can go on after one that has been deleted."""
+    return f"{prefix}_{time.time_ns():016x}{secrets.token_hex(8)}"
 
 
 def timestamp() -> str:

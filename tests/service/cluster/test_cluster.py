@@ -14,7 +14,7 @@ import solver
 from service.app import create_app
 from service.cluster.errors import ClusterUnavailable
 from service.cluster.scheduler import Cluster
-from service.datasets.partitions import open_partitioned
+from service.datasets.operations import open_partitioned
 from service.folders.reader import FolderPartition
 from service.settings import Settings
 from service.web.replies import encode_json

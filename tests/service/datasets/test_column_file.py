@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -15,7 +17,7 @@ from solver.table import Column, Table
 def stored(tmp_path):
     def store(table, max_mapped_bytes=2**30):
         write_columns(table, tmp_path / "columns")
-        return ColumnFile(tmp_path / "columns", max_mapped_bytes)
+        return ColumnFile(tmp_path / "columns", max_mapped_bytes).partitioned("ds")
 
     return store
 
@@ -40,7 +42,7 @@ def test_partitions_of_any_size_give_back_every_kind_of_column(stored, seed):
         parts = list(file.map(lambda table, name=name: (table.first_row, table.column(name)), [name]))
         assert {(part.kind, tuple(part.levels)) for _, part in parts} == {(column.kind, tuple(column.levels))}
         assert_array_equal(np.concatenate([part.values for _, part in parts]), column.values)
-        assert [first for first, _ in parts] == list(range(0, rows, file.partition_rows))
+        assert [first for first, _ in parts] == list(range(0, rows, file.head().n_rows))
 
 
 def test_a_column_is_used_where_it_lies(stored):
@@ -53,7 +55,7 @@ def test_a_fit_in_mapped_partitions_matches_least_squares(stored):
     random = np.random.default_rng(0)
     x, y = random.normal(size=(2, 700_001))
     file = stored(Table.of({"x": Column("number", x), "y": Column("number", y)}), 10**7)
-    assert 2**17 < file.partition_rows < file.n_rows / 4
+    assert 2**17 < file.head().n_rows < file.n_rows / 4
     assert list(solver.fit(file, "y ~ x").estimates.values()) == pytest.approx(np.polyfit(x, y, 1)[::-1], rel=1e-9)
 
 
@@ -84,3 +86,13 @@ def test_a_file_that_is_cut_short_or_too_new_is_refused(tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(StorageUnavailable, match=cause):
             ColumnFile(path, 2**30)
+
+
+def test_a_partition_travels_as_its_place_and_not_its_rows(stored, tmp_path):
+    last = stored(Table.of({"x": Column("number", np.arange(10_000.0))}), 2**16).partitions[-1]
+    packed = pickle.dumps(last)
+    assert len(packed) < 1000
+    assert_array_equal(pickle.loads(packed).load(["x"]).column("x").values, np.arange(last.first_row, 10_000))
+    (tmp_path / "columns").unlink()
+    with pytest.raises(StorageUnavailable, match="REGRESSD_DATA_DIR"):
+        pickle.loads(packed)
