@@ -18,6 +18,7 @@ from solver.run import checkpoint
 from solver.table import Column
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
+_PROGRAMS_MISSING = frozenset({"NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"})
 _POINT, _COMMA = "decimal point", "decimal comma"
 _PADDED_CODE = re.compile(r"0\d+")
 _QUANTITY = re.compile(r"[-+]?\d[\d.,]*+\s?([^\d\s]\D{0,11})")
@@ -92,6 +93,9 @@ class _Reading:
         column = self._cells.labels()
         if len(column.levels) > max(3, len(column.values) / 2):
             self._refuse_quantities()
+        if marker := next((level for level in column.levels if level in _PROGRAMS_MISSING), None):
+            advice = "Empty those cells if they are missing."
+            self._note("missing_as_label", f"has the label {marker!r}, which counts as a category. {advice}")
         spellings: dict[str, str] = {}
         for level in column.levels:
             if (other := spellings.setdefault(level.casefold(), level)) != level:

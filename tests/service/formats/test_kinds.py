@@ -103,3 +103,10 @@ def test_json_text_that_holds_digits(read):
     assert "C(x)" in file.notices()
     with pytest.raises(NotANumber, match="row 2 has 'a'"):
         file["bad"]
+
+
+@pytest.mark.parametrize(("label", "is_noted"), [("NA", True), ("#N/A", True), ("Na", False), ("None", False)])
+def test_a_label_that_programs_write_for_a_gap_is_kept_and_noted(read, label, is_noted):
+    file = read(f"g,y\nK,1\n{label},2\n")
+    assert file["g"] == ["K", label]
+    assert (repr(label) in file.notices()) == is_noted
