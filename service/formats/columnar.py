@@ -15,7 +15,11 @@ _PANDAS_INDEX = "__index_level_0__"
 
 def read(upload: Upload) -> Table:
     scratch, interpreter = Scratch(), Interpreter(field_name=upload.field)
-    path, is_small = unpack(upload, scratch, "columnar", "a Parquet or Arrow file")
+    room = upload.limits.max_decompressed_bytes
+    path, written = unpack(upload, scratch, "columnar", "a Parquet or Arrow file", str(room))
+    if written == "too large":
+        upload.limits.check_unpacked(room + 1)
+    is_small = written == "stream"
     frame = pl.read_ipc_stream(path) if is_small else pl.scan_ipc(path, glob=False, hive_partitioning=False)
     upload.limits.check_columns(len(frame.collect_schema()))
     if _PANDAS_INDEX in frame.collect_schema():

@@ -144,7 +144,7 @@ def _gather(frames: Iterable[pl.DataFrame], scratch: Scratch) -> Frame:
         return pl.concat(held)
     paths = []
     for frame in chain(held, frames):
-        paths.append(scratch.new_path())
+        paths.append(scratch.hold())
         frame.write_ipc(paths[-1], compression="uncompressed")
     return pl.scan_ipc(paths, glob=False)
 

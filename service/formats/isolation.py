@@ -93,7 +93,7 @@ def _take_child() -> _Child:
 def unpack(upload: Upload, scratch: Scratch, converter: str, description: str, *options: str) -> tuple[Path, Any]:
     """Run one of the converters of `unpack.py`, and give the file that it wrote and what it returned."""
     source = upload.content.absolute() if isinstance(upload.content, Path) else scratch.hold(upload.content)
-    target, child, reply = scratch.hold(b""), _take_child(), b""
+    target, child, reply = scratch.hold(), _take_child(), b""
     try:
         reply = child.ask([converter, str(source), str(target), *options], target, upload.limits)
     finally:

@@ -57,7 +57,7 @@ def _load(text: Text, limits: ReadLimits, table_depth: int) -> Any:
 
 def _lift_arrays(text: Text, limits: ReadLimits, table_depth: int) -> tuple[bytes, list[BulkArray]]:
     """The text with NaN in place of each array that was read in bulk, and those arrays."""
-    reader, pieces, arrays = ArrayReader(text), [], []
+    reader, pieces, arrays = ArrayReader(text), [], list[BulkArray]()
     at = copied = depth = 0
     table: int | None = None  # Where the members of an object of columns start, until they are counted.
     in_table = table_depth == 0

@@ -62,7 +62,7 @@ def _staged(blocks: Iterable[bytes], upload: Upload) -> Table:
     """JSON Lines of any length, regrouped on disk so that one column can be read at a time."""
     scratch, n_rows, n_lines = Scratch(), 0, 0
     pieces: dict[str, list[_Piece]] = {}
-    with (path := scratch.new_path()).open("wb") as file:
+    with (path := scratch.hold()).open("wb") as file:
         for block in blocks:
             shape = _shape(block, upload, is_lines=True, lines_before=n_lines)
             rows = slice(n_rows, n_rows + shape.n_rows)

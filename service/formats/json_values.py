@@ -39,10 +39,17 @@ def _integer(digits: str) -> int | float:
         return float(digits)
 
 
+def _decoder(on_constant: Callable[[str], Any]) -> json.JSONDecoder:
+    return json.JSONDecoder(object_pairs_hook=_unique, parse_constant=on_constant, parse_int=_integer)
+
+
+_STRICT = _decoder(_refuse_constant)
+
+
 def load_json(
     content: bytes | bytearray | str,
     limits: ReadLimits = DEFAULT_LIMITS,
-    on_constant: Callable[[str], Any] = _refuse_constant,
+    on_constant: Callable[[str], Any] | None = None,
 ) -> Any:
     """Refuses repeated keys, deep nesting, broken Unicode and, without `on_constant`, NaN and Infinity."""
     text = content if isinstance(content, str) else _decode(content)
@@ -69,8 +76,8 @@ def _decode(content: bytes | bytearray) -> str:
         raise _malformed(before, len(before), "the text is not UTF-8") from None
 
 
-def _parse(text: str, limits: ReadLimits, on_constant: Callable[[str], Any]) -> Any:
-    decoder = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=on_constant, parse_int=_integer)
+def _parse(text: str, limits: ReadLimits, on_constant: Callable[[str], Any] | None) -> Any:
+    decoder = _STRICT if on_constant is None else _decoder(on_constant)
     brackets = text.count("[") + text.count("{")
     if len(text) <= PIECE and brackets <= limits.max_json_depth:
         return decoder.decode(text)

@@ -49,7 +49,8 @@ def is_text(cell: str) -> bool:
 
 def find_layout(rows: list[Row], separator: str) -> Layout:
     """The layout of a table, from its first rows, of which at least one is not empty."""
-    top = _skip_details(rows, _skip_titles(rows))
+    typical = _typical_fill(rows)
+    top = _skip_details(rows, _skip_titles(rows, typical > 1), typical)
     below = _next_rows(rows, top + 1)
     start, header_at = top + 1, top
     if _is_header(rows[top], below):
@@ -107,10 +108,9 @@ def _typical_fill(rows: list[Row]) -> int:
     return statistics.median_high([filled(row) for row in rows if any(row) and not starts_with_hash(row)] or [1])
 
 
-def _skip_titles(rows: list[Row]) -> int:
+def _skip_titles(rows: list[Row], wide: bool) -> int:
     """The first row that is not empty, a comment or a lone title."""
     written = [at for at, row in enumerate(rows) if any(row)]
-    wide = _typical_fill(rows) > 1
     margin = min(next(place for place, cell in enumerate(rows[at]) if cell) for at in written)
     for at in written:
         row = rows[at]
@@ -126,9 +126,8 @@ def _is_title(rows: list[Row], at: int, margin: int) -> bool:
     return any(filled(row) > 1 and not any(map(is_value, row)) for row in _next_rows(rows, at + 1)[:3])
 
 
-def _skip_details(rows: list[Row], top: int) -> int:
+def _skip_details(rows: list[Row], top: int, typical: int) -> int:
     """Pass rows such as "Operator:, Ann" or a row of group names, if a better header follows them."""
-    typical = _typical_fill(rows)
     passed: list[Row] = []
     for at in range(top, min(top + _PREAMBLE_ROWS, len(rows) - 1)):
         row = rows[at]

@@ -27,7 +27,7 @@ _SUMMARY = re.compile(rf"\b({_TOTAL}|all|overall|mean|average|avg)\b", re.IGNORE
 
 def without_totals(frame: Frame, holds_values: Sequence[bool], interpreter: Interpreter, left_out: LeftOut) -> Frame:
     """`frame` has its columns named by position."""
-    closing = _rows(frame.tail(_CLOSING_ROWS))
+    closing = _rows(frame.slice(max(height(frame) - _CLOSING_ROWS, 0)))
     first = height(frame) - len(closing)
     candidates = _closing_candidates(closing)
     end = first + min(candidates, default=len(closing))

@@ -3,18 +3,16 @@
 import csv
 import datetime
 import json
+import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 _FEW_BYTES = 2**25
 
 
-def columnar(source: str, target: str) -> bool:
-    """Write Parquet or Arrow IPC as plain Arrow, and tell whether it is small.
-
-    A small table is written as a stream, which is quickest to read whole, and any other as a file.
-    """
+def columnar(source: str, target: str, most_bytes: str) -> Literal["stream", "file", "too large"]:
+    """Write Parquet or Arrow IPC as plain Arrow: a small table as a stream, which is quickest to read whole."""
     import polars as pl
 
     with open(source, "rb") as stream:
@@ -25,15 +23,16 @@ def columnar(source: str, target: str) -> bool:
         frame = pl.scan_ipc(source, glob=False, hive_partitioning=False)
     else:
         frame = pl.read_ipc_stream(source).lazy()
-    few_rows = _FEW_BYTES // (8 * len(frame.collect_schema()) or 1)
-    head = frame.head(few_rows).collect(engine="in-memory")
-    if head.height < few_rows and head.estimated_size() <= _FEW_BYTES:
-        with open(target, "ab") as stream:  # Truncating a file, even an empty one, makes ext4 flush it.
-            head.write_ipc_stream(stream, compression="uncompressed")
-        return True
-    del head
+    schema, height = frame.collect_schema(), frame.select(pl.len()).collect().item()
+    if max(8 * height * len(schema), os.path.getsize(source)) <= _FEW_BYTES:
+        if (whole := frame.collect()).estimated_size() <= _FEW_BYTES:
+            with open(target, "ab") as stream:  # Truncating a file, even an empty one, makes ext4 flush it.
+                whole.write_ipc_stream(stream, compression="uncompressed")
+            return "stream"
+    elif height * (pl.DataFrame(schema=schema).clear(8).estimated_size() // 8) > int(most_bytes):
+        return "too large"  # Even if every cell is null.
     frame.sink_ipc(target, compression="uncompressed")
-    return False
+    return "file"
 
 
 def workbook(source: str, target: str, wanted: str | None = None) -> dict[str, Any]:

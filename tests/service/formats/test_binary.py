@@ -153,3 +153,9 @@ def test_files_read_at_once_do_not_mix(read):
     files = [written(pl.DataFrame({"x": [k]}).write_ipc) for k in range(20)]
     with ThreadPoolExecutor(2) as threads:
         assert [file["x"] for file in threads.map(read, files)] == [[k] for k in range(20)]
+
+
+def test_a_parquet_bomb_is_refused_by_its_footer(read):
+    content = written(pl.DataFrame({"x": pl.zeros(5 * 10**6, eager=True)}).write_parquet)
+    with pytest.raises(TooLarge):  # Unpacking any of it would reach the damage.
+        read(content[:4] + b"\x15" + bytes(200) + content[205:], limits=SMALL)

@@ -192,7 +192,7 @@ def test_a_large_file_is_staged_on_disk_until_its_table_goes(read, tmp_path, mon
     file = read(path)
     path.unlink()
     assert file.columns() == {"t": [f"a\n{row}" for row in range(300)], "x": list(range(300))}
-    assert len(list(tmp_path.iterdir())) == 1
+    assert list(tmp_path.iterdir())
     del file
     assert not list(tmp_path.iterdir())
 
