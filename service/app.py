@@ -1,5 +1,6 @@
 """The application: its routes, its middleware, and what it holds while it runs."""
 
+import gc
 import importlib
 import logging
 from collections.abc import AsyncIterator
@@ -94,6 +95,8 @@ async def _lifespan(app: FastAPI, warm_up: bool) -> AsyncIterator[None]:
         state.warming = background.submit(_warm_up if warm_up else lambda: None)
         if warm_up:  # Readiness does not wait for matplotlib, but the first picture should not either.
             background.submit(importlib.import_module, "service.report.page")
+        if getattr(state, "serving", False):  # All that has loaded by then lasts as long as the process.
+            background.submit(gc.freeze)
         with running_jobs(state) as state.jobs:
             yield
 
