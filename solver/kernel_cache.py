@@ -15,13 +15,20 @@ from numba.core import caching, config
 
 
 class UserFolder(caching.UserWideCacheLocator):  # type: ignore[misc]
+    def get_cache_path(self) -> str:
+        # A folder for each version of the source, so that an upgrade starts from its own kernels.
+        return os.path.join(self._parent(), self.get_source_stamp().hex()[:16])
+
+    def _parent(self) -> str:
+        return str(super().get_cache_path())
+
     def ensure_cache_path(self) -> None:
         super().ensure_cache_path()
         _copy_installed(Path(self._py_file), Path(self.get_cache_path()))
 
 
 class TemporaryFolder(UserFolder):
-    def get_cache_path(self) -> str:
+    def _parent(self) -> str:
         return os.path.join(_private_folder(), self.get_suitable_cache_subpath(self._py_file))
 
 
