@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from solver.analysis.describe import describe as describe
     from solver.analysis.surface import surface as surface
-    from solver.minimum.minimize import minimize as minimize
     from solver.document import load_model as load_model
     from solver.errors import RegressdError as RegressdError
     from solver.fitting import fit as fit
+    from solver.minimum.minimize import minimize as minimize
     from solver.model import Model as Model
     from solver.result import FitResult as FitResult
     from solver.spec import FitSpec as FitSpec

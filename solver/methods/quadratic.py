@@ -76,7 +76,7 @@ def minimise_quadratic(
 
 
 def free_of(coefficients: Vector, l1: Vector, lower: Vector, upper: Vector) -> Mask:
-    return (lower < coefficients) & (coefficients < upper) & ((coefficients != 0) | (l1 == 0))
+    return np.asarray((lower < coefficients) & (coefficients < upper) & ((coefficients != 0) | (l1 == 0)))
 
 
 def violations(gradient: Matrix, at: Matrix, l1: Matrix, l2: Matrix, lower: Vector, upper: Vector) -> Matrix:

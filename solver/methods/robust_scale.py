@@ -35,9 +35,12 @@ def least_scale(objective: Objective, point: Vector) -> float:
 def reweighted_start(objective: Objective, block: Block) -> Vector:
     """Where `rlm`'s own iteration leads from least squares. Among several fixed points, that picks R's."""
     x, weights, previous = block.x / objective.scales, block.weighted(np.ones(len(block))), np.zeros(len(block))
+    point, residuals = np.zeros(x.shape[1]), block.target
     for _ in range(60):
         checkpoint()
-        _, point, failed = lapack.dposv(gram(x, weights), (weights * block.target) @ x)
+        # As a correction, so that each round also restores digits that the normal equations lost.
+        _, step, failed = lapack.dposv(gram(x, weights), (weights * residuals) @ x)
+        point = point + step
         residuals = block.target - x @ point
         scale = float(np.mean(middle_pair(np.abs(residuals), block.w))) / NORMAL_MAD
         if failed or not scale > 1e-8 * np.abs(residuals).mean() or np.abs(residuals - previous).max() < 1e-3 * scale:

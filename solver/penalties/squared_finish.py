@@ -26,7 +26,7 @@ from solver.rows import Rows, is_small
 from solver.run import require_memory
 
 MOST_STEPS = 30
-SETTLED, ACCEPTED = 1e-11, 1e-7
+TIED, SETTLED, ACCEPTED = 1e-12, 1e-11, 1e-7
 
 
 class Corrector(NamedTuple):
@@ -46,6 +46,9 @@ def by_descent(cost: SquaredCost, terms: Terms) -> Corrector:
         corrected = coefficients.copy()
         parts = cost.hessian(columns), gradient[columns], coefficients[columns], *terms.on(columns)
         corrected[columns] = minimise_quadratic(*parts).coefficients
+        # Where the loss's pull ties with the penalty, as at the top of a path, what is left over is rounding.
+        is_tied = np.abs(corrected) * cost.sizes[:-1] ** 2 < TIED * terms.l1
+        corrected[is_tied & (terms.lower <= 0) & (terms.upper >= 0)] = 0.0
         return corrected
 
     return Corrector("coordinate_descent", correct)

@@ -126,3 +126,10 @@ def test_ranks_in_bounded_memory_agree_with_a_full_sort(monkeypatch):
     assert ranks.median(rows, lambda part: part.x[:, 0]) == np.median(np.repeat(values, data["w"]))
     expected = scores.roc_auc_score(data["y"], values, sample_weight=data["w"])
     assert ranks.binned_area(rows, lambda part: part.x[:, 0]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_huber_finds_an_exact_fit_among_nearly_dependent_terms():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(20), 8)
+    x = rng.normal(size=(160, 8))
+    data = {"g": group, "X": x, "near": x.sum(axis=1) + 1e-4 * rng.normal(size=160), "y": group + 1.0}
+    assert_allclose(solver.fit(data, "y ~ C(g) + X + near", loss="huber", predict=True).predictions, data["y"])

@@ -180,3 +180,9 @@ def test_a_constant_response_has_no_slopes(kind):
 def test_requests_that_cannot_be_served_are_refused(options, words):
     with pytest.raises(InvalidRequest, match=words):
         solver.fit(table(20, 3), "y ~ X", **options)
+
+
+@pytest.mark.parametrize("seed", [11, 17, 41, 238, 249, 269])
+def test_a_lasso_that_chooses_its_largest_lambda_gives_an_exact_zero(seed):
+    x, y = np.random.default_rng(seed).normal(size=(2, 20))
+    assert solver.fit({"x": x, "y": y}, penalty="lasso").estimates == {"(Intercept)": pytest.approx(y.mean()), "x": 0}
