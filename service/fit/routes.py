@@ -7,7 +7,7 @@ from service.fit.schemas import FitRequest
 from service.web.bodies import read_body
 from service.web.openapi import also, request_body
 from service.web.replies import JSON, inert_reply, json_reply, negotiate
-from service.web.work import offload
+from service.web.work import Workers, offload
 from solver.summary import summarise
 
 router = APIRouter(tags=["Fit"])
@@ -64,6 +64,7 @@ async def fit(request: Request) -> Response:
         return json_reply(operations.fit(spec, state.store))
 
     is_small = media_type == JSON and body.is_json and len(body.content) <= _SMALL_BYTES
-    if is_small and state.warming.done() and (reply := state.workers.attempt(answer_if_plain)) is not None:
+    workers: Workers = state.workers
+    if is_small and state.warming.done() and (reply := workers.attempt(answer_if_plain)) is not None:
         return reply
     return await offload(request, answer)

@@ -46,7 +46,8 @@ def table_of(arrays: Mapping[str, NDArray[Any]], model: AnyModel) -> Table:
         return column
 
     n_rows = common_length({name: len(array) for name, array in columns.items()})
-    return Table(list(columns), n_rows, read, lambda name: as_json(name).text(name), notices=notices)
+    lone = {name: array.item() for name, array in columns.items() if array.shape == (1,) and array.dtype != object}
+    return Table(list(columns), n_rows, read, lambda name: as_json(name).text(name), notices=notices, lone_numbers=lone)
 
 
 def _is_whole_table(arrays: Mapping[str, NDArray[Any]], widths: Mapping[str, int]) -> bool:

@@ -18,6 +18,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from service.plots.schemas import SVG
 from solver.arrays import Vector
 from solver.errors import shorten
+from solver.run import checkpoint
 from solver.summary import printable
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -184,6 +185,7 @@ def add_legend(figure: Figure, entries: Sequence[tuple[Any, str]]) -> None:
 
 
 def render(figure: Figure, media_type: str) -> bytes:
+    checkpoint()
     file = io.BytesIO()
     if media_type == SVG:
         figure.savefig(file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))

@@ -16,7 +16,6 @@ from service.report.equation import equation, link_name
 from service.storage.store import Store
 from solver import summary
 from solver.result import FitResult
-from solver.run import checkpoint
 from solver.table import Table
 
 MOST_GROUPS, MOST_COEFFICIENTS = 200, 500
@@ -78,5 +77,4 @@ def _suited(scene: Scene) -> list[PlotKind]:
 
 
 def _image(scene: Scene, kind: PlotKind) -> str:
-    checkpoint()
     return f"data:{SVG};base64,{base64.b64encode(render(PLOTS[kind](scene), SVG)).decode()}"

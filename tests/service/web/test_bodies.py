@@ -1,5 +1,6 @@
 import gzip
 import json
+import socket
 
 import pytest
 from pydantic import ValidationError
@@ -133,3 +134,13 @@ def test_a_long_run_of_bad_items_is_not_examined_past_the_first(fields):
     with pytest.raises(ValidationError) as refusal:
         FitRequest.model_validate({"dataset": "d"} | fields)
     assert refusal.value.error_count() == 1
+
+
+@pytest.mark.slow
+def test_a_sender_that_falls_silent_is_refused_and_leaves_no_file(start_server, tmp_path):
+    server = start_server(time_limit_seconds=0.2, job_processes=0)
+    for path in ("/v1/fit", "/v1/datasets"):
+        with socket.create_connection(("127.0.0.1", server.port), timeout=20) as sender:
+            sender.sendall(f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\nx,y\n".encode())
+            assert sender.recv(12) == b"HTTP/1.1 400"
+    assert not list((tmp_path / "data" / "pending").iterdir())
