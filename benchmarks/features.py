@@ -78,15 +78,21 @@ CURVE = {"formula": "y ~ a*exp(-k*x0) + c", "parameters": ["c", "a", "k"], "star
 FEATURES = {
     "Least squares": Feature({}, "number", "Ridge", _sklearn("Ridge", alpha=1e-9)),
     "HC3 errors": Feature({"std_errors": "hc3"}, "number", "statsmodels", _statsmodels("OLS", cov_type="HC3")),
-    "Tuned ridge": Feature({"penalty": "ridge"}, "number", "RidgeCV", _sklearn("RidgeCV", alphas=np.logspace(-2, 5, 100)), 0.05),
+    "Tuned ridge": Feature(
+        {"penalty": "ridge"}, "number", "RidgeCV", _sklearn("RidgeCV", alphas=np.logspace(-2, 5, 100)), 0.05
+    ),
     "Tuned lasso": Feature({"penalty": "lasso"}, "number", "LassoCV", _sklearn("LassoCV"), 0.05),
-    "Logistic": Feature({"loss": "logistic"}, "label", "newton-cholesky", _sklearn("LogisticRegression", C=np.inf, **NEWTON)),
-    "Poisson": Feature({"loss": "poisson"}, "count", "newton-cholesky", _sklearn("PoissonRegressor", alpha=0, **NEWTON)),
+    "Logistic": Feature(
+        {"loss": "logistic"}, "label", "newton-cholesky", _sklearn("LogisticRegression", C=np.inf, **NEWTON)
+    ),
+    "Poisson": Feature(
+        {"loss": "poisson"}, "count", "newton-cholesky", _sklearn("PoissonRegressor", alpha=0, **NEWTON)
+    ),
     "Huber": Feature({"loss": "huber"}, "number", "HuberRegressor", _sklearn("HuberRegressor", alpha=0), 0.05),
     "Median": Feature({"loss": "absolute"}, "number", "statsmodels", _statsmodels("QuantReg"), 1e-2),
     "Curve": Feature(CURVE, "curve", "curve_fit", _curve_fit, 1e-4),
     "Groups": Feature({"by": "g"}, "number", "polars-ols", _polars_ols),
-}  # fmt: skip
+}
 
 if __name__ == "__main__":
     print(json.dumps(list(map(float, FEATURES[sys.argv[1]].peer(pl.read_csv(sys.argv[2]))))))

@@ -76,7 +76,10 @@ def categories(n=200_000):
     def same_error(ours, theirs):
         assert_allclose(ours.metrics["mse"], np.mean((y - theirs["glum"].predict(frame)) ** 2), rtol=1e-9)
 
-    for case, formula in (("A 500-level category", "y ~ x0 + x1 + x2 + x3 + x4 + g"), ("Interactions", "y ~ (x0 + x1 + x2)*h + x3*x4")):
+    for case, formula in (
+        ("A 500-level category", "y ~ x0 + x1 + x2 + x3 + x4 + g"),
+        ("Interactions", "y ~ (x0 + x1 + x2)*h + x3*x4"),
+    ):
         peer = {"glum": lambda formula=formula: glum(formula=formula, drop_first=True).fit(frame)}
         compare(f"{case}, {n:,} rows", lambda formula=formula: solver.fit(frame, formula), peer, same_error, 1)
 

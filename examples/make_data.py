@@ -23,9 +23,7 @@ def cars(random: np.random.Generator, n: int = 120) -> None:
     sold = np.where(random.logistic(size=n) < 2 - 0.3 * age, "yes", "no")
     write("cars.csv", price=price, age=age, mileage=mileage, power=power, brand=brand, sold=sold)
     new = {"age": [2, 5, 10], "mileage": [25000, 70000, 140000], "power": [150, 90, 110]}
-    write(
-        "new_cars.csv", **{name: np.array(v) for name, v in new.items()}, brand=np.array(list(BRAND_PREMIUM))
-    )
+    write("new_cars.csv", **{name: np.array(v) for name, v in new.items()}, brand=np.array(list(BRAND_PREMIUM)))
 
 
 def cooling(random: np.random.Generator) -> None:

@@ -214,19 +214,8 @@ class Rows:
         return self._same_rows(open_reader=self.compact_reader[0], width=self.compact_reader[1])
 
     def subset(self, keep: Callable[[Block], Mask]) -> "Rows":
-        return self._rescaled(lambda block: block.take(keep(block)))
-
-    def reweighted(self, factors: Callable[[Block], Vector]) -> "Rows":
-        """Rows whose weights are multiplied by `factors`. Those left with none are dropped."""
-
-        def step(block: Block) -> Block:
-            weights = block.weighted(np.asarray(factors(block), dtype=float))
-            return replace(block, w=weights).take(weights > 0)
-
-        return self._rescaled(step)
-
-    def _rescaled(self, step: Callable[[Block], Block]) -> "Rows":
-        rows = replace(self, steps=(*self.steps, step))
+        """The rows that `keep` marks, with their weights scaled to mean 1 again."""
+        rows = replace(self, steps=(*self.steps, lambda block: block.take(keep(block))))
         mean = rows.reduce(lambda block: len(block) if block.w is None else float(block.w.sum())) / rows.count
         return rows.transformed(lambda block: block if block.w is None else replace(block, w=block.w / mean))
 

@@ -65,6 +65,7 @@ model_flags = _flags(
     click.option("--tau", type=float, help="The quantile loss's level."),
     click.option("--delta", type=float, help="Where Huber's loss turns linear."),
     click.option("--positive", help="The logistic loss's label for 1."),
+    click.option("--trials", metavar="COLUMN", help="The binomial loss's totals."),
     click.option("--expression", help="A custom loss, such as 'log(cosh(r))'."),
     click.option("--penalty", type=_kind_or_json, metavar="KIND|JSON", help="ridge, lasso or elastic_net."),
     click.option("--lambda", type=_numbers, metavar="L[,L…]", help="Its strength, or a list to cross-validate."),
@@ -85,7 +86,10 @@ model_flags = _flags(
     sheet_flag,
 )
 
-_SETTINGS = {"loss": ("tau", "delta", "positive", "expression"), "penalty": ("lambda", "l1_ratio", "folds", "rule")}
+_SETTINGS = {
+    "loss": ("tau", "delta", "positive", "trials", "expression"),
+    "penalty": ("lambda", "l1_ratio", "folds", "rule"),
+}
 
 
 def fields_of(flags: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from solver.inference.classical import classical
 from solver.inference.uncertainty import row_lengths
 from solver.losses.squared import Squared
 from solver.methods.choose import solve
-from solver.methods.factorisation import scaled_by_weights, triangle_of
+from solver.methods.factorisation import scaled_by_weights, stack_triangles, triangle_of
 from solver.metrics import is_perfect, tally
 from solver.model import Model
 from solver.penalties.terms import penalty_terms
@@ -173,7 +173,7 @@ def _mean_loss(problem: Problem, solution: Solution, grid: _Grid) -> Vector:
     require_memory(16 * grid.points.shape[1], "the surface")
     if isinstance(solution.loss, Squared) and not problem.spec.parameters:
         # One small triangle holds all that the rows have to say.
-        triangle = rows.reduce(grid.triangle, lambda first, second: triangle_of(np.vstack([first, second])))
+        triangle = rows.reduce(grid.triangle, stack_triangles)
         residuals = triangle[:, -1:] - triangle[:, :-1] @ grid.moves(grid.points)
         return np.asarray(np.square(residuals).sum(axis=0) / rows.count)
     if solution.loss.per_row:

@@ -17,7 +17,7 @@ from solver.curves.optimum import Optimum, idle_parameters
 from solver.curves.squares import Squares
 from solver.errors import NotConverged, NotFinite, RegressdError, Separation, Unbounded
 from solver.losses.loss import Loss
-from solver.methods.minimise import Minimum, minimise
+from solver.methods.any_loss.minimise import Minimum, minimise
 from solver.ranks import sample_of
 from solver.run import checkpoint
 

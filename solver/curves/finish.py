@@ -6,9 +6,9 @@ from solver.arrays import Mask, Vector
 from solver.curves.kinks import Pinned, across_rows
 from solver.curves.optimum import CHECKED, Optimum, idle_parameters
 from solver.curves.squares import FEW_ROWS, Squares
-from solver.methods.global_search import SAME_COST
-from solver.methods.levenberg_marquardt import Linearised
-from solver.methods.triangles import step_from
+from solver.methods.nonlinear.global_search import SAME_COST
+from solver.methods.nonlinear.levenberg_marquardt import Linearised
+from solver.methods.nonlinear.triangles import step_from
 
 MOST_STEPS = 300
 MOST_CROSSINGS = 30

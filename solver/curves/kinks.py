@@ -16,8 +16,8 @@ from solver.block import Block
 from solver.curves.form import Separated, outputs_on
 from solver.curves.squares import Squares
 from solver.expression.program import Program
-from solver.methods.levenberg_marquardt import Linearised
-from solver.methods.triangles import stacked
+from solver.methods.nonlinear.levenberg_marquardt import Linearised
+from solver.methods.nonlinear.triangles import stacked
 from solver.rows import Rows
 
 NEAREST = 1_000

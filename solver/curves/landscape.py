@@ -11,7 +11,7 @@ from solver.curves.form import outputs_on
 from solver.curves.spectrum import Spectrum
 from solver.curves.squares import Squares, candidates_of
 from solver.curves.structure import components
-from solver.methods.global_search import Candidates
+from solver.methods.nonlinear.global_search import Candidates
 
 BATCH = 400  # Some choices in drawing hold for a whole batch.
 ROUGH_TOLERANCE = 1e-4

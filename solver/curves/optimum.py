@@ -10,8 +10,8 @@ from solver.arrays import Indices, Mask, Matrix, Vector
 from solver.errors import NotConverged, Notice, RegressdError, listing
 from solver.losses.loss import Loss
 from solver.losses.squared import Squared
-from solver.methods.levenberg_marquardt import Linearised
-from solver.methods.triangles import triangles_of
+from solver.methods.nonlinear.levenberg_marquardt import Linearised
+from solver.methods.nonlinear.triangles import triangles_of
 
 CHECKED = 1e-6
 CLEARLY = 1e-4

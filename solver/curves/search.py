@@ -11,7 +11,7 @@ from solver.curves.labelling import relabelled
 from solver.curves.landscape import CurveLandscape
 from solver.curves.samples import spread_sample
 from solver.curves.squares import FEW_ROWS, Squares
-from solver.methods.global_search import Candidates, Effort, search
+from solver.methods.nonlinear.global_search import Candidates, Effort, search
 
 SAMPLE_ROWS = (250, 2_000)
 

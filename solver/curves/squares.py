@@ -11,9 +11,9 @@ from solver.arrays import EPSILON, Mask, Matrix, Vector
 from solver.block import Block
 from solver.curves.form import Separated, values_at
 from solver.expression.program import Program
-from solver.methods.global_search import SAME_COST, Candidates
-from solver.methods.levenberg_marquardt import Linearised, levenberg_marquardt
-from solver.methods.triangles import stacked, step_from, triangles_of
+from solver.methods.nonlinear.global_search import SAME_COST, Candidates
+from solver.methods.nonlinear.levenberg_marquardt import Linearised, levenberg_marquardt
+from solver.methods.nonlinear.triangles import stacked, step_from, triangles_of
 from solver.rows import CACHED_NUMBERS, Rows
 from solver.run import checkpoint
 

@@ -16,7 +16,7 @@ from solver.arrays import Matrix, Vector
 from solver.block import Block, join_columns
 from solver.errors import InvalidRequest, shorten
 from solver.inference.classical import Influence
-from solver.methods.factorisation import triangle_of
+from solver.methods.factorisation import stack_triangles, triangle_of
 from solver.problem import Problem, Solution
 from solver.run import require_memory
 from solver.table import Column, spell
@@ -46,7 +46,7 @@ def by_rows(problem: Problem, solution: Solution, influence: Influence, kind: st
     """A root of the covariance, as R's `vcovHC` gives it."""
     rows = problem.rows.exact() if solution.needs_low else problem.rows
     of_block = partial(_block_triangle, whitener(problem, solution, influence), kind)
-    triangle = rows.reduce(of_block, lambda first, second: triangle_of(np.vstack([first, second])))
+    triangle = rows.reduce(of_block, stack_triangles)
     adjustment = rows.count / (rows.count - solution.rank) if kind == "hc1" else 1.0
     return np.asarray(influence.root @ triangle.T * math.sqrt(adjustment))
 

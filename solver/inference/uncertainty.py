@@ -27,9 +27,7 @@ class Uncertainty:
 
     def p_values(self, statistics: Vector) -> Vector:
         lower_tail = -np.abs(statistics)
-        return np.asarray(
-            2 * (special.ndtr(lower_tail) if math.isinf(self.df) else special.stdtr(self.df, lower_tail))
-        )
+        return np.asarray(2 * (special.ndtr(lower_tail) if math.isinf(self.df) else special.stdtr(self.df, lower_tail)))
 
 
 @lru_cache(maxsize=1024)

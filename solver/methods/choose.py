@@ -18,6 +18,6 @@ def solve(problem: Problem) -> Solution:
         return solve_penalised(problem)
     if isinstance(spec.loss, Squared) and not spec.bounds and spec.method in ("auto", "normal", "qr", "svd"):
         return solve_least_squares(problem)
-    from solver.methods.any_loss import solve_any_loss
+    from solver.methods.any_loss.solve import solve_any_loss
 
     return solve_any_loss(problem)

@@ -90,11 +90,16 @@ def triangle_of(matrix: Matrix) -> Matrix:
     return np.triu(packed[: matrix.shape[1]])
 
 
+def stack_triangles(first: Matrix, second: Matrix) -> Matrix:
+    """The triangle of two sets of rows together, from that of each."""
+    return triangle_of(np.vstack([first, second]))
+
+
 def _by_qr(rows: Rows, anchor: float) -> Factor:
     def of_block(block: Block) -> Matrix:
         return triangle_of(scaled_by_weights(block, np.vstack([block.x.T, block.target - anchor]).T))
 
-    augmented = rows.reduce(of_block, lambda first, second: triangle_of(np.vstack([first, second])))
+    augmented = rows.reduce(of_block, stack_triangles)
     norms = np.hypot.reduce(augmented[:, :-1], axis=0)
     kept, inverse = _keep_independent(augmented, _noise(rows, norms))
     triangle, root = augmented[: len(kept), :-1], np.zeros((rows.width, len(kept)))

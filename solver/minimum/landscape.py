@@ -4,7 +4,7 @@ import numpy as np
 
 from solver.arrays import Mask, Matrix, Vector
 from solver.curves.draws import Probes, Space
-from solver.methods.global_search import Candidates
+from solver.methods.nonlinear.global_search import Candidates
 from solver.minimum.objective import Objective
 
 BATCHES = 4

@@ -12,7 +12,7 @@ from solver.errors import FormulaSyntax, InvalidRequest, NotConverged, NotFinite
 from solver.expression.functions import check_functions
 from solver.expression.nodes import Name, walk
 from solver.expression.parser import parse_expression
-from solver.methods.global_search import Effort, search
+from solver.methods.nonlinear.global_search import Effort, search
 from solver.minimum.check import optimality
 from solver.minimum.escape import endless_fall, lower_outward
 from solver.minimum.landscape import FunctionLandscape

@@ -8,8 +8,8 @@ from solver.arrays import EPSILON, Matrix, Vector
 from solver.expression.graph import Graph
 from solver.expression.nodes import Call, Name, Node, Number, names_in, rewrite
 from solver.expression.program import Program
-from solver.methods.descent import descend
-from solver.methods.global_search import Candidates
+from solver.methods.nonlinear.descent import descend
+from solver.methods.nonlinear.global_search import Candidates
 from solver.run import checkpoint
 
 

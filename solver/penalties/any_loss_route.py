@@ -10,7 +10,7 @@ from solver.block import Block
 from solver.errors import InvalidRequest
 from solver.folds import Folds
 from solver.losses.loss import Loss
-from solver.methods.minimise import Minimum, minimise, slopes_at
+from solver.methods.any_loss.minimise import Minimum, minimise, slopes_at
 from solver.penalties.grid import NullFit
 from solver.penalties.moments import deviations_of, moments_of, scatter_of
 from solver.penalties.newton_path import along, mean_gradients, newton_path
@@ -147,7 +147,8 @@ class AnyLossRoute:
             gradient = slopes_at(rows, found.loss, found.coefficients) / rows.count
             warnings += tie_notices(rows, self._plan, terms, found.coefficients, gradient)
         parts = found.coefficients, found.loss, found.method, found.iterations, found.objective, found.optimality
-        return Solution(*parts, self._degrees(found, terms), warnings=warnings)
+        facts = {} if found.proven else {"optimum": "best_found"}
+        return Solution(*parts, self._degrees(found, terms), facts=facts, warnings=warnings)
 
     def _best(self, rows: Rows, terms: Terms, start: Vector | None) -> Minimum:
         """A warm start finds only the nearest minimum, so a cost that may have several is searched as well."""

@@ -14,8 +14,8 @@ from solver.arrays import Matrix, Vector
 from solver.block import Block
 from solver.design.training import SMALLEST
 from solver.losses.loss import Loss
-from solver.methods.quadratic import Descent
-from solver.methods.robust_scale import robust_scale
+from solver.methods.any_loss.robust_scale import robust_scale
+from solver.methods.quadratic.solve import Descent
 from solver.penalties.terms import Terms
 from solver.products import gram
 from solver.ranks import sample_of

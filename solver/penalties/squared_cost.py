@@ -7,7 +7,7 @@ import numpy as np
 
 from solver.arrays import Indices, Matrix, Vector
 from solver.errors import NotConverged
-from solver.methods.quadratic import Descent
+from solver.methods.quadratic.solve import Descent
 from solver.penalties.moments import Deviations, Scatter, as_run
 from solver.penalties.screening import screened_path
 from solver.penalties.terms import Plan, Terms

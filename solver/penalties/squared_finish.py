@@ -15,7 +15,7 @@ from solver.errors import Singular
 from solver.losses.squared import Squared
 from solver.methods.factorisation import factorise
 from solver.methods.least_squares import residual_products
-from solver.methods.quadratic import minimise_quadratic
+from solver.methods.quadratic.solve import minimise_quadratic
 from solver.penalties import ridge
 from solver.penalties.moments import Deviations
 from solver.penalties.squared_cost import SquaredCost

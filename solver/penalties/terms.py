@@ -13,7 +13,7 @@ from solver.block import Block
 from solver.design.training import out_of_range
 from solver.errors import InvalidRequest
 from solver.methods.factorisation import ROUNDING_ALLOWANCE, Factor, factorise
-from solver.methods.quadratic import free_of, violations
+from solver.methods.quadratic.solve import free_of, violations
 from solver.penalties.moments import Moments, moments_of
 from solver.problem import Problem, Redundancy
 from solver.rows import Rows

@@ -20,7 +20,11 @@ const number = (text) => (text.trim() && Number.isFinite(Number(text)) ? Number(
 function fields() {
   const [loss, penalty, lambda] = [$("loss").value, $("penalty").value, $("lambda").value.trim()];
   const parameters = $("parameters").value.split(/[\s,]+/).filter(Boolean);
-  const settings = { quantile: { tau: number($("tau").value) }, custom: { expression: $("expression").value } }[loss];
+  const settings = {
+    quantile: { tau: number($("tau").value) },
+    binomial: { trials: $("trials").value.trim() || null },
+    custom: { expression: $("expression").value },
+  }[loss];
   return Object.entries({
     formula: $("formula").value.trim(),
     parameters: parameters.length && JSON.stringify(parameters),

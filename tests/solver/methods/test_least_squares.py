@@ -22,7 +22,9 @@ def codes(result):
 def assert_errors_agree(result, expected, rtol):
     """The intercept's is a difference of the slopes' far larger ones, so it loses the condition number's digits."""
     assert_allclose(column(result, "std_error")[1:], expected[1:], rtol=rtol)
-    assert_allclose(result.coefficients[0].std_error, expected[0], rtol=rtol + 1e-15 * result.solver["condition_number"])
+    assert_allclose(
+        result.coefficients[0].std_error, expected[0], rtol=rtol + 1e-15 * result.solver["condition_number"]
+    )
 
 
 def in_high_precision(rows, y, weights=None):

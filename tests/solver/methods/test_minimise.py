@@ -8,7 +8,8 @@ from scipy import optimize, sparse, special
 
 import solver
 from solver.errors import NotConverged, Separation
-from solver.methods import interior_point, newton
+from solver.methods.any_loss import newton
+from solver.methods.kinks import interior_point
 
 SLOPES = {
     "squared": lambda y, eta: 2 * (eta - y),

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import lsq_linear
 
-from solver.methods.quadratic import Descent, minimise_quadratic, violations
+from solver.methods.quadratic.solve import Descent, minimise_quadratic, violations
 
 
 def open_bounds(width):

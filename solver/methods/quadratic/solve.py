@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from solver.arrays import Mask, Matrix, Vector
-from solver.methods import coordinate_descent as kernels
+from solver.methods.quadratic import coordinate_descent as kernels
 from solver.run import checkpoint, require_memory
 
 SETTLED = 1e-9

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from solver.arrays import EPSILON, Matrix, Vector
-from solver.methods.local_model import Local
-from solver.methods.objective import Objective
-from solver.methods.separation import falls_along, separating_direction
-from solver.methods.steps import Step, propose
+from solver.methods.any_loss.local_model import Local
+from solver.methods.any_loss.objective import Objective
+from solver.methods.any_loss.separation import falls_along, separating_direction
+from solver.methods.any_loss.steps import Step, propose
 from solver.rows import is_small
 from solver.run import checkpoint
 

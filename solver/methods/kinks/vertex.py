@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from solver.arrays import Mask, Matrix, Vector
-from solver.methods.hinges import Answer, Programme
+from solver.methods.kinks.hinges import Answer, Programme
 from solver.products import transposed_times
 from solver.run import checkpoint
 

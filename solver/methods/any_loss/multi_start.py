@@ -13,9 +13,9 @@ import numpy as np
 from solver.arrays import Indices, Matrix, Vector
 from solver.losses.quantile import Absolute
 from solver.losses.shape import Shape, spread_of
-from solver.methods.newton import Descent, newton
-from solver.methods.objective import Objective
-from solver.methods.starts import plain_starts
+from solver.methods.any_loss.newton import Descent, newton
+from solver.methods.any_loss.objective import Objective
+from solver.methods.any_loss.starts import plain_starts
 from solver.ranks import sample_of
 from solver.run import checkpoint, report_progress
 

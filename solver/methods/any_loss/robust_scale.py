@@ -11,8 +11,8 @@ from solver.arrays import EPSILON, Matrix, Vector
 from solver.block import Block
 from solver.losses.loss import Loss
 from solver.losses.shape import spread_of
-from solver.methods.newton import Descent
-from solver.methods.objective import Objective
+from solver.methods.any_loss.newton import Descent
+from solver.methods.any_loss.objective import Objective
 from solver.products import gram
 from solver.ranks import median, middle_pair
 from solver.rows import Rows, is_small

@@ -14,8 +14,8 @@ from scipy.linalg import lapack
 
 from solver.arrays import Mask, Matrix, Vector
 from solver.compiled import kernel
-from solver.methods.hinges import Answer, Hinges, Programme, stacked
-from solver.methods.vertex import settle
+from solver.methods.kinks.hinges import Answer, Hinges, Programme, stacked
+from solver.methods.kinks.vertex import settle
 from solver.products import gram, times, transposed_times
 from solver.run import checkpoint, require_memory
 from solver.threads import map_in_threads

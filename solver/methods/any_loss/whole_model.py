@@ -15,8 +15,8 @@ from solver.block import Block
 from solver.expression.nodes import names_in
 from solver.losses.shape import Kinks, Shape
 from solver.losses.whole import Aggregate, WholeCost
-from solver.methods.hinges import Hinges, stacked
-from solver.methods.local_model import Local, kinked_local, summed
+from solver.methods.any_loss.local_model import Local, kinked_local, summed
+from solver.methods.kinks.hinges import Hinges, stacked
 from solver.ranks import middle_pair
 
 

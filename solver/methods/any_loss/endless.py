@@ -6,8 +6,8 @@ import numpy as np
 
 from solver.arrays import Vector
 from solver.errors import RegressdError, listing
-from solver.methods.objective import Objective
-from solver.methods.separation import separating_direction
+from solver.methods.any_loss.objective import Objective
+from solver.methods.any_loss.separation import separating_direction
 
 MOST_TRIED = 12
 

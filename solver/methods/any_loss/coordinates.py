@@ -11,8 +11,8 @@ from solver.block import Block
 from solver.double_double import accumulate, dot_columns
 from solver.losses.loss import Loss
 from solver.losses.shape import spread_of
+from solver.methods.any_loss.restraints import Restraints
 from solver.methods.factorisation import Factor, exact_product, factorise, sharpened
-from solver.methods.restraints import Restraints
 from solver.rows import Rows, is_small
 
 WHITEN_ABOVE = 1e3

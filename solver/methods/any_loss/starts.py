@@ -9,8 +9,8 @@ from solver.arrays import Matrix, Vector
 from solver.block import Block
 from solver.losses.loss import Loss
 from solver.losses.shape import Kinks, Shape, spread_of
-from solver.methods.newton import newton
-from solver.methods.objective import Objective
+from solver.methods.any_loss.newton import newton
+from solver.methods.any_loss.objective import Objective
 from solver.products import gram
 
 SHARP = 10.0

@@ -8,12 +8,12 @@ import numpy as np
 from solver.arrays import Matrix, Vector
 from solver.block import Block
 from solver.losses.loss import Loss
-from solver.methods.coordinates import Coordinates
-from solver.methods.multi_start import best_of_many, descend_anyhow
-from solver.methods.newton import MOST_STEPS, SHORT_STEP, Descent, newton
-from solver.methods.objective import Objective
-from solver.methods.robust_scale import at_own_scale, reweighted_start
-from solver.methods.starts import past_corners, plain_starts
+from solver.methods.any_loss.coordinates import Coordinates
+from solver.methods.any_loss.multi_start import best_of_many, descend_anyhow
+from solver.methods.any_loss.newton import MOST_STEPS, SHORT_STEP, Descent, newton
+from solver.methods.any_loss.objective import Objective
+from solver.methods.any_loss.robust_scale import at_own_scale, reweighted_start
+from solver.methods.any_loss.starts import past_corners, plain_starts
 from solver.ranks import sample_of, thinned
 from solver.rows import Rows
 from solver.run import report_progress

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from solver.arrays import EPSILON, Indices, Mask, Matrix, Vector
-from solver.methods.triangles import step_from
+from solver.methods.nonlinear.triangles import step_from
 from solver.run import checkpoint
 
 MOST_REFUSALS = 12

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from solver.arrays import Indices, Mask, Matrix, Vector
-from solver.methods.hinges import Hinges
+from solver.methods.kinks.hinges import Hinges
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from solver.arrays import Matrix, Vector
 from solver.block import Block
 from solver.losses.loss import Loss
 from solver.losses.shape import Kinks, Shape
-from solver.methods.local_model import Local, kinked_local, sloped_local, smooth_local
-from solver.methods.restraints import Restraints
-from solver.methods.whole_model import WholeModel
+from solver.methods.any_loss.local_model import Local, kinked_local, sloped_local, smooth_local
+from solver.methods.any_loss.restraints import Restraints
+from solver.methods.any_loss.whole_model import WholeModel
 from solver.rows import Rows
 
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from solver.arrays import Matrix, Vector
-from solver.methods.hinges import Programme, stacked
-from solver.methods.interior_point import minimise_hinges
-from solver.methods.local_model import Local
-from solver.methods.objective import Objective
-from solver.methods.quadratic import minimise_quadratic
+from solver.methods.any_loss.local_model import Local
+from solver.methods.any_loss.objective import Objective
+from solver.methods.kinks.hinges import Programme, stacked
+from solver.methods.kinks.interior_point import minimise_hinges
+from solver.methods.quadratic.solve import minimise_quadratic
 
 SINGULAR = 1e-14
 

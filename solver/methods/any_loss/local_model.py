@@ -9,7 +9,7 @@ from solver.block import Block
 from solver.compiled import kernel
 from solver.losses.loss import Loss
 from solver.losses.shape import Kinks, Shape
-from solver.methods.hinges import Hinges, stacked
+from solver.methods.kinks.hinges import Hinges, stacked
 
 
 class Local(NamedTuple):

@@ -15,7 +15,7 @@ import numpy as np
 
 from solver.arrays import EPSILON, Indices, Matrix, Vector
 from solver.compiled import kernel
-from solver.methods.cholesky_updates import add_multiple, dot, remove_column, solve_transposed, solve_upper
+from solver.methods.quadratic.cholesky_updates import add_multiple, dot, remove_column, solve_transposed, solve_upper
 
 # The quadratic's gradient is GRADIENT at ORIGIN. L1 and L2 are per unit of λ. PULL is minus its gradient at VALUE.
 ORIGIN, GRADIENT, L1, L2, LOWER, UPPER, VALUE, PULL, NORM, PLACED = range(10)

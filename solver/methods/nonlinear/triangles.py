@@ -11,7 +11,7 @@ import numpy as np
 
 from solver.arrays import Mask, Matrix, Vector
 from solver.compiled import kernel
-from solver.methods.cholesky_updates import dot
+from solver.methods.quadratic.cholesky_updates import dot
 
 DEPENDENT = 1e-13  # A column with no more than this share of its own is rounding away from the earlier ones.
 

@@ -14,7 +14,7 @@ import numpy as np
 from solver.arrays import Indices, Matrix, Vector
 from solver.block import Block
 from solver.losses.loss import Loss
-from solver.methods.objective import Objective
+from solver.methods.any_loss.objective import Objective
 from solver.run import checkpoint
 
 STILL = 1e-9  # A move this small beside the row's own size is rounding.

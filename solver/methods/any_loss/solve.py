@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from solver.errors import InvalidRequest, NotConverged, Notice
+from solver.methods.any_loss.minimise import minimise
 from solver.methods.least_squares import conditioning_notices
-from solver.methods.minimise import minimise
 from solver.problem import Problem, Solution
 
 NEEDS_LOW_PARTS = 1e4

@@ -12,13 +12,13 @@ from solver.arrays import Indices, Matrix, Vector
 from solver.block import Block
 from solver.errors import NotConverged, NotFinite, Notice
 from solver.losses.loss import Loss
-from solver.methods.coordinates import Coordinates, coordinates_of
-from solver.methods.endless import no_minimum
+from solver.methods.any_loss.coordinates import Coordinates, coordinates_of
+from solver.methods.any_loss.endless import no_minimum
+from solver.methods.any_loss.objective import Objective
+from solver.methods.any_loss.restraints import Restraints
+from solver.methods.any_loss.search import Search, objective_of, pilot_of, search
 from solver.methods.factorisation import Factor
-from solver.methods.objective import Objective
-from solver.methods.restraints import Restraints
-from solver.methods.search import Search, objective_of, pilot_of, search
-from solver.methods.vertex import balancing
+from solver.methods.kinks.vertex import balancing
 from solver.products import transposed_times
 from solver.ranks import sample_of
 from solver.rows import Rows

@@ -1,0 +1,1 @@
+"""The exact minimum of a convex quadratic plus hinges, to which every cost with kinks is reduced."""

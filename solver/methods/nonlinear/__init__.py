@@ -1,0 +1,1 @@
+"""Local descents and a global search, for curves and written functions."""
