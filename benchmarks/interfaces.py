@@ -38,7 +38,7 @@ def calls(
     name: str, frame: pl.DataFrame, ours: httpx.Client, lean: httpx.Client, folder: Path
 ) -> list[tuple[Call, Call]]:
     feature = FEATURES[name]
-    request = {"formula": "y ~ . - g", "predict": False} | feature.request
+    request: dict[str, Any] = {"formula": "y ~ . - g", "predict": False} | feature.request
     form = {field: value if isinstance(value, str) else orjson.dumps(value) for field, value in request.items()}
     frame.write_parquet(parquet := io.BytesIO())
     frame.write_csv(file := folder / "table.csv")

@@ -34,7 +34,8 @@ class InProcess(httpx.BaseTransport):
             for chunk in request.stream:
                 yield chunk
 
-        streamed = httpx.Request(request.method, request.url, headers=request.headers, content=chunks())
+        streamed = httpx.Request(request.method, request.url, content=chunks())
+        streamed.headers = request.headers  # httpx would announce a chunked body even where there is none.
         reply = await self._app.handle_async_request(streamed)
         return httpx.Response(reply.status_code, headers=reply.headers, content=await reply.aread())
 
