@@ -12,6 +12,7 @@ from solver.block import Block, join_blocks
 from solver.compiled import kernel
 from solver.rows import Rows
 from solver.run import require_memory
+from solver.threads import map_in_threads
 
 MOST_SORTED = 4_000_000
 AUC_BINS = 4_096
@@ -49,8 +50,9 @@ def _rescaled(block: Block) -> Block:
 def middle_pair(values: Matrix, weights: Vector | None) -> tuple[Matrix, Matrix]:
     """The two values, along the last axis, that the weighted median lies midway between. Often they are one."""
     if weights is None:
-        ordered, count = np.sort(values), values.shape[-1]
-        return ordered[..., (count - 1) // 2], ordered[..., count // 2]
+        count = values.shape[-1]
+        split = np.partition(values, count // 2)
+        return split[..., : (count + 1) // 2].max(axis=-1), split[..., count // 2]
     return _pair_at(values, weights, float(weights.sum()) / 2)
 
 
@@ -109,7 +111,9 @@ def area_under_curve(block: Block, scores: Vector) -> float:
     if block.w is not None:
         distinct, places = np.unique(scores, return_inverse=True)
         return _area(_tally(places, block.y, block.w, len(distinct)))
-    ones, zeros = (np.sort(np.compress(block.y == label, scores)) for label in (1, 0))
+    ones, zeros = (map_in_threads if len(block) > 50_000 else map)(
+        lambda label: np.sort(np.compress(block.y == label, scores)), (1, 0)
+    )
     return _pairs_in_order(zeros, ones) / (len(ones) * len(zeros)) if len(ones) and len(zeros) else math.nan
 
 

@@ -72,9 +72,14 @@ class _Pass(Generic[T]):
         if table.n_rows <= FEW_ROWS:
             return self.visit(reader.read(0, table.n_rows, None, exact)) if table.n_rows else self.merge(())
 
+        # Blocks that are kept share one allocation, which is large enough to get the system's huge pages.
+        home = None if reuse or self.steps else _aligned(table.n_rows * width)
+
         def blocks(starts: Sequence[int]) -> Iterator[Block]:
             scratch = _aligned(min(height, table.n_rows) * width) if reuse else None
-            return (reader.read(start, min(start + height, table.n_rows), scratch, exact) for start in starts)
+            for start in starts:
+                room = scratch if home is None else home[start * width :]
+                yield reader.read(start, min(start + height, table.n_rows), room, exact)
 
         with serial_blas:
             tasks = _tasks(range(0, table.n_rows, height))

@@ -94,9 +94,13 @@ class Category:
             positions = [self._positions.get(level, UNKNOWN) for level in text.levels]
             return np.array([*positions, -1], np.int32)[text.values]  # type: ignore[no-any-return]
         levels = np.array(self.levels, dtype=float)
-        order = np.argsort(levels, kind="stable")
-        nearest = order[np.searchsorted(levels[order], column.values).clip(max=len(levels) - 1)]
-        return np.where(levels[nearest] == column.values, nearest, np.where(column.missing(), -1, UNKNOWN))
+        if len(levels) == 2:  # As for every logistic response. A search would mispredict a branch in each row.
+            nearest = (column.values == levels[1]).astype(np.intp)
+        else:
+            order = np.argsort(levels, kind="stable")
+            nearest = order[np.searchsorted(levels[order], column.values).clip(max=len(levels) - 1)]
+        known = levels[nearest] == column.values
+        return nearest if known.all() else np.where(known, nearest, np.where(column.missing(), -1, UNKNOWN))
 
 
 Factor: TypeAlias = Numeric | MatrixColumns | Expansion | Category

@@ -66,7 +66,7 @@ class Sample:
         what = f"The number of levels of {self.text}"
 
         def distinct(column: Column) -> list[Label]:
-            values = np.flatnonzero(np.bincount(column.values)) if column.kind == "text" else np.unique(column.values)
+            values = np.flatnonzero(np.bincount(column.values)) if column.kind == "text" else _distinct(column.values)
             require_within("max_levels", len(values), what)
             return [column.label(value) for value in values.tolist()]
 
@@ -77,6 +77,12 @@ class Sample:
                 f"{self.text} holds numbers too long to keep apart, beside short ones. Store it as text.", field="data"
             )
         return sorted(found)
+
+
+def _distinct(values: Vector) -> Vector:
+    ends = np.array([values.min(), values.max()])
+    is_binary = ((values == ends[0]) | (values == ends[1])).all()  # As a response often is. It spares a sort.
+    return np.unique(ends if is_binary else values)
 
 
 def _mean(values: Vector) -> float:

@@ -92,9 +92,9 @@ def newton(
             optimality = 0.0
             return ending(True, last=step)
         # A pass over tall data is dear, so none is spent on confirming a rate that has already been seen.
-        # Standard errors that come from this Hessian need it to be close to the end as well.
+        # Standard errors that come from this Hessian need it within 1e-5 of the end.
         rate = step.length / previous
-        left = step.length * (0.01 if objective.loss.natural_link else rate)
+        left = step.length * (max(rate, 1e-3) if objective.loss.natural_link else rate)
         if tall and 0 < rate < 0.01 and left <= tolerance * unit:
             optimality *= rate
             return ending(True, last=step)
