@@ -101,6 +101,8 @@ def _solver_facts(solution: Solution) -> dict[str, Any]:
 def _sections(problem: Problem, solution: Solution) -> dict[str, Any]:
     spec = problem.spec
     sections = {"loss": asdict(solution.loss), "level": spec.level, **solution.sections}
+    if (classes := problem.design.classes) is not None:  # Every sign depends on it, so it is said even if not asked.
+        sections["loss"]["positive"] = classes.levels[problem.design.positive]
     if spec.validate is not None:
         from solver.validation import validate
 

@@ -22,3 +22,9 @@ def test_wide_letters_stay_aligned():
 
 def test_large_figures_are_written_out():
     assert [figure(1234567.8), figure(1.5e-9), figure(None), figure(3e12)] == ["1234568", "1.5e-09", "-", "3e+12"]
+
+
+def test_a_logistic_fit_says_which_class_it_predicts():
+    result = solver.fit({"x": [1, 2, 3, 4, 5, 6], "y": list("BBMBMM")}, loss="logistic")
+    assert result.to_dict()["loss"] == {"kind": "logistic", "positive": "M"}
+    assert "logistic (positive M)" in str(result)
