@@ -48,6 +48,11 @@ class Factor:
     sensitivity: float
     start: Vector
 
+    @property
+    def needs_low(self) -> bool:
+        """Whether predictions would lose digits without those of the coefficients beyond a double."""
+        return self.sensitivity > 10 * WELL_CONDITIONED
+
 
 def scaled_by_weights(block: Block, columns: Matrix) -> Matrix:
     return columns if block.w is None else columns * np.sqrt(block.w)[:, None]

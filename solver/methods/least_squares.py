@@ -63,7 +63,7 @@ def solve_least_squares(problem: Problem) -> Solution:
         unestimated=() if method == "svd" or factor.redundancy is None else factor.redundancy.columns.tolist(),
         redundancy=factor.redundancy,
         low=found.low,
-        needs_low=factor.sensitivity > 10 * WELL_CONDITIONED,
+        needs_low=factor.needs_low,
         totals=found.totals,
         facts=facts,
         warnings=warnings,
@@ -125,7 +125,7 @@ class Refined:
     optimality: float
 
 
-def _plain_gradient(block: Block, high: Vector, low: Vector, intercept: bool = False) -> tuple[Vector, Vector, Totals]:
+def _plain_gradient(block: Block, high: Vector, low: Vector, intercept: bool) -> tuple[Vector, Vector, Totals]:
     # The intercept may dwarf the residuals. It comes off first, and its low part after it.
     residuals = block.target - high[0] * intercept
     residuals -= block.times(np.concatenate([low[:intercept], high[intercept:]]))

@@ -9,7 +9,6 @@ from solver.methods.any_loss.minimise import minimise
 from solver.methods.least_squares import conditioning_notices
 from solver.problem import Problem, Solution
 
-NEEDS_LOW_PARTS = 1e4
 _NOT_UNIQUE = Notice(
     "redundant_terms",
     "Some terms follow from others, and the bounds keep them all in the fit. Other coefficients fit equally well.",
@@ -37,7 +36,6 @@ def solve_any_loss(problem: Problem) -> Solution:
         facts["optimum"] = "best_found"
     dropped = factor is None or factor.redundancy is None or bool(found.unestimated)
     notices = [_NOT_UNIQUE] if not dropped else [] if factor is None else conditioning_notices(factor, unpinned)
-    needs_low = factor is not None and factor.sensitivity > NEEDS_LOW_PARTS
     return Solution(
         found.coefficients,
         found.loss,
@@ -51,7 +49,7 @@ def solve_any_loss(problem: Problem) -> Solution:
         fixed=found.fixed,
         redundancy=factor.redundancy if factor is not None and len(unpinned) == rows.width else None,
         low=found.low,
-        needs_low=needs_low,
+        needs_low=factor is not None and factor.needs_low,
         facts=facts,
         warnings=[*notices, *found.warnings],
     )
