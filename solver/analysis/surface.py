@@ -22,7 +22,7 @@ from solver.methods.choose import solve
 from solver.methods.factorisation import scaled_by_weights, stack_triangles, triangle_of
 from solver.metrics import is_perfect, tally
 from solver.model import Model
-from solver.penalties.terms import penalty_terms
+from solver.penalties.plan import restraints_of
 from solver.problem import Problem, Solution, pose
 from solver.rows import CACHED_NUMBERS
 from solver.run import checkpoint, require_memory, require_within
@@ -185,7 +185,7 @@ def _penalty(problem: Problem, solution: Solution, grid: _Grid) -> Vector | floa
     """Shifting changes only the intercept, which is never penalised."""
     if problem.spec.penalty is None:
         return 0.0
-    terms, held = penalty_terms(problem, solution.sections["penalty"]["lambda"]), solution.coefficients.copy()
+    restraints, held = restraints_of(problem, solution.sections["penalty"]["lambda"]), solution.coefficients.copy()
     held[grid.places] = 0.0
-    varied = terms.l1[grid.places] @ np.abs(grid.points) + terms.l2[grid.places] @ np.square(grid.points)
-    return np.asarray(terms.value(held) + varied)
+    varied = restraints.on(np.asarray(grid.places)).cost(grid.points.T)
+    return np.asarray(restraints.cost(held) + varied)

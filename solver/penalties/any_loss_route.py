@@ -11,14 +11,16 @@ from solver.errors import InvalidRequest
 from solver.folds import Folds
 from solver.losses.loss import Loss
 from solver.methods.any_loss.minimise import Minimum, minimise, slopes_at
+from solver.methods.narrowing import on_columns
+from solver.methods.restraints import Restraints
 from solver.penalties.grid import NullFit
 from solver.penalties.moments import deviations_of, moments_of, scatter_of
 from solver.penalties.newton_path import along, mean_gradients, newton_path
+from solver.penalties.plan import Plan
 from solver.penalties.ridge import effective_degrees
 from solver.penalties.rotation import Rotation
 from solver.penalties.screening import screened_path
 from solver.penalties.squared_cost import SquaredCost
-from solver.penalties.terms import Plan, Terms, on_columns
 from solver.penalties.ties import tie_notices
 from solver.problem import Problem, Solution
 from solver.products import WIDEST_FOR_KERNEL
@@ -34,8 +36,8 @@ class AnyLossRoute:
         self._rows, self._plan, self._folds = problem.rows.kept(), plan, folds
         self._loss, self._seed = problem.spec.loss, problem.spec.seed
         self.moments = moments_of(self._rows)
-        self._terms = terms = plan.terms(self.moments)
-        at_rest, sample = self._at_rest(self._rows, terms), sample_of(self._rows, 1_000)
+        self._restraints = restraints = plan.restraints(self.moments)
+        at_rest, sample = self._at_rest(self._rows, restraints), sample_of(self._rows, 1_000)
         unit = at_rest.loss.unit(sample, sample.linear(at_rest.coefficients))
         self._smooth = _is_smooth(at_rest.loss, sample)
         if problem.spec.method == "coordinate_descent" and not self._smooth:
@@ -46,36 +48,36 @@ class AnyLossRoute:
         self._scoring, self._rotates = at_rest.loss, plan.l1_share == 0 and not problem.spec.bounds
         gradient = slopes_at(self._rows, at_rest.loss, at_rest.coefficients) * MARGIN / self._rows.count
         sizes = np.hypot(self.moments.spreads, self.moments.means * (not plan.free_intercept))[:-1]
-        self.null = self._checked(NullFit(terms, at_rest.coefficients, gradient, sizes, unit))
+        self.null = self._checked(NullFit(restraints, at_rest.coefficients, gradient, sizes, unit))
         self.weights = np.ones(1) if folds is None else self._rows.reduce(partial(_fold_weights, folds))
 
-    def _at_rest(self, rows: Rows, terms: Terms) -> Minimum:
-        terms = terms.pinned(terms.penalised).at(0.0)
-        columns = np.flatnonzero(terms.movable | (terms.rest != 0))
-        return self._minimum(rows, terms, columns if len(columns) else np.zeros(1, int), None)
+    def _at_rest(self, rows: Rows, restraints: Restraints) -> Minimum:
+        restraints = restraints.pinned(restraints.penalised).scaled(0.0)
+        columns = np.flatnonzero(restraints.movable | (restraints.rest != 0))
+        return self._minimum(rows, restraints, columns if len(columns) else np.zeros(1, int), None)
 
     def _checked(self, null: NullFit) -> NullFit:
         """At a kink the gradient is one of many, and may understate the strength that keeps every term at rest."""
         for _ in range(MOST_DOUBLINGS if null.l1_top and not self._smooth and self._folds is not None else 0):
-            found = self._minimum(self._rows, null.terms.at(null.l1_top), None, null.coefficients).coefficients
-            if (found == null.coefficients)[null.terms.penalised].all():
+            found = self._minimum(self._rows, null.restraints.scaled(null.l1_top), None, null.coefficients).coefficients
+            if (found == null.coefficients)[null.restraints.penalised].all():
                 break
             null = replace(null, gradient=null.gradient * 2)
         return null
 
-    def _minimum(self, rows: Rows, terms: Terms, columns: Indices | None, start: Vector | None) -> Minimum:
-        """For `terms` at their strength, with all but `columns` at 0."""
+    def _minimum(self, rows: Rows, restraints: Restraints, columns: Indices | None, start: Vector | None) -> Minimum:
+        """For `restraints` at their strength, with all but `columns` at 0."""
         columns = np.arange(rows.width) if columns is None else columns
-        l1, l2, lower, upper = terms.on(columns).at(rows.count)
+        own = restraints.on(columns).scaled(rows.count)
         found = minimise(
             on_columns(rows, columns).kept(),
             self._loss,
             [self._plan.names[j] for j in columns],
-            l1=l1,
-            l2=l2,
-            lower=lower,
-            upper=upper,
-            start=None if start is None else np.clip(start[columns], lower, upper),
+            l1=own.l1,
+            l2=own.l2,
+            lower=own.lower,
+            upper=own.upper,
+            start=None if start is None else own.clipped(start[columns]),
             seed=self._seed,
         )
         coefficients = np.zeros(rows.width)
@@ -83,39 +85,39 @@ class AnyLossRoute:
         return replace(found, coefficients=coefficients)
 
     def path(self, fold: int | None, strengths: Vector, start: Vector | None) -> Matrix:
-        rows, terms = self._rows, self._terms
+        rows, restraints = self._rows, self._restraints
         if fold is not None and self._folds is not None:
             rows = self._folds.training(rows, fold).kept()
-            terms = self._plan.terms(moments_of(rows))
+            restraints = self._plan.restraints(moments_of(rows))
         if start is None and fold is not None:
             # The fit to all rows has seen the held-out ones, so a fold makes its own start.
-            start = self._at_rest(rows, terms).coefficients
-        start = np.clip(self.null.coefficients if start is None else start, terms.lower, terms.upper)
-        if self._rotates and rows.count < terms.penalised.sum():
-            rotation = Rotation(rows, terms)
-            return rotation.back(self._follow(rotation.rows, rotation.terms, strengths, rotation.forth(start)))
+            start = self._at_rest(rows, restraints).coefficients
+        start = np.clip(self.null.coefficients if start is None else start, restraints.lower, restraints.upper)
+        if self._rotates and rows.count < restraints.penalised.sum():
+            rotation = Rotation(rows, restraints)
+            return rotation.back(self._follow(rotation.rows, rotation.restraints, strengths, rotation.forth(start)))
         if self._is_screened():
             return screened_path(
-                terms,
+                restraints,
                 strengths,
                 start,
                 lambda columns, batch, origin: self._follow(
-                    on_columns(rows, columns).kept(), terms.on(columns), batch, origin
+                    on_columns(rows, columns).kept(), restraints.on(columns), batch, origin
                 ),
                 partial(mean_gradients, rows, self._loss),
             )
-        return self._follow(rows, terms, strengths, start)
+        return self._follow(rows, restraints, strengths, start)
 
     def _is_screened(self) -> bool:
         sparse = self._plan.l1_share > 0 and self._smooth
         return sparse and self._rows.width > min(WIDEST_FOR_KERNEL, self._rows.count)
 
-    def _follow(self, rows: Rows, terms: Terms, strengths: Vector, start: Vector) -> Matrix:
+    def _follow(self, rows: Rows, restraints: Restraints, strengths: Vector, start: Vector) -> Matrix:
         def safeguarded(strength: float, origin: Vector) -> Vector:
-            return self._minimum(rows, terms.at(strength), None, origin).coefficients
+            return self._minimum(rows, restraints.scaled(strength), None, origin).coefficients
 
         if self._smooth:
-            return newton_path(rows, self._loss, terms, strengths, start, safeguarded)
+            return newton_path(rows, self._loss, restraints, strengths, start, safeguarded)
         return np.array([start := safeguarded(strength, start) for strength in strengths])
 
     def errors(self, fold: int, path: Matrix) -> Vector:
@@ -128,39 +130,41 @@ class AnyLossRoute:
             return loss.cost_in(block, along(path, block))
 
     def solution(self, strength: float, start: Vector | None) -> Solution:
-        rows, terms = self._rows, self._terms.at(strength)
-        if self._rotates and rows.count < terms.penalised.sum():
-            rotation = Rotation(rows, self._terms)
+        rows, restraints = self._rows, self._restraints.scaled(strength)
+        if self._rotates and rows.count < restraints.penalised.sum():
+            rotation = Rotation(rows, self._restraints)
             found = self._best(
-                rotation.rows, rotation.terms.at(strength), start if start is None else rotation.forth(start)
+                rotation.rows, rotation.restraints.scaled(strength), start if start is None else rotation.forth(start)
             )
             found = replace(found, coefficients=rotation.back(found.coefficients[None])[0])
         elif self._is_screened():
             start = self.path(None, self.null.approach(strength), None)[-1] if start is None else start
             # Every column that is nearly pulled off 0 takes part, so the final steps cannot wake another.
             pulls = np.abs(mean_gradients(rows, self._loss, start[None])[0])
-            found = self._minimum(rows, terms, np.flatnonzero((start != 0) | (pulls >= 0.99 * terms.l1)), start)
+            found = self._minimum(
+                rows, restraints, np.flatnonzero((start != 0) | (pulls >= 0.99 * restraints.l1)), start
+            )
         else:
-            found = self._best(rows, terms, start)
+            found = self._best(rows, restraints, start)
         warnings = list(found.warnings)
         if self._plan.l1_share == 1:
             gradient = slopes_at(rows, found.loss, found.coefficients) / rows.count
-            warnings += tie_notices(rows, self._plan, terms, found.coefficients, gradient)
+            warnings += tie_notices(rows, self._plan, restraints, found.coefficients, gradient)
         parts = found.coefficients, found.loss, found.method, found.iterations, found.objective, found.optimality
         facts = {} if found.proven else {"optimum": "best_found"}
-        return Solution(*parts, self._degrees(found, terms), facts=facts, warnings=warnings)
+        return Solution(*parts, self._degrees(found, restraints), facts=facts, warnings=warnings)
 
-    def _best(self, rows: Rows, terms: Terms, start: Vector | None) -> Minimum:
+    def _best(self, rows: Rows, restraints: Restraints, start: Vector | None) -> Minimum:
         """A warm start finds only the nearest minimum, so a cost that may have several is searched as well."""
-        found = self._minimum(rows, terms, None, start)
+        found = self._minimum(rows, restraints, None, start)
         if found.proven or start is None:
             return found
-        return min(found, self._minimum(rows, terms, None, None), key=lambda minimum: minimum.objective)
+        return min(found, self._minimum(rows, restraints, None, None), key=lambda minimum: minimum.objective)
 
-    def _degrees(self, found: Minimum, terms: Terms) -> float:
+    def _degrees(self, found: Minimum, restraints: Restraints) -> float:
         """Those of the weighted least squares that matches the loss's curvature; without one, the free count."""
-        free, loss, at = terms.free(found.coefficients), found.loss, found.coefficients
-        if not (self._smooth and terms.l2[free].any()):
+        free, loss, at = restraints.free(found.coefficients), found.loss, found.coefficients
+        if not (self._smooth and restraints.l2[free].any()):
             return float(min(free.sum(), self._rows.count))
 
         def curved(block: Block) -> Block:
@@ -170,8 +174,10 @@ class AnyLossRoute:
         rows = self._rows.transformed(curved)
         moments = deviations_of(rows.whole()) if rows.count < rows.width else scatter_of(rows)
         cost = SquaredCost(moments, self._plan)
-        terms = terms.at(rows.count / moments.weight).pinned(np.arange(rows.width) < self._plan.free_intercept)
-        return effective_degrees(cost, terms, at) + self._plan.free_intercept
+        restraints = restraints.scaled(rows.count / moments.weight).pinned(
+            np.arange(rows.width) < self._plan.free_intercept
+        )
+        return effective_degrees(cost, restraints, at) + self._plan.free_intercept
 
 
 def _is_smooth(loss: Loss, sample: Block) -> bool:

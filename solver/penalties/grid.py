@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from solver.arrays import Vector
-from solver.penalties.terms import Terms
+from solver.methods.restraints import Restraints
 
 LENGTH = 100
 DEPTH, WIDE_DEPTH, RIDGE_DEPTH = 1e-3, 1e-2, 1e-6
@@ -22,7 +22,7 @@ class NullFit:
     `sizes` are the columns' typical sizes, and `scale` is a large change in the model's value.
     """
 
-    terms: Terms
+    restraints: Restraints
     coefficients: Vector
     gradient: Vector
     sizes: Vector
@@ -31,14 +31,14 @@ class NullFit:
     @cached_property
     def _pulls(self) -> Vector:
         """How hard the loss pulls each penalised coefficient in a direction that its bounds allow."""
-        acting = self.terms.penalised & self.terms.movable
-        allowed = np.abs(self.terms.at(0.0).violations(self.gradient, self.coefficients)) * acting
+        acting = self.restraints.penalised & self.restraints.movable
+        allowed = np.abs(self.restraints.scaled(0.0).violations(self.gradient, self.coefficients)) * acting
         return allowed if allowed.any() else np.abs(self.gradient) * acting
 
     @cached_property
     def l1_top(self) -> float:
         """The least strength that keeps every coefficient at rest, or 0 if none does or all do."""
-        l1 = self.terms.l1
+        l1 = self.restraints.l1
         return float((self._pulls[l1 > 0] / l1[l1 > 0]).max(initial=0.0))
 
     @cached_property
@@ -47,10 +47,10 @@ class NullFit:
 
         The second is the same were all columns as small as the smallest: they differ unless standardised.
         """
-        acting = (self.terms.l2 > 0) & self.terms.movable & (self.sizes > 0)
+        acting = (self.restraints.l2 > 0) & self.restraints.movable & (self.sizes > 0)
         if not (acting.any() and self.scale):
             return 0.0, 0.0
-        pulls, sizes = self._pulls[acting] / self.sizes[acting], self.sizes[acting] ** 2 / self.terms.l2[acting]
+        pulls, sizes = self._pulls[acting] / self.sizes[acting], self.sizes[acting] ** 2 / self.restraints.l2[acting]
         return float(50 * pulls @ sizes / self.scale), float(50 * pulls.sum() * sizes.min() / self.scale)
 
     @property

@@ -6,6 +6,7 @@ where the steps do not shrink briskly the batch is halved, and at last a safegua
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from solver.design.training import SMALLEST
 from solver.losses.loss import Loss
 from solver.methods.any_loss.robust_scale import robust_scale
 from solver.methods.quadratic.solve import Descent
-from solver.penalties.terms import Terms
+from solver.methods.restraints import Restraints
 from solver.products import gram
 from solver.ranks import sample_of
 from solver.rows import Rows
@@ -33,7 +34,7 @@ DAMPING = 1e-10
 def newton_path(
     rows: Rows,
     loss: Loss,
-    terms: Terms,
+    restraints: Restraints,
     strengths: Vector,
     start: Vector,
     safeguarded: Callable[[float, Vector], Vector],
@@ -46,7 +47,9 @@ def newton_path(
         batch = batch[batch >= BATCH_FALL * batch[0]]
         with np.errstate(all="ignore"):
             unit = loss.unit(sample, sample.linear(start))
-            found = _settle(rows, loss, unit, terms, batch, _guesses(path[:done], strengths, batch, start, terms))
+            found = _settle(
+                rows, loss, unit, restraints, batch, _guesses(path[:done], strengths, batch, start, restraints)
+            )
         size = min(size + 1, LONGEST_BATCH) if len(found) == len(batch) else max(len(batch) // 2, 1)
         if not len(found) and len(batch) == 1:
             found = safeguarded(float(batch[0]), start)[None]
@@ -55,41 +58,45 @@ def newton_path(
     return path
 
 
-def _guesses(path: Matrix, strengths: Vector, batch: Vector, start: Vector, terms: Terms) -> Matrix:
+def _guesses(path: Matrix, strengths: Vector, batch: Vector, start: Vector, restraints: Restraints) -> Matrix:
     """The path continued in a straight line against log λ, but across no kink or bound."""
     guesses, done = np.tile(start, (len(batch), 1)), len(path)
     if done < 2 or not BATCH_FALL * strengths[done - 1] < batch[0]:
         return guesses
     last = strengths[done - 1]
     guesses += np.outer(np.minimum(np.log(batch / last) / np.log(last / strengths[done - 2]), 10), start - path[-2])
-    return np.asarray(np.clip(guesses * ((guesses * start > 0) | (terms.l1 == 0)), terms.lower, terms.upper))
+    return np.asarray(
+        np.clip(guesses * ((guesses * start > 0) | (restraints.l1 == 0)), restraints.lower, restraints.upper)
+    )
 
 
-def _settle(rows: Rows, loss: Loss, unit: float, terms: Terms, batch: Vector, guesses: Matrix) -> Matrix:
+def _settle(rows: Rows, loss: Loss, unit: float, restraints: Restraints, batch: Vector, guesses: Matrix) -> Matrix:
     """The minima at the first few strengths of the batch: as many as were reached."""
     done = 0
     for _ in range(MOST_HESSIANS):
-        reached, promising = _iterate(rows, loss, unit, terms, batch[done:], guesses[done:])
+        reached, promising = _iterate(rows, loss, unit, restraints, batch[done:], guesses[done:])
         done += reached
         if done == len(batch) or not promising:
             break
     return guesses[:done]
 
 
-def _iterate(rows: Rows, loss: Loss, unit: float, terms: Terms, batch: Vector, guesses: Matrix) -> tuple[int, bool]:
+def _iterate(
+    rows: Rows, loss: Loss, unit: float, restraints: Restraints, batch: Vector, guesses: Matrix
+) -> tuple[int, bool]:
     """Improve `guesses` in place with one hessian. Returns how many have settled, and whether the rest may yet."""
     middle = guesses[len(guesses) // 2].copy()
     hessian, curvature = _hessian(rows, _at_own_scale(rows, loss, middle), middle)
     if not (curvature > 0 and np.isfinite(hessian.trace())):
         return 0, False
     # With one strength's L2 part standing in for all, the factor too serves the whole batch.
-    hessian[np.diag_indices_from(hessian)] += DAMPING * hessian.diagonal() + 2 * batch.mean() * terms.l2
-    descent = Descent(hessian, np.zeros(len(middle)), middle, *terms._replace(l2=0 * terms.l2))
+    hessian[np.diag_indices_from(hessian)] += DAMPING * hessian.diagonal() + 2 * batch.mean() * restraints.l2
+    descent = Descent(hessian, np.zeros(len(middle)), middle, replace(restraints, l2=0 * restraints.l2))
     done, previous, before = 0, np.inf, None
     slow = 1.0 if loss.needs_scale else SLOW  # A new hessian would not hasten the scale.
     for turn in range(MOST_STEPS):
         strengths, at = batch[done:], guesses[done:]
-        gradients = mean_gradients(rows, loss, at) + 2 * np.outer(strengths, terms.l2) * at
+        gradients = mean_gradients(rows, loss, at) + 2 * np.outer(strengths, restraints.l2) * at
         if not np.isfinite(gradients.sum()):
             return done, False
         order = slice(None, None, (-1) ** turn)  # To and fro, so that the factor starts where it was left.

@@ -13,9 +13,9 @@ import numpy as np
 from scipy import linalg
 
 from solver.arrays import EPSILON, Indices, Matrix, Vector
+from solver.methods.restraints import Restraints
 from solver.penalties.moments import Deviations, as_run
 from solver.penalties.squared_cost import SquaredCost
-from solver.penalties.terms import Terms
 
 NORMAL_REACH = 1e10  # The condition number of the penalised normal equations that still leaves six digits.
 
@@ -65,16 +65,19 @@ class Spectrum:
         return reduce(np.matmul, [factor.T for factor in reversed(self.basis)], amounts)
 
 
-def _parts(terms: Terms) -> tuple[Indices, Indices, Vector]:
-    penalised, loose = np.flatnonzero(terms.movable & (terms.l2 > 0)), np.flatnonzero(terms.movable & (terms.l2 == 0))
-    return penalised, loose, np.sqrt(2 * terms.l2[penalised])
+def _parts(restraints: Restraints) -> tuple[Indices, Indices, Vector]:
+    penalised, loose = (
+        np.flatnonzero(restraints.movable & (restraints.l2 > 0)),
+        np.flatnonzero(restraints.movable & (restraints.l2 == 0)),
+    )
+    return penalised, loose, np.sqrt(2 * restraints.l2[penalised])
 
 
-def spectrum_of(cost: SquaredCost, terms: Terms) -> Spectrum:
+def spectrum_of(cost: SquaredCost, restraints: Restraints) -> Spectrum:
     """From the smaller of the two Gram matrices, which is quick but squares the condition number."""
     if isinstance(cost.moments, Deviations):
-        return spectrum_from_root(cost.root, terms, _by_row_products)
-    penalised, loose, scales = _parts(terms)
+        return spectrum_from_root(cost.root, restraints, _by_row_products)
+    penalised, loose, scales = _parts(restraints)
     hessian, split = cost.hessian(np.append(loose, penalised)), len(loose)
     units = np.outer(cost.sizes[loose], cost.sizes[loose])
     inverse = np.linalg.pinv(hessian[:split, :split] / units, hermitian=True) / units
@@ -98,8 +101,10 @@ def by_svd(root: Matrix, _rank: int) -> Decomposition:
     return singular_values[kept] ** 2, [vectors[:, kept]], math.inf
 
 
-def spectrum_from_root(root_of: RootOf, terms: Terms, decompose: Callable[[Matrix, int], Decomposition]) -> Spectrum:
-    penalised, loose, scales = _parts(terms)
+def spectrum_from_root(
+    root_of: RootOf, restraints: Restraints, decompose: Callable[[Matrix, int], Decomposition]
+) -> Spectrum:
+    penalised, loose, scales = _parts(restraints)
     root, others = root_of(penalised, scales), root_of(loose, np.ones(len(loose)))
     lengths = np.linalg.norm(others, axis=1)[:, None]
     solver = np.linalg.pinv(others / lengths).T / lengths
@@ -115,7 +120,7 @@ def ridge_path(cost: SquaredCost, spectrum: Spectrum, strengths: Vector, start: 
     if not spectrum.reaches(strengths[-1]):
         if not isinstance(cost.moments, Deviations):
             return cost.descend(strengths, start)  # Its Cholesky factors do not mind columns of unlike sizes.
-        spectrum = spectrum_from_root(cost.root, cost.terms, by_svd)
+        spectrum = spectrum_from_root(cost.root, cost.restraints, by_svd)
     return spectrum.steps(cost.gradients(np.zeros((1, cost.width)))[0], strengths, in_span=True)
 
 
@@ -144,10 +149,10 @@ class Triangle:
         return step
 
 
-def by_cholesky(cost: SquaredCost, terms: Terms) -> Triangle | None:
-    """For `terms` at their strength. None if the normal equations would lose too many digits."""
-    columns = np.flatnonzero(terms.movable)
-    curvatures = 2 * terms.l2[columns]
+def by_cholesky(cost: SquaredCost, restraints: Restraints) -> Triangle | None:
+    """For `restraints` at their strength. None if the normal equations would lose too many digits."""
+    columns = np.flatnonzero(restraints.movable)
+    curvatures = 2 * restraints.l2[columns]
     try:
         found = Triangle.of(
             columns, np.asarray(np.linalg.cholesky(cost.hessian(columns) + np.diag(curvatures))).T, curvatures
@@ -157,22 +162,22 @@ def by_cholesky(cost: SquaredCost, terms: Terms) -> Triangle | None:
     return found if found.condition < 100 * NORMAL_REACH else None
 
 
-def by_qr(root_of: RootOf, terms: Terms) -> Triangle:
-    """For `terms` at their strength: the penalty is so many more rows of data."""
-    columns = np.flatnonzero(terms.movable)
-    curvatures = 2 * terms.l2[columns]
+def by_qr(root_of: RootOf, restraints: Restraints) -> Triangle:
+    """For `restraints` at their strength: the penalty is so many more rows of data."""
+    columns = np.flatnonzero(restraints.movable)
+    curvatures = 2 * restraints.l2[columns]
     stacked = np.vstack([root_of(columns, np.ones(len(columns))).T, np.diag(np.sqrt(curvatures))])
     return Triangle.of(columns, np.asarray(np.linalg.qr(stacked, mode="r")), curvatures)
 
 
-def effective_degrees(cost: SquaredCost, terms: Terms, coefficients: Vector) -> float:
-    """The trace of the hat matrix of the free coefficients, for `terms` at their strength.
+def effective_degrees(cost: SquaredCost, restraints: Restraints, coefficients: Vector) -> float:
+    """The trace of the hat matrix of the free coefficients, for `restraints` at their strength.
 
     Zou, Hastie and Tibshirani (2007), "On the degrees of freedom of the lasso".
     """
-    free = terms.free(coefficients)
-    if not terms.l2[free].any():
+    free = restraints.free(coefficients)
+    if not restraints.l2[free].any():
         return float(free.sum())
-    terms = terms.pinned(~free)
-    triangle = None if isinstance(cost.moments, Deviations) else by_cholesky(cost, terms)
-    return triangle.degrees if triangle else spectrum_of(cost, terms).degrees(1.0)
+    restraints = restraints.pinned(~free)
+    triangle = None if isinstance(cost.moments, Deviations) else by_cholesky(cost, restraints)
+    return triangle.degrees if triangle else spectrum_of(cost, restraints).degrees(1.0)

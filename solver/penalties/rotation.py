@@ -3,28 +3,30 @@
 Hastie and Tibshirani (2004), "Efficient quadratic regularization for expression arrays".
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from solver.arrays import Matrix, Vector
-from solver.penalties.terms import Terms
+from solver.methods.restraints import Restraints
 from solver.rows import Rows
 from solver.run import require_memory
 
 
 class Rotation:
-    """`rows` and `terms` pose the same problem in the span of the rows. There must be no bounds."""
+    """`rows` and `restraints` pose the same problem in the span of the rows. There must be no bounds."""
 
-    def __init__(self, rows: Rows, terms: Terms) -> None:
+    def __init__(self, rows: Rows, restraints: Restraints) -> None:
         block = rows.whole("ridge with more terms than rows")
         require_memory(4 * block.x.size, "ridge with more terms than rows")
-        self._loose = np.flatnonzero(terms.movable & ~terms.penalised)
-        self._penalised, self._width = np.flatnonzero(terms.movable & terms.penalised), rows.width
-        self._scales = np.sqrt(terms.l2[self._penalised])
+        self._loose = np.flatnonzero(restraints.movable & ~restraints.penalised)
+        self._penalised, self._width = np.flatnonzero(restraints.movable & restraints.penalised), rows.width
+        self._scales = np.sqrt(restraints.l2[self._penalised])
         self._basis, triangle = np.linalg.qr(block.x.T[self._penalised] / self._scales[:, None])
         x = np.hstack([block.x[:, self._loose], triangle.T])
         self.rows, l2 = Rows.of(block.with_design(x, block.offset), rows.intercept), np.ones(x.shape[1])
         l2[: len(self._loose)] = 0.0
-        self.terms = Terms(np.zeros(len(l2)), l2, np.full(len(l2), -np.inf), np.full(len(l2), np.inf))
+        self.restraints = replace(Restraints.none(len(l2)), l2=l2)
 
     def forth(self, coefficients: Vector) -> Vector:
         return np.append(coefficients[self._loose], coefficients[self._penalised] * self._scales @ self._basis)

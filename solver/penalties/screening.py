@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from solver.arrays import Indices, Mask, Matrix, Vector
-from solver.penalties.terms import Terms
+from solver.methods.restraints import Restraints
 from solver.run import checkpoint
 
 # From some columns, strengths and a start for those columns, to their coefficients at each strength.
@@ -23,16 +23,16 @@ NEAR = 0.8
 
 
 def screened_path(
-    terms: Terms, strengths: Vector, start: Vector, solve: Solver, gradients: Callable[[Matrix], Matrix]
+    restraints: Restraints, strengths: Vector, start: Vector, solve: Solver, gradients: Callable[[Matrix], Matrix]
 ) -> Matrix:
     """`gradients` gives the mean loss's gradient at each row of a path."""
     path, done = np.zeros((len(strengths), len(start))), 0
-    always = ((terms.l1 == 0) & terms.movable) | (terms.rest != 0)
-    if always[terms.movable].all():
+    always = ((restraints.l1 == 0) & restraints.movable) | (restraints.rest != 0)
+    if always[restraints.movable].all():
         columns = np.flatnonzero(always)
         path[:, columns] = solve(columns, strengths, start[columns])
         return path
-    working, entries = np.zeros(len(start), bool), _entries(terms, gradients(start[None]))[0]
+    working, entries = np.zeros(len(start), bool), _entries(restraints, gradients(start[None]))[0]
     while done < len(strengths):
         checkpoint()
         batch = strengths[done : done + LONGEST_BATCH]
@@ -41,7 +41,7 @@ def screened_path(
         working |= _candidates(np.where(working, 0.0, entries), batch[-1], int(np.count_nonzero(start)))
         columns, found = np.flatnonzero(working), np.zeros((len(batch), len(start)))
         found[:, columns] = solve(columns, batch, start[columns])
-        thresholds = _entries(terms, gradients(found))
+        thresholds = _entries(restraints, gradients(found))
         missed = (thresholds * ~working > batch[:, None]).any(axis=1)
         good = int(np.argmax(missed)) if missed.any() else len(batch)
         path[done : done + good], done = found[:good], done + good
@@ -51,10 +51,10 @@ def screened_path(
     return path
 
 
-def _entries(terms: Terms, gradients: Matrix) -> Matrix:
+def _entries(restraints: Restraints, gradients: Matrix) -> Matrix:
     """The strength below which each coefficient would leave 0."""
-    l1 = np.where(terms.l1 > 0, terms.l1, np.inf)
-    return np.maximum(gradients * ((terms.lower < 0) / l1), gradients * ((terms.upper > 0) / -l1))
+    l1 = np.where(restraints.l1 > 0, restraints.l1, np.inf)
+    return np.maximum(gradients * ((restraints.lower < 0) / l1), gradients * ((restraints.upper > 0) / -l1))
 
 
 def _candidates(entries: Vector, strength: float, nonzero: int) -> Mask:

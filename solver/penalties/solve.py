@@ -14,9 +14,9 @@ from solver.methods.choose import solve
 from solver.penalties.any_loss_route import AnyLossRoute
 from solver.penalties.grid import LENGTH
 from solver.penalties.penalty import DEFAULT_FOLDS, Penalty
+from solver.penalties.plan import Plan, plan_of
 from solver.penalties.selection import Route, Trials, cross_validate, search
 from solver.penalties.squared_route import SquaredRoute
-from solver.penalties.terms import Plan, plan_of
 from solver.problem import Problem, Solution
 from solver.products import WIDEST_FOR_KERNEL
 from solver.run import report_progress
@@ -61,8 +61,8 @@ def _route(problem: Problem, plan: Plan, folds: Folds | None) -> Route:
     spec = problem.spec
     kind = SquaredRoute if isinstance(spec.loss, Squared) and spec.method != "minimize" else AnyLossRoute
     route: Route = kind(problem, plan, folds)
-    lam, terms = max(spec.penalty.given if spec.penalty else [], default=0.0), route.null.terms
-    if not lam * float(max(terms.l1.max(), terms.l2.max(), 1.0)) < LARGEST**2:
+    lam, restraints = max(spec.penalty.given if spec.penalty else [], default=0.0), route.null.restraints
+    if not lam * float(max(restraints.l1.max(), restraints.l2.max(), 1.0)) < LARGEST**2:
         raise InvalidRequest(f"lambda is {lam:g}, too large to compute with. Give a smaller one.", field="penalty")
     return route
 

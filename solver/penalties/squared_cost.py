@@ -8,17 +8,18 @@ import numpy as np
 from solver.arrays import Indices, Matrix, Vector
 from solver.errors import NotConverged
 from solver.methods.quadratic.solve import Descent
+from solver.methods.restraints import Restraints
 from solver.penalties.moments import Deviations, Scatter, as_run
+from solver.penalties.plan import Plan
 from solver.penalties.screening import screened_path
-from solver.penalties.terms import Plan, Terms
 
 
 class SquaredCost:
-    """A free intercept is left out: `terms` hold it at 0, the columns are centred, and `completed` supplies it."""
+    """A free intercept is left out: `restraints` hold it at 0, the columns are centred, and `completed` supplies it."""
 
     def __init__(self, moments: Scatter | Deviations, plan: Plan) -> None:
         self.moments, self.plan, self.width = moments, plan, len(plan.names)
-        self.terms = plan.terms(moments).pinned(np.arange(self.width) < plan.free_intercept)
+        self.restraints = plan.restraints(moments).pinned(np.arange(self.width) < plan.free_intercept)
         self._uncentred = moments.means * (not plan.free_intercept)
 
     @cached_property
@@ -56,21 +57,21 @@ class SquaredCost:
             path[:, 0] = means[-1] - path[:, 1:] @ means[1:-1]
         return path
 
-    def descend(self, strengths: Vector, start: Vector, terms: Terms | None = None) -> Matrix:
+    def descend(self, strengths: Vector, start: Vector, restraints: Restraints | None = None) -> Matrix:
         """The minimum at each strength by coordinate descent: on all columns if tall, and a working set if wide."""
-        terms = terms or self.terms
-        start, at_zero = np.clip(start, terms.lower, terms.upper), self.gradients(np.zeros((1, self.width)))[0]
+        restraints = restraints or self.restraints
+        start, at_zero = restraints.clipped(start), self.gradients(np.zeros((1, self.width)))[0]
 
         def solve(columns: Indices, batch: Vector, origin: Vector) -> Matrix:
             hessian = self.hessian(columns)
-            descent = Descent(hessian, at_zero[columns] + hessian @ origin, origin, *terms.on(columns))
+            descent = Descent(hessian, at_zero[columns] + hessian @ origin, origin, restraints.on(columns))
             if len(path := descent.along(batch)) < len(batch):
                 raise self.not_converged(columns, descent.coefficients)
             return path
 
         if isinstance(self.moments, Scatter):
             return solve(np.arange(self.width), strengths, start)
-        return screened_path(terms, strengths, start, solve, self.gradients)
+        return screened_path(restraints, strengths, start, solve, self.gradients)
 
     def not_converged(self, columns: Indices, values: Vector) -> NotConverged:
         return NotConverged(

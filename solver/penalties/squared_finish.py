@@ -16,10 +16,10 @@ from solver.losses.squared import Squared
 from solver.methods.factorisation import factorise
 from solver.methods.least_squares import residual_products
 from solver.methods.quadratic.solve import minimise_quadratic
+from solver.methods.restraints import Restraints
 from solver.penalties import ridge
 from solver.penalties.moments import Deviations
 from solver.penalties.squared_cost import SquaredCost
-from solver.penalties.terms import Terms
 from solver.penalties.ties import tie_notices
 from solver.problem import Solution
 from solver.rows import Rows, is_small
@@ -40,15 +40,15 @@ class Corrector(NamedTuple):
     degrees: float | None = None
 
 
-def by_descent(cost: SquaredCost, terms: Terms) -> Corrector:
+def by_descent(cost: SquaredCost, restraints: Restraints) -> Corrector:
     def correct(coefficients: Vector, gradient: Vector) -> Vector:
-        columns = np.flatnonzero(terms.free(coefficients) | (terms.violations(gradient, coefficients) != 0))
+        columns = np.flatnonzero(restraints.free(coefficients) | (restraints.violations(gradient, coefficients) != 0))
         corrected = coefficients.copy()
-        parts = cost.hessian(columns), gradient[columns], coefficients[columns], *terms.on(columns)
+        parts = cost.hessian(columns), gradient[columns], coefficients[columns], restraints.on(columns)
         corrected[columns] = minimise_quadratic(*parts).coefficients
         # Where the loss's pull ties with the penalty, as at the top of a path, what is left over is rounding.
-        is_tied = np.abs(corrected) * cost.sizes[:-1] ** 2 < TIED * terms.l1
-        corrected[is_tied & (terms.lower <= 0) & (terms.upper >= 0)] = 0.0
+        is_tied = np.abs(corrected) * cost.sizes[:-1] ** 2 < TIED * restraints.l1
+        corrected[is_tied & (restraints.lower <= 0) & (restraints.upper >= 0)] = 0.0
         return corrected
 
     return Corrector("coordinate_descent", correct)
@@ -58,32 +58,32 @@ def in_closed_form(
     cost: SquaredCost, strength: float, rows: Rows, method: str, known: ridge.Spectrum | None
 ) -> Corrector:
     """Ridge, by the fastest decomposition that `method` allows and that keeps its digits."""
-    wide, terms = isinstance(cost.moments, Deviations), cost.terms.at(strength)
+    wide, restraints = isinstance(cost.moments, Deviations), cost.restraints.scaled(strength)
 
     def newton(name: str, step: Callable[[Vector], Vector], degrees: float) -> Corrector:
-        return Corrector(name, lambda at, gradient: at + step(gradient + 2 * terms.l2 * at), degrees)
+        return Corrector(name, lambda at, gradient: at + step(gradient + 2 * restraints.l2 * at), degrees)
 
     def filtered(name: str, spectrum: ridge.Spectrum) -> Corrector:
         def correct(at: Vector, gradient: Vector) -> Vector:
             return np.asarray(
-                at + spectrum.steps(gradient + 2 * terms.l2 * at, np.array([strength]), in_span=not at.any())[0]
+                at + spectrum.steps(gradient + 2 * restraints.l2 * at, np.array([strength]), in_span=not at.any())[0]
             )
 
         return Corrector(name, correct, spectrum.degrees(strength))
 
     if method in ("auto", "normal"):
-        if wide and (spectrum := known or ridge.spectrum_of(cost, cost.terms)).reaches(strength):
+        if wide and (spectrum := known or ridge.spectrum_of(cost, cost.restraints)).reaches(strength):
             return filtered("normal", spectrum)
-        if not wide and (triangle := ridge.by_cholesky(cost, terms)):
+        if not wide and (triangle := ridge.by_cholesky(cost, restraints)):
             return newton("normal", triangle.step, triangle.degrees)
         if method == "normal":
             detail = 'The penalty is too small to make the normal equations safe. Use method "auto", "qr" or "svd".'
             raise Singular(detail, field="method")
     root_of = cost.root if wide else _triangular_root(rows, cost.plan.free_intercept)
     if method == "svd" or (wide and method == "auto"):
-        return filtered("svd", ridge.spectrum_from_root(root_of, cost.terms, ridge.by_svd))
+        return filtered("svd", ridge.spectrum_from_root(root_of, cost.restraints, ridge.by_svd))
     require_memory(6 * cost.width**2, f"the QR factors of {cost.width:,} terms")
-    triangle = ridge.by_qr(root_of, terms)
+    triangle = ridge.by_qr(root_of, restraints)
     return newton("qr", triangle.step, triangle.degrees)
 
 
@@ -93,17 +93,17 @@ def _triangular_root(rows: Rows, centred: bool) -> ridge.RootOf:
     return lambda columns, scales: root[columns] / scales[:, None]
 
 
-def finish(cost: SquaredCost, terms: Terms, rows: Rows, corrector: Corrector, start: Vector) -> Solution:
-    """`terms` are at their strength. `optimality` is the duality gap or the last correction, both relative."""
-    coefficients, exact, previous = np.clip(start, terms.lower, terms.upper), is_small(rows.count, rows.width), math.inf
+def finish(cost: SquaredCost, restraints: Restraints, rows: Rows, corrector: Corrector, start: Vector) -> Solution:
+    """`restraints` are at their strength. `optimality` is the duality gap or the last correction, both relative."""
+    coefficients, exact, previous = restraints.clipped(start), is_small(rows.count, rows.width), math.inf
     means, sizes, centred = cost.moments.means[:-1], cost.sizes[:-1], cost.plan.free_intercept
     for steps in range(1, MOST_STEPS + 1):  # noqa: B007 (the count is reported)
         whole = cost.completed(coefficients[None].copy())[0]
         products, totals = residual_products(rows, whole, np.zeros(len(whole)), exact)
         gradient = -2 * (products - centred * products[0] * means) / totals.weight
         corrected = corrector.correct(coefficients, gradient)
-        objective = totals.squares / totals.weight + terms.value(coefficients)
-        gap = _duality_gap(terms, coefficients, gradient, sizes, objective)
+        objective = totals.squares / totals.weight + float(restraints.cost(coefficients))
+        gap = _duality_gap(restraints, coefficients, gradient, sizes, objective)
         change = corrected - coefficients
         moved = float(np.abs(change) @ sizes / max(np.abs(corrected) @ sizes, EPSILON * cost.sizes[-1], 1e-300))
         coefficients, whole = corrected, whole + change
@@ -112,9 +112,11 @@ def finish(cost: SquaredCost, terms: Terms, rows: Rows, corrector: Corrector, st
         if moved <= SETTLED or (exact and moved > previous / 2):
             break
         exact, previous = True, moved
-    if not (moved <= ACCEPTED and (corrector.degrees is not None or gap < 0.1 or _is_definite(cost, terms))):
+    if not (moved <= ACCEPTED and (corrector.degrees is not None or gap < 0.1 or _is_definite(cost, restraints))):
         raise cost.not_converged(np.arange(cost.width), coefficients)
-    degrees = ridge.effective_degrees(cost, terms, coefficients) if corrector.degrees is None else corrector.degrees
+    degrees = (
+        ridge.effective_degrees(cost, restraints, coefficients) if corrector.degrees is None else corrector.degrees
+    )
     optimality = gap if gap < SETTLED else min(gap, moved)
     return Solution(
         whole,
@@ -125,25 +127,25 @@ def finish(cost: SquaredCost, terms: Terms, rows: Rows, corrector: Corrector, st
         optimality,
         degrees + centred,
         totals=totals if moved <= SETTLED and totals.squares > 1e-6 * cost.moments.squares[-1] else None,
-        warnings=tie_notices(rows, cost.plan, terms, coefficients, gradient),
+        warnings=tie_notices(rows, cost.plan, restraints, coefficients, gradient),
     )
 
 
-def _duality_gap(terms: Terms, at: Vector, gradient: Vector, sizes: Vector, objective: float) -> float:
+def _duality_gap(restraints: Restraints, at: Vector, gradient: Vector, sizes: Vector, objective: float) -> float:
     """A bound on how far the cost is above its minimum, as a share of it, with the residuals as the dual point.
 
     The L1 part of no coefficient can exceed the cost, which keeps every conjugate finite (Fercoq and Richtárik,
     2015, "Accelerated, parallel and proximal coordinate descent"). An unpenalised one counts its own Newton step.
     """
-    left = np.abs(terms.violations(gradient, at))
+    left = np.abs(restraints.violations(gradient, at))
     chosen = left > 0
-    left, terms = left[chosen], terms.on(np.flatnonzero(chosen))
+    left, restraints = left[chosen], restraints.on(np.flatnonzero(chosen))
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        curvatures = np.where(terms.penalised, terms.l2, sizes[chosen] ** 2)
-        gap = np.fmin(left * (np.abs(at[chosen]) + objective / terms.l1), left / (4 * curvatures) * left).sum()
+        curvatures = np.where(restraints.penalised, restraints.l2, sizes[chosen] ** 2)
+        gap = np.fmin(left * (np.abs(at[chosen]) + objective / restraints.l1), left / (4 * curvatures) * left).sum()
         return float(gap / objective) if gap else 0.0
 
 
-def _is_definite(cost: SquaredCost, terms: Terms) -> bool:
+def _is_definite(cost: SquaredCost, restraints: Restraints) -> bool:
     """Whether the data alone fix the coefficients, so that a penalty lost in rounding does no harm."""
-    return not isinstance(cost.moments, Deviations) and ridge.by_cholesky(cost, terms) is not None
+    return not isinstance(cost.moments, Deviations) and ridge.by_cholesky(cost, restraints) is not None

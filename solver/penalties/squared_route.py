@@ -14,9 +14,9 @@ from solver.methods.factorisation import CHOLESKY_REACH
 from solver.penalties import squared_finish
 from solver.penalties.grid import NullFit
 from solver.penalties.moments import Deviations, Scatter, as_run, scatter_of
+from solver.penalties.plan import Plan
 from solver.penalties.ridge import Spectrum, ridge_path, spectrum_of
 from solver.penalties.squared_cost import SquaredCost, with_target
-from solver.penalties.terms import Plan
 from solver.problem import Problem, Solution
 from solver.products import WIDEST_FOR_KERNEL
 from solver.rows import Rows
@@ -40,34 +40,34 @@ class SquaredRoute:
         self._whole = SquaredCost(self._data.training(None), plan)
         self.moments, self.weights = self._whole.moments, self._data.weights
         self._spectrum: Spectrum | None = None
-        terms = self._whole.terms
-        at_rest = self._whole.descend(np.zeros(1), terms.rest, terms.pinned(terms.penalised))
+        restraints = self._whole.restraints
+        at_rest = self._whole.descend(np.zeros(1), restraints.rest, restraints.pinned(restraints.penalised))
         sizes = self._whole.sizes
-        self.null = NullFit(terms, at_rest[0], self._whole.gradients(at_rest)[0], sizes[:-1], float(sizes[-1]))
+        self.null = NullFit(restraints, at_rest[0], self._whole.gradients(at_rest)[0], sizes[:-1], float(sizes[-1]))
 
     def path(self, fold: int | None, strengths: Vector, start: Vector | None) -> Matrix:
         cost = self._whole if fold is None else SquaredCost(self._data.training(fold), self._plan)
-        start = cost.terms.rest if start is None else start
+        start = cost.restraints.rest if start is None else start
         if not self._closed:
             return cost.completed(cost.descend(strengths, start))
         if fold is None:
-            spectrum = self._spectrum = self._spectrum or spectrum_of(cost, cost.terms)
+            spectrum = self._spectrum = self._spectrum or spectrum_of(cost, cost.restraints)
         else:
-            spectrum = spectrum_of(cost, cost.terms)
+            spectrum = spectrum_of(cost, cost.restraints)
         return cost.completed(ridge_path(cost, spectrum, strengths, start))
 
     def errors(self, fold: int, path: Matrix) -> Vector:
         return self._data.errors(fold, path)
 
     def solution(self, strength: float, start: Vector | None) -> Solution:
-        cost, terms = self._whole, self._whole.terms.at(strength)
+        cost, restraints = self._whole, self._whole.restraints.scaled(strength)
         if self._closed:
             corrector = squared_finish.in_closed_form(cost, strength, self._rows, self._method, self._spectrum)
             start = corrector.correct(np.zeros(cost.width), cost.gradients(np.zeros((1, cost.width)))[0])
         else:
-            corrector = squared_finish.by_descent(cost, terms)
+            corrector = squared_finish.by_descent(cost, restraints)
             start = self.path(None, self.null.approach(strength), None)[-1] if start is None else start
-        return squared_finish.finish(cost, terms, self._rows, corrector, start)
+        return squared_finish.finish(cost, restraints, self._rows, corrector, start)
 
 
 def _is_better_held(rows: Rows, folds: Folds | None) -> bool:

@@ -8,16 +8,18 @@ import numpy as np
 from solver.arrays import Vector
 from solver.errors import Notice, listing
 from solver.methods.factorisation import factorise
-from solver.penalties.terms import Plan, Terms, on_columns
+from solver.methods.narrowing import on_columns
+from solver.methods.restraints import Restraints
+from solver.penalties.plan import Plan
 from solver.rows import Rows
 
 
-def tie_notices(rows: Rows, plan: Plan, terms: Terms, coefficients: Vector, gradient: Vector) -> list[Notice]:
-    """`terms` are at their strength, and `gradient` is the mean loss's."""
-    free = terms.free(coefficients) | (np.arange(rows.width) < plan.free_intercept)
-    tied = ~free & (coefficients == 0) & terms.movable & (terms.l1 > 0) & (terms.l2 == 0)
-    tied &= np.abs(np.abs(gradient) - terms.l1) < 1e-7 * terms.l1
-    if not (tied.any() and coefficients[terms.penalised].any()):
+def tie_notices(rows: Rows, plan: Plan, restraints: Restraints, coefficients: Vector, gradient: Vector) -> list[Notice]:
+    """`restraints` are at their strength, and `gradient` is the mean loss's."""
+    free = restraints.free(coefficients) | (np.arange(rows.width) < plan.free_intercept)
+    tied = ~free & (coefficients == 0) & restraints.movable & (restraints.l1 > 0) & (restraints.l2 == 0)
+    tied &= np.abs(np.abs(gradient) - restraints.l1) < 1e-7 * restraints.l1
+    if not (tied.any() and coefficients[restraints.penalised].any()):
         return []
     columns = np.append(np.flatnonzero(free), np.flatnonzero(tied))
     redundancy = factorise(on_columns(rows, columns)).redundancy

@@ -11,8 +11,9 @@ from solver.block import Block
 from solver.double_double import accumulate, dot_columns
 from solver.losses.loss import Loss
 from solver.losses.shape import spread_of
-from solver.methods.any_loss.restraints import Restraints
 from solver.methods.factorisation import Factor, exact_product, factorise, sharpened
+from solver.methods.narrowing import on_columns
+from solver.methods.restraints import Restraints
 from solver.rows import Rows, is_small
 
 WHITEN_ABOVE = 1e3
@@ -55,24 +56,24 @@ class Coordinates:
 
 
 def coordinates_of(rows: Rows, loss: Loss, restraints: Restraints) -> Coordinates:
-    pinned, norms = restraints.lower == restraints.upper, np.zeros(rows.width)
-    if restraints.penalised:
+    pinned, norms = ~restraints.movable, np.zeros(rows.width)
+    if restraints.has_penalty:
         norms = np.sqrt(rows.reduce(lambda block: np.einsum("ij,ij->j", block.x, block.x)))
-        pinned |= (norms == 0) & (restraints.l1 + restraints.l2 > 0)  # A column of zeros answers to its penalty alone.
-    origin, moving = np.where(pinned, restraints.clipped(np.zeros(rows.width)), 0.0), np.flatnonzero(~pinned)
-    rows, restraints = confined(rows, moving, origin), restraints.of(moving)
-    floating = rows.intercept and not (restraints.bounded[0] or restraints.l1[0] or restraints.l2[0])
+        pinned |= (norms == 0) & restraints.penalised  # A column of zeros answers to its penalty alone.
+    origin, moving = np.where(pinned, restraints.rest, 0.0), np.flatnonzero(~pinned)
+    rows, restraints = on_columns(rows, moving, origin), restraints.on(moving)
+    floating = rows.intercept and not (restraints.bounded[0] or restraints.penalised[0])
     if floating and loss.of_residuals and (level := _far_level(rows)):
         origin[0], rows = level, rows.transformed(lambda block: replace(block, y=block.y - level))
-    if restraints.penalised or not len(moving):
+    if restraints.has_penalty or not len(moving):
         return Coordinates(rows.kept(), restraints, _scales(norms[moving], rows), origin, moving, moving)
     factor = sharpened(rows, factorise(rows))
     scales = _scales(np.hypot.reduce(factor.triangle, axis=0, initial=0.0), rows)
     if not _can_drop_redundant(factor, restraints, scales):
         return Coordinates(rows.kept(), restraints, scales, origin, moving, moving, factor)
-    kept, restraints = factor.kept, restraints.of(factor.kept)
+    kept, restraints = factor.kept, restraints.on(factor.kept)
     if factor.sensitivity <= WHITEN_ABOVE:
-        rows = confined(rows, kept, np.zeros(rows.width)).kept()
+        rows = on_columns(rows, kept).kept()
         return Coordinates(rows, restraints, scales[kept], origin, moving[kept], moving, factor)
     root, triangle = factor.root * math.sqrt(rows.count), factor.triangle[:, kept] / math.sqrt(rows.count)
     exact = factor.sensitivity > 10 * WHITEN_ABOVE or is_small(rows.count, rows.width)
@@ -99,26 +100,10 @@ def _can_drop_redundant(factor: Factor, restraints: Restraints, scales: Vector) 
     if (redundancy := factor.redundancy) is None:
         return True
     shares = np.abs(redundancy.combinations) * scales[factor.kept, None] / scales[redundancy.columns]
-    own = restraints.of(redundancy.columns)
+    own = restraints.on(redundancy.columns)
     blocked = restraints.bounded[factor.kept] & (shares > 1e-9).any(axis=1)
     return not (blocked.any() or (own.lower > 0).any() or (own.upper < 0).any())
 
 
 def _whiten(root: Matrix, exact: bool, block: Block) -> Block:
     return block.with_design(exact_product(block, root) if exact else (root.T @ block.x.T).T, block.offset)
-
-
-def confined(rows: Rows, columns: Indices, others: Vector) -> Rows:
-    """The rows with only these columns. The rest, times their entries in `others`, join the offset."""
-    if len(columns) == rows.width:
-        return rows
-
-    def step(block: Block) -> Block:
-        offset = block.linear(others) if others.any() else block.offset
-        low = None if block.x_low is None else block.x_low.T[columns].T
-        return replace(block, x=block.x.T[columns].T, x_low=low, offset=offset)
-
-    narrow = rows.transformed(step, width=len(columns), intercept=rows.intercept and 0 in columns[:1])
-    if rows.rounding is not None and narrow.intercept:
-        narrow.rounding = rows.rounding[columns]
-    return narrow

@@ -15,10 +15,10 @@ from solver.losses.loss import Loss
 from solver.methods.any_loss.coordinates import Coordinates, coordinates_of
 from solver.methods.any_loss.endless import no_minimum
 from solver.methods.any_loss.objective import Objective
-from solver.methods.any_loss.restraints import Restraints
 from solver.methods.any_loss.search import Search, objective_of, pilot_of, search
 from solver.methods.factorisation import Factor
 from solver.methods.kinks.vertex import balancing
+from solver.methods.restraints import Restraints
 from solver.products import transposed_times
 from solver.ranks import sample_of
 from solver.rows import Rows
@@ -134,7 +134,7 @@ def _root(frame: Coordinates, hessian: Matrix | None, fixed: Indices) -> Matrix 
     """From the loss's own `hessian`, or else from the design's factor."""
     factor, width = frame.factor, len(frame.origin)
     if factor is None:
-        return None if frame.restraints.penalised else np.zeros((width, 0))
+        return None if frame.restraints.has_penalty else np.zeros((width, 0))
     root = np.zeros((width, factor.root.shape[1]))
     if len(frame.moving) > len(factor.kept):
         return None

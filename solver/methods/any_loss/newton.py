@@ -130,7 +130,7 @@ def _lands_exactly(objective: Objective, here: Local, step: Step) -> bool:
 
 def _is_flat(objective: Objective, here: Local, usual: float) -> bool:
     """Whether the cost has next to no curvature in some direction that no penalty holds."""
-    free = np.flatnonzero((objective.restraints.l1 == 0) & (objective.restraints.l2 == 0))
+    free = np.flatnonzero(~objective.restraints.penalised)
     hessian = here.hessian[np.ix_(free, free)] / np.outer(objective.scales[free], objective.scales[free])
     return (
         bool(lapack.dpotrf(hessian - 1e-8 * (usual + hessian.trace()) * np.eye(len(free)))[1]) if len(free) else False

@@ -10,8 +10,8 @@ from solver.block import Block
 from solver.losses.loss import Loss
 from solver.losses.shape import Kinks, Shape
 from solver.methods.any_loss.local_model import Local, kinked_local, sloped_local, smooth_local
-from solver.methods.any_loss.restraints import Restraints
 from solver.methods.any_loss.whole_model import WholeModel
+from solver.methods.restraints import Restraints
 from solver.rows import Rows
 
 

@@ -33,7 +33,7 @@ class Search:
 
 def objective_of(frame: Coordinates, loss: Loss, pilot: Block) -> Objective:
     sample = thinned(pilot, SAMPLED_ROWS)
-    loss = loss.simplified(sample, frame.rows, frame.restraints.penalised)
+    loss = loss.simplified(sample, frame.rows, frame.restraints.has_penalty)
     return Objective(frame.rows, loss, frame.restraints, frame.scales, sample, loss.shape(sample))
 
 
@@ -86,7 +86,7 @@ def _descend(
 
 def _first_guess(objective: Objective, pilot: Block) -> Vector:
     if len(pilot) == objective.rows.count:
-        if objective.loss.needs_scale and objective.restraints.smooth and not objective.restraints.penalised:
+        if objective.loss.needs_scale and objective.restraints.smooth and not objective.restraints.has_penalty:
             return reweighted_start(objective, pilot)
         return np.asarray(plain_starts(objective, pilot)[0])
     start = plain_starts(objective, thinned(pilot, max(SAMPLED_ROWS, 30 * pilot.x.shape[1])))[0]

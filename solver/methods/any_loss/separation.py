@@ -81,7 +81,7 @@ def separating_direction(objective: Objective, point: Vector, among: Indices | N
     scales = np.where(sizes > 0, sizes, objective.scales) if limits.basis is None else objective.scales
     if not (gain := rows.reduce(partial(_leanings, loss, point, scales))).any():
         return None
-    held = (limits.l1 > 0) | (limits.l2 > 0) | (among is not None and ~np.isin(np.arange(rows.width), among))
+    held = limits.penalised | (among is not None and ~np.isin(np.arange(rows.width), among))
     no_rise, no_fall = held | (limits.upper < np.inf), held | (limits.lower > -np.inf)
     box, walls = np.column_stack([no_fall - 1.0, 1.0 - no_rise]), np.zeros((0, rows.width))
     if limits.basis is not None:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from solver.arrays import Matrix, Vector
+from solver.arrays import Indices, Matrix, Vector
 from solver.methods.any_loss.local_model import Local
 from solver.methods.any_loss.objective import Objective
-from solver.methods.kinks.hinges import Programme, stacked
+from solver.methods.kinks.hinges import Hinges, Programme, stacked
 from solver.methods.kinks.interior_point import minimise_hinges
 from solver.methods.quadratic.solve import minimise_quadratic
+from solver.methods.restraints import Restraints
 
 SINGULAR = 1e-14
 
@@ -65,7 +66,7 @@ def _without_hinges(objective: Objective, gradient: Vector, hessian: Matrix, poi
             return None
         move = -lapack.dpotrs(triangle, gradient + 2 * limits.l2 * point)[0]
         return Step(point + move, float(np.square(triangle @ move).sum()) / 2, 0.0, 0.0)
-    found = minimise_quadratic(hessian, gradient, point, limits.l1, limits.l2, limits.lower, limits.upper)
+    found = minimise_quadratic(hessian, gradient, point, limits)
     move = found.coefficients - point
     decrease = -float(move @ (gradient + hessian @ move / 2)) - limits.change(point, found.coefficients)
     return Step(found.coefficients, decrease, 0.0, 0.0) if found.converged else None
@@ -73,7 +74,7 @@ def _without_hinges(objective: Objective, gradient: Vector, hessian: Matrix, poi
 
 def _with_hinges(objective: Objective, local: Local, hessian: Matrix, point: Vector, unit: float) -> Step | None:
     limits, width, extra = objective.restraints, len(point), len(local.gradient) - len(point)
-    own, slope, owners, places = limits.hinges(point, objective.scales)
+    own, slope, owners, places = _as_hinges(limits, point, objective.scales)
     programme = Programme(
         hessian + np.diag(np.pad(2 * limits.l2, (0, extra))),
         local.gradient + np.pad(slope, (0, extra)),
@@ -89,3 +90,18 @@ def _with_hinges(objective: Objective, local: Local, hessian: Matrix, point: Vec
     if limits.basis is None:
         target = limits.clipped(np.where(np.isnan(held), target, held))
     return Step(target, programme.decrease(answer.step), 0.0, 0.0, held, answer.iterations)
+
+
+def _as_hinges(limits: Restraints, point: Vector, scales: Vector) -> tuple[Hinges, Vector, Indices, Vector]:
+    """The L1 terms and bounds as hinges, with the slope that is left over; each one's coefficient and place."""
+    groups = [np.flatnonzero(chosen) for chosen in (limits.l1 > 0, limits.lower > -np.inf, limits.upper < np.inf)]
+    owners = np.concatenate(groups)
+    places = np.concatenate([np.zeros(len(groups[0])), limits.lower[groups[1]], limits.upper[groups[2]]])
+    jumps = np.concatenate([2 * limits.l1[groups[0]], np.full(len(owners) - len(groups[0]), np.inf)])
+    rows = (np.eye(len(point)) if limits.basis is None else limits.basis)[owners]
+    # In the units of eta, like the data's own hinges.
+    sizes = np.linalg.norm(rows / scales, axis=1)
+    factors = np.repeat([1.0, 1.0, -1.0], [len(group) for group in groups]) / sizes
+    gaps = factors * (places - limits.coefficients(point)[owners])
+    hinges = Hinges(np.asfortranarray(rows * factors[:, None]), gaps, jumps * sizes)
+    return hinges, limits.l1 + 2 * limits.l2 * point, owners, places

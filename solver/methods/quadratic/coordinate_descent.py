@@ -19,9 +19,9 @@ from solver.methods.quadratic.cholesky_updates import add_multiple, dot, remove_
 
 # The quadratic's gradient is GRADIENT at ORIGIN. L1 and L2 are per unit of λ. PULL is minus its gradient at VALUE.
 ORIGIN, GRADIENT, L1, L2, LOWER, UPPER, VALUE, PULL, NORM, PLACED = range(10)
-# The factor's size, how many values of λ are done, the rounds spent on the current one and on all, and how many
-# more steps may be repeated before the factor is renewed.
-SIZE, DONE, ROUNDS, ALL_ROUNDS, REPEATS = range(5)
+# The factor's size, how many values of λ are done, the rounds spent on the current one, and how many more
+# steps may be repeated before the factor is renewed.
+SIZE, DONE, ROUNDS, REPEATS = range(4)
 NOISE = 16 * EPSILON
 DEPENDENT = 256 * EPSILON  # A pivot this small beside its diagonal is rounding.
 SPANNED_SLACK = 1e4  # A column that the factor's members span inherits the rounding of them all.
@@ -269,7 +269,6 @@ def descend(
             continue
         allowed -= (2 * counts[SIZE] + 10) * width
         counts[ROUNDS] += 1
-        counts[ALL_ROUNDS] += 1
         if not _sweep(hessian, terms, lam, noise):
             for j in range(width):
                 path[counts[DONE], j] = terms[VALUE, j]

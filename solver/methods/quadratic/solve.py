@@ -8,40 +8,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solver.arrays import Mask, Matrix, Vector
+from solver.arrays import Matrix, Vector
 from solver.methods.quadratic import coordinate_descent as kernels
+from solver.methods.restraints import Restraints
 from solver.run import checkpoint, require_memory
 
 SETTLED = 1e-9
 
 
 class Minimum(NamedTuple):
-    """`free` marks the coefficients that are on neither a kink nor a bound."""
-
     coefficients: Vector
-    free: Mask
-    rounds: int
     converged: bool
 
 
 class Descent:
     """Follows the minimum as λ changes, each time from where it last was. The hessian may be singular."""
 
-    def __init__(
-        self, hessian: Matrix, gradient: Vector, origin: Vector, l1: Vector, l2: Vector, lower: Vector, upper: Vector
-    ) -> None:
+    def __init__(self, hessian: Matrix, gradient: Vector, origin: Vector, restraints: Restraints) -> None:
         width = len(gradient)
         require_memory(3 * width**2, f"coordinate descent on {width:,} terms")
         self._hessian = np.ascontiguousarray(hessian)
         self._terms = np.zeros((kernels.PLACED + 1, width))
-        self._terms[: kernels.PULL] = origin, gradient, l1, l2, lower, upper, np.clip(origin, lower, upper)
+        limits = restraints.l1, restraints.l2, restraints.lower, restraints.upper
+        self._terms[: kernels.PULL] = origin, gradient, *limits, restraints.clipped(origin)
         self._terms[kernels.NORM] = np.sqrt(np.abs(hessian.diagonal()))
         self._factor, self._members = np.empty((width, width)), np.zeros(width + 1, np.int64)
         self._counts, self._factored_at = np.zeros(kernels.REPEATS + 1, np.int64), np.zeros(1)
-
-    @property
-    def rounds(self) -> int:
-        return int(self._counts[kernels.ALL_ROUNDS])
 
     def along(self, lambdas: Vector, gradients: Matrix | None = None) -> Matrix:
         """The minimum at each λ, one to a row. The rows stop short at a λ where it could not be found.
@@ -62,26 +54,11 @@ class Descent:
         return np.array(self._terms[kernels.VALUE])
 
 
-def minimise_quadratic(
-    hessian: Matrix, gradient: Vector, start: Vector, l1: Vector, l2: Vector, lower: Vector, upper: Vector
-) -> Minimum:
+def minimise_quadratic(hessian: Matrix, gradient: Vector, start: Vector, restraints: Restraints) -> Minimum:
     """The minimum at λ = 1, with `start` as the origin. It is not `converged` if the cost falls without end."""
-    descent = Descent(hessian, gradient, start, l1, l2, lower, upper)
+    descent = Descent(hessian, gradient, start, restraints)
     descent.along(np.ones(1))
     found, norms = descent.coefficients, np.sqrt(np.abs(hessian.diagonal()))
-    left = violations(gradient + hessian @ (found - start), found, l1, l2, lower, upper)
-    sizes = np.abs(gradient) + l1 + norms * (norms @ (np.abs(found) + np.abs(start)))
-    converged = bool((np.abs(left) <= SETTLED * sizes).all())
-    return Minimum(found, free_of(found, l1, lower, upper), descent.rounds, converged)
-
-
-def free_of(coefficients: Vector, l1: Vector, lower: Vector, upper: Vector) -> Mask:
-    return np.asarray((lower < coefficients) & (coefficients < upper) & ((coefficients != 0) | (l1 == 0)))
-
-
-def violations(gradient: Matrix, at: Matrix, l1: Matrix, l2: Matrix, lower: Vector, upper: Vector) -> Matrix:
-    """The cost's smallest subgradient by each coefficient, given the smooth part's: all 0 at the minimum."""
-    smooth = gradient + 2 * l2 * at
-    rightward = np.where(at < upper, smooth + np.where(at < 0, -l1, l1), np.inf)
-    leftward = np.where(at > lower, smooth + np.where(at > 0, l1, -l1), -np.inf)
-    return np.asarray(np.minimum(rightward, 0.0) + np.maximum(leftward, 0.0))
+    left = restraints.violations(gradient + hessian @ (found - start), found)
+    sizes = np.abs(gradient) + restraints.l1 + norms * (norms @ (np.abs(found) + np.abs(start)))
+    return Minimum(found, bool((np.abs(left) <= SETTLED * sizes).all()))

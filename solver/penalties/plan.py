@@ -4,60 +4,18 @@ Throughout this package a *strength* is λ/n, which a fold keeps fixed, and cost
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from solver.arrays import Indices, Mask, Matrix, Vector
-from solver.block import Block
+from solver.arrays import Mask, Vector
 from solver.design.training import out_of_range
 from solver.errors import InvalidRequest
 from solver.methods.factorisation import ROUNDING_ALLOWANCE, Factor, factorise
-from solver.methods.quadratic.solve import free_of, violations
+from solver.methods.narrowing import on_columns
+from solver.methods.restraints import Restraints
 from solver.penalties.moments import Moments, moments_of
 from solver.problem import Problem, Redundancy
 from solver.rows import Rows
-
-
-class Terms(NamedTuple):
-    """The penalty is Σ(l1·|b| + l2·b²), for lower ≤ b ≤ upper."""
-
-    l1: Vector
-    l2: Vector
-    lower: Vector
-    upper: Vector
-
-    @property
-    def penalised(self) -> Mask:
-        return (self.l1 > 0) | (self.l2 > 0)
-
-    @property
-    def movable(self) -> Mask:
-        return self.lower < self.upper
-
-    @property
-    def rest(self) -> Vector:
-        """Where an infinite penalty would put each coefficient."""
-        return np.maximum(self.lower, np.minimum(self.upper, 0.0))
-
-    def at(self, strength: float) -> "Terms":
-        return self._replace(l1=strength * self.l1, l2=strength * self.l2)
-
-    def on(self, columns: Indices) -> "Terms":
-        return Terms(*(part[columns] for part in self))
-
-    def pinned(self, chosen: Mask) -> "Terms":
-        rest = self.rest
-        return self._replace(lower=np.where(chosen, rest, self.lower), upper=np.where(chosen, rest, self.upper))
-
-    def value(self, coefficients: Vector) -> float:
-        return float(self.l1 @ np.abs(coefficients) + (self.l2 * coefficients) @ coefficients)
-
-    def free(self, coefficients: Vector) -> Mask:
-        return free_of(coefficients, self.l1, self.lower, self.upper)
-
-    def violations(self, gradient: Matrix, coefficients: Matrix) -> Matrix:
-        return violations(gradient, coefficients, *self)
 
 
 @dataclass(frozen=True)
@@ -89,13 +47,13 @@ class Plan:
         idle[: self.free_intercept] = False
         return np.asarray(idle)
 
-    def terms(self, moments: Moments) -> Terms:
+    def restraints(self, moments: Moments) -> Restraints:
         """The penalty per unit of strength, on the training rows whose `moments` these are."""
         if not (finite := np.isfinite(moments.squares)).all():
             raise out_of_range([name for name, ok in zip([*self.names, "the response"], finite, strict=True) if not ok])
         scales = self.penalised * (moments.spreads[:-1] * ~self.constant(moments) if self.standardize else 1.0)
-        terms = Terms(self.l1_share * scales, (1 - self.l1_share) * scales**2, self.lower, self.upper)
-        return terms.pinned(self.idle(moments))
+        restraints = Restraints(self.l1_share * scales, (1 - self.l1_share) * scales**2, self.lower, self.upper)
+        return restraints.pinned(self.idle(moments))
 
 
 def plan_of(problem: Problem) -> Plan:
@@ -129,20 +87,7 @@ def _without_redundant(plan: Plan, rows: Rows) -> Plan:
     return replace(plan, lower=lower, upper=upper, factor=factor, redundancy=redundancy)
 
 
-def on_columns(rows: Rows, columns: Indices) -> Rows:
-    """The rows with only some of the design's columns."""
-    if np.array_equal(columns, np.arange(rows.width)):
-        return rows
-
-    def narrowed(block: Block) -> Block:
-        return block.with_design(block.x.T[columns].T, block.offset)
-
-    chosen = rows.transformed(narrowed, width=len(columns), intercept=rows.intercept and 0 in columns[:1])
-    chosen.rounding = None if rows.rounding is None else rows.rounding[columns]
-    return chosen
-
-
-def penalty_terms(problem: Problem, lam: float) -> Terms:
-    """The terms whose `value` is λ·P/n, the penalty's part of the cost C."""
+def restraints_of(problem: Problem, lam: float) -> Restraints:
+    """The restraints whose `cost` is λ·P/n, the penalty's part of the cost C."""
     moments = moments_of(problem.rows)
-    return plan_of(problem).terms(moments).at(lam / problem.rows.count)
+    return plan_of(problem).restraints(moments).scaled(lam / problem.rows.count)
