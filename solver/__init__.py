@@ -47,7 +47,10 @@ def __dir__() -> list[str]:
 
 
 def warm_up() -> None:
-    """Load every module, which compiles its kernels or reads them from the cache."""
+    """Load every module and kernel now, so that no later call waits for one."""
+    from solver.compiled import load_kernels
+
     for module in pkgutil.walk_packages(__path__, "solver."):
         importlib.import_module(module.name)
+    load_kernels()
     __getattr__("fit")({"x": [1, 2, 3], "y": [1, 3, 4]}, predict=True)

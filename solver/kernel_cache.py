@@ -1,6 +1,6 @@
-"""Where compiled kernels are kept when the package's own folder is read-only.
+"""numba's cache of compiled kernels, made quick to read and usable where the package's folder is read-only.
 
-numba passes over a cache that it cannot write to, and would compile everything again. These places
+numba passes over a cache that it cannot write to, and would compile everything again. The folders here
 are writable, and start as a copy of whatever was compiled into the install.
 """
 
@@ -10,8 +10,17 @@ import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from numba.core import caching, config
+from numba.core.runtime import rtsys
+
+
+class KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import its whole compiler, but code that is compiled needs only the runtime."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
 
 class UserFolder(caching.UserWideCacheLocator):  # type: ignore[misc]
@@ -49,6 +58,5 @@ def _copy_installed(module: Path, folder: Path) -> None:
             partial.replace(folder / file.name)
 
 
-def use_read_only_installs() -> None:
-    places = ["UserProvidedCacheLocator", "InTreeCacheLocator", f"{__name__}.UserFolder", f"{__name__}.TemporaryFolder"]
-    config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES or ",".join([*places, "IPythonCacheLocator"])
+_PLACES = ["UserProvidedCacheLocator", "InTreeCacheLocator", f"{__name__}.UserFolder", f"{__name__}.TemporaryFolder"]
+config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES or ",".join([*_PLACES, "IPythonCacheLocator"])
