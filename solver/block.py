@@ -35,9 +35,14 @@ class Block:
     x_low: Matrix | None = None
     gaps: frozenset[str] = frozenset()
     indicators: Indicators | None = None
+    _last_linear: tuple[bytes, Vector] | None = field(default=None, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @property
+    def weight(self) -> float:
+        return len(self) if self.w is None else float(self.w.sum())
 
     @property
     def target(self) -> Vector:
@@ -45,8 +50,16 @@ class Block:
         return self.y if self.offset is None else self.y - self.offset
 
     def linear(self, coefficients: Vector) -> Vector:
+        """Read-only, as the last answer is kept: a step's checks, and then each metric, all ask for the same."""
+        key, last = coefficients.tobytes(), self._last_linear
+        if last is not None and last[0] == key:
+            return last[1]
         eta = self.times(coefficients)
-        return eta if self.offset is None else eta + self.offset
+        if self.offset is not None:
+            eta += self.offset
+        eta.setflags(write=False)
+        self._last_linear = key, eta
+        return eta
 
     def times(self, coefficients: Vector) -> Vector:
         return (self.indicators or products).times(self.x, coefficients)
@@ -54,8 +67,9 @@ class Block:
     def transposed_times(self, values: Vector) -> Vector:
         return (self.indicators or products).transposed_times(self.x, values)
 
-    def gram(self, weights: Vector | None) -> Matrix:
-        return (self.indicators or products).gram(self.x, weights)
+    def cross_products(self, weights: Vector | None, values: Vector) -> tuple[Matrix, Vector]:
+        """xᵀ·diag(weights)·x and xᵀ·values."""
+        return (self.indicators or products).cross_products(self.x, weights, values)
 
     def weighted(self, values: Vector) -> Vector:
         return values if self.w is None else self.w * values

@@ -6,7 +6,7 @@ to what any of these mean needs a new `FORMAT`, and the old one must still load.
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
@@ -39,7 +39,7 @@ def document_of(model: Model) -> dict[str, Any]:
         "widths": dict(design.widths),
         "learned": dict(design.learned),
         "shift": design.shift.tolist(),
-        "loss": asdict(model.loss),
+        "loss": model.loss.to_dict(),
         "coefficients": model.coefficients.tolist(),
         "low": None if model.low is None else model.low.tolist(),
         "uncertainty": uncertainty

@@ -1,7 +1,7 @@
 """A fit from end to end: table, design, method, model, then inference and metrics."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from solver.design.unknown_names import unmatched_labels
@@ -100,7 +100,7 @@ def _solver_facts(solution: Solution) -> dict[str, Any]:
 
 def _sections(problem: Problem, solution: Solution) -> dict[str, Any]:
     spec = problem.spec
-    sections = {"loss": asdict(solution.loss), "level": spec.level, **solution.sections}
+    sections = {"loss": solution.loss.to_dict(), "level": spec.level, **solution.sections}
     if (classes := problem.design.classes) is not None:  # Every sign depends on it, so it is said even if not asked.
         sections["loss"]["positive"] = classes.levels[problem.design.positive]
     if spec.validate is not None:

@@ -45,17 +45,18 @@ def _text(name: str, values: Any) -> Column:
 
 
 def _column(name: str, values: Any) -> Column:
-    if hasattr(values, "factorize") and str(values.dtype) in ("category", "str", "string"):
+    if hasattr(type(values), "factorize") and str(values.dtype) in ("category", "str", "string"):
         codes, distinct = values.factorize()  # pandas finds the distinct cells far sooner than a loop.
         return _from_cells(name, [*distinct, None]).take(codes)
-    array = np.asarray(values)
+    is_series = hasattr(values, "dtype") and hasattr(values, "to_numpy")
+    array = values.to_numpy() if is_series else np.asarray(values)  # asarray takes twenty times as long on polars.
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         array = np.asarray(values, dtype=object)  # numpy would turn the numbers among text into text.
     if array.dtype.kind == "M":
         return Column("date", (array - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
     if array.dtype.kind in "biuf" and array.ndim <= 2:
         kind = "matrix" if array.ndim == 2 else "boolean" if array.dtype == bool else "number"
-        return Column(kind, np.require(array, np.float64, "A"))  # type: ignore[arg-type]
+        return Column(kind, array.astype(float, copy=not array.flags.aligned))  # type: ignore[arg-type]
     if array.ndim == 2:
         return Column("matrix", np.column_stack([_column(name, part).values for part in array.T]))
     if array.ndim > 2 or array.dtype.kind not in "OUT":

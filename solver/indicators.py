@@ -34,11 +34,11 @@ class Indicators:
         result[self.places + 1] = transposed_times(x, values)
         return result[1:]
 
-    def gram(self, x: Matrix, weights: Vector | None) -> Matrix:
+    def cross_products(self, x: Matrix, weights: Vector | None, values: Vector) -> tuple[Matrix, Vector]:
         result = np.zeros((self.width, self.width))
         result[np.ix_(self.places, self.places)] = gram(x, weights)
         _add_indicators(result, x.T, self.places, self.cells, np.ones(len(x)) if weights is None else weights)
-        return result
+        return result, self.transposed_times(x, values)
 
 
 @kernel("void(f8[:, ::1], M, i8[::1], i8[:, ::1], V)")

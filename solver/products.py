@@ -4,13 +4,17 @@ On tall, narrow blocks BLAS spends most of its time packing them, and numpy keep
 computes a product with few entries. Every `x` here is a column-major matrix.
 """
 
+from typing import Any
+
 import numpy as np
+from numba import extending, types
 
 from solver.arrays import Matrix, Vector
 from solver.compiled import kernel
 
 WIDEST_FOR_KERNEL = 128
-_EQUAL = np.zeros(0)
+RUN = 512  # Rows of four columns that stay in the first-level cache while the other columns pass by.
+_NONE = np.zeros(0)
 
 
 def times(x: Matrix, coefficients: Vector) -> Vector:
@@ -25,26 +29,49 @@ def transposed_times(x: Matrix, values: Vector) -> Vector:
 
 def gram(x: Matrix, weights: Vector | None = None) -> Matrix:
     """xᵀ·diag(weights)·x. Weights may be negative."""
-    columns, w = np.ascontiguousarray(x.T), _EQUAL if weights is None else np.ascontiguousarray(weights)
+    return cross_products(x, weights, _NONE)[0]
+
+
+def cross_products(x: Matrix, weights: Vector | None, values: Vector) -> tuple[Matrix, Vector]:
+    """`gram` and `transposed_times`, for one reading of a narrow x."""
+    columns, w = np.ascontiguousarray(x.T), _NONE if weights is None else np.ascontiguousarray(weights)
     if len(columns) <= WIDEST_FOR_KERNEL:
-        return _tiled_gram(columns, w)
+        return _tiled_products(columns, w, np.ascontiguousarray(values))
+    return _wide_gram(columns, w), transposed_times(x, values)
+
+
+def _wide_gram(columns: Matrix, w: Vector) -> Matrix:
     if np.count_nonzero(columns[:, :16]) < len(columns) and (sparse := _sparse_gram(columns, w)).size:
         return sparse
     with np.errstate(over="ignore", invalid="ignore"):
-        if weights is not None and weights.min() < 0:
-            return (columns * weights) @ x
-        scaled = columns if weights is None else columns * np.sqrt(weights)
+        if w.min(initial=0.0) < 0:
+            return (columns * w) @ columns.T
+        scaled = columns * np.sqrt(w) if w.size else columns
         return scaled @ scaled.T
+
+
+def _define_widening(_context: Any) -> Any:
+    def generate(target: Any, builder: Any, _signature: Any, _values: Any) -> Any:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own add takes no values.
+        return target.get_dummy_value()
+
+    return types.void(), generate
+
+
+# LLVM keeps to 256-bit vectors unless the calling kernel asks for more. Other processors are unaffected.
+_prefer_wide_vectors = extending.intrinsic(_define_widening)
 
 
 @kernel("f8[::1](M, S)")
 def _combine(columns: Matrix, coefficients: Vector) -> Vector:
     result = np.zeros(columns.shape[1])
-    for j in range(len(columns)):
-        column, factor = columns[j], coefficients[j]
-        if factor != 0:
-            for i in range(result.size):
-                result[i] += factor * column[i]
+    for start in range(0, result.size, 4 * RUN):
+        sums = result[start : start + 4 * RUN]
+        for j in range(len(columns)):
+            column, factor = columns[j, start:], coefficients[j]
+            if factor != 0:
+                for i in range(sums.size):
+                    sums[i] += factor * column[i]
     return result
 
 
@@ -59,34 +86,46 @@ def _dots(columns: Matrix, values: Vector) -> Vector:
     return result
 
 
-@kernel("f8[:, ::1](M, V)", reorder=True)
-def _tiled_gram(columns: Matrix, w: Vector) -> Matrix:
+@kernel("Tuple((f8[:, ::1], f8[::1]))(M, V, V)", reorder=True)
+def _tiled_products(columns: Matrix, w: Vector, values: Vector) -> tuple[Matrix, Vector]:
     """Sixteen dot products at a time, so that each value loaded is used four times."""
-    width, height = columns.shape
-    last, tiles, weighted = width - 1, np.empty((width + 3, width + 3)), np.empty((4, w.size))
-    for i in range(0, width, 4):
-        for k in range(4 if w.size else 0):
-            column, product = columns[min(i + k, last)], weighted[k]
-            for row in range(height):
-                product[row] = w[row] * column[row]
-        a, b, c, d = columns[i], columns[min(i + 1, last)], columns[min(i + 2, last)], columns[min(i + 3, last)]
-        if w.size:
-            a, b, c, d = weighted[0], weighted[1], weighted[2], weighted[3]
-        for j in range(i, width, 4):
-            e, f, g, h = columns[j], columns[min(j + 1, last)], columns[min(j + 2, last)], columns[min(j + 3, last)]
-            ae = af = ag = ah = be = bf = bg = bh = ce = cf = cg = ch = de = df = dg = dh = 0.0
+    _prefer_wide_vectors()
+    width, last = len(columns), len(columns) - 1
+    tiles, dots, room = np.zeros((width + 3, width + 3)), np.zeros(width), np.empty(4 * RUN + 8)
+    weighted = room[-room.ctypes.data % 64 // 8 :][: 4 * RUN].reshape(4, RUN)
+    for start in range(0, columns.shape[1], RUN):
+        height, factors = min(RUN, columns.shape[1] - start), values[start:]
+        for j in range(width if values.size else 0):
+            column, total = columns[j, start:], 0.0
             for r in range(height):
-                ae, af, ag, ah = ae + a[r] * e[r], af + a[r] * f[r], ag + a[r] * g[r], ah + a[r] * h[r]
-                be, bf, bg, bh = be + b[r] * e[r], bf + b[r] * f[r], bg + b[r] * g[r], bh + b[r] * h[r]
-                ce, cf, cg, ch = ce + c[r] * e[r], cf + c[r] * f[r], cg + c[r] * g[r], ch + c[r] * h[r]
-                de, df, dg, dh = de + d[r] * e[r], df + d[r] * f[r], dg + d[r] * g[r], dh + d[r] * h[r]
-            for k, total in enumerate((ae, af, ag, ah, be, bf, bg, bh, ce, cf, cg, ch, de, df, dg, dh)):
-                tiles[i + k // 4, j + k % 4] = total
+                total += column[r] * factors[r]
+            dots[j] += total
+        for i in range(0, width, 4):
+            a, b = columns[i, start:], columns[min(i + 1, last), start:]
+            c, d = columns[min(i + 2, last), start:], columns[min(i + 3, last), start:]
+            if w.size:
+                factors = w[start:]
+                for k, column in enumerate((a, b, c, d)):
+                    product = weighted[k]
+                    for r in range(height):
+                        product[r] = factors[r] * column[r]
+                a, b, c, d = weighted[0], weighted[1], weighted[2], weighted[3]
+            for j in range(i, width, 4):
+                e, f = columns[j, start:], columns[min(j + 1, last), start:]
+                g, h = columns[min(j + 2, last), start:], columns[min(j + 3, last), start:]
+                ae = af = ag = ah = be = bf = bg = bh = ce = cf = cg = ch = de = df = dg = dh = 0.0
+                for r in range(height):
+                    ae, af, ag, ah = ae + a[r] * e[r], af + a[r] * f[r], ag + a[r] * g[r], ah + a[r] * h[r]
+                    be, bf, bg, bh = be + b[r] * e[r], bf + b[r] * f[r], bg + b[r] * g[r], bh + b[r] * h[r]
+                    ce, cf, cg, ch = ce + c[r] * e[r], cf + c[r] * f[r], cg + c[r] * g[r], ch + c[r] * h[r]
+                    de, df, dg, dh = de + d[r] * e[r], df + d[r] * f[r], dg + d[r] * g[r], dh + d[r] * h[r]
+                for k, total in enumerate((ae, af, ag, ah, be, bf, bg, bh, ce, cf, cg, ch, de, df, dg, dh)):
+                    tiles[i + k // 4, j + k % 4] += total
     result = np.empty((width, width))
     for i in range(width):
         for j in range(i, width):
             result[i, j] = result[j, i] = tiles[i, j]
-    return result
+    return result, dots
 
 
 @kernel("f8[:, ::1](M, V)")

@@ -19,17 +19,21 @@ AUC_BINS = 4_096
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _drawn(block: Block, share: float, run: int = 1) -> Mask:
-    """Multiples of the golden ratio spread evenly, and fall in step with no period in the rows."""
-    return np.asarray((block.index // run).astype(np.uint64) * _GOLDEN <= np.uint64(min(share, 0.999999) * 2.0**64))
+@kernel("b1[::1](i8[::1], f8, i8)")
+def _drawn(index: Indices, share: float, run_bits: int) -> Mask:
+    """Runs of 2**run_bits rows. Multiples of the golden ratio spread evenly, and fall in step with no period."""
+    drawn, limit = np.empty(index.size, np.bool_), np.uint64(min(share, 0.999999) * 2.0**64)
+    for i in range(index.size):
+        drawn[i] = np.uint64(index[i] >> run_bits) * _GOLDEN <= limit
+    return drawn
 
 
 def sample_of(rows: Rows, size: int) -> Block:
     """About `size` rows, or all, with weights of mean 1. They are the same however the rows are split."""
     if (share := size / rows.count) >= 1:
         return rows.whole()
-    run = 8 if size > 500 + 200 * rows.width else 1  # Neighbouring rows are fetched from memory together.
-    block = join_blocks(rows.reduce(lambda block: [block.take(_drawn(block, share, run))]))
+    run_bits = 3 if size > 500 + 200 * rows.width else 0  # Neighbouring rows are fetched from memory together.
+    block = join_blocks(rows.reduce(lambda block: [block.take(_drawn(block.index, share, run_bits))]))
     return _rescaled(block) if len(block) > size // 8 else sample_of(rows, 8 * size)
 
 
@@ -56,6 +60,12 @@ def middle_pair(values: Matrix, weights: Vector | None) -> tuple[Matrix, Matrix]
     return _pair_at(values, weights, float(weights.sum()) / 2)
 
 
+def middle(values: Vector, weights: Vector | None = None) -> float:
+    """The median. On few values numpy's own takes several times as long."""
+    low, high = middle_pair(values, weights)
+    return float(low / 2 + high / 2)
+
+
 def _pair_at(values: Matrix, weights: Vector, level: float) -> tuple[Matrix, Matrix]:
     order = np.argsort(values)
     ordered, reached = np.take_along_axis(values, order, -1), np.cumsum(weights[order], axis=-1)
@@ -70,7 +80,7 @@ def _weights(block: Block) -> Vector:
 
 def _sampled(rows: Rows, values: Callable[[Block], Vector], size: int) -> Vector:
     share = size / rows.count
-    return np.concatenate(rows.collect(lambda block: values(block)[_drawn(block, share)]))
+    return np.concatenate(rows.collect(lambda block: values(block)[_drawn(block.index, share, 0)]))
 
 
 def median(rows: Rows, values: Callable[[Block], Vector]) -> float:
@@ -78,7 +88,7 @@ def median(rows: Rows, values: Callable[[Block], Vector]) -> float:
     if rows.most_rows <= MOST_SORTED:
         parts = rows.reduce(lambda block: [(values(block), block.w)])
         weights = None if parts[0][1] is None else np.concatenate([w for _, w in parts if w is not None])
-        return float(np.mean(middle_pair(np.concatenate([part for part, _ in parts]), weights)))
+        return middle(np.concatenate([part for part, _ in parts]), weights)
     # Floyd and Rivest (1975): a sample brackets the median, and only what lies between is sorted.
     sample, reach = _sampled(rows, values, MOST_SORTED // 8), 2 / math.sqrt(MOST_SORTED // 8)
     while True:

@@ -69,6 +69,8 @@ class _Pass(Generic[T]):
         self, table: Table, open_reader: Callable[[Table], Reader], width: int, exact: bool, reuse: bool
     ) -> tuple[T | None, Census]:
         reader, height = open_reader(table), block_height(width)
+        if not reuse:  # Kept blocks leave the cache in any case, and taller ones wait less for the GIL.
+            height *= min(max(table.n_rows // (8 * height), 1), 4)
         if table.n_rows <= FEW_ROWS:
             return self.visit(reader.read(0, table.n_rows, None, exact)) if table.n_rows else self.merge(())
 
@@ -212,7 +214,7 @@ class Rows:
     def compact(self) -> "Rows":
         """The same rows for one `reduce` or `collect`, with many-level categories kept out of `Block.x`.
 
-        The function must reach the design only through the block's `times`, `linear`, `gram` and the like.
+        The function must reach the design only through the block's `times`, `cross_products` and the like.
         """
         if self.compact_reader is None or self.held is not None or self.steps or self.with_low_parts:
             return self
@@ -221,7 +223,7 @@ class Rows:
     def subset(self, keep: Callable[[Block], Mask]) -> "Rows":
         """The rows that `keep` marks, with their weights scaled to mean 1 again."""
         rows = replace(self, steps=(*self.steps, lambda block: block.take(keep(block))))
-        mean = rows.reduce(lambda block: len(block) if block.w is None else float(block.w.sum())) / rows.count
+        mean = rows.reduce(lambda block: block.weight) / rows.count
         return rows.transformed(lambda block: block if block.w is None else replace(block, w=block.w / mean))
 
     def exact(self) -> "Rows":

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -21,6 +21,9 @@ class Likelihood(Loss):
     """Subclasses give `expansion`, as the value and its derivatives share one exponential."""
 
     natural_link: ClassVar[bool] = True
+
+    def guesses(self, y: Vector, mean: float) -> tuple[list[Vector], list[float]]:
+        return [self.link(y), self.link((y + mean) / 2)], [self.link(mean)]
 
     def derivatives(self, block: Block, eta: Vector) -> tuple[Vector, Vector]:
         return self.expansion(block, eta)[1:]
@@ -45,7 +48,7 @@ class LogLink(Likelihood):
         with np.errstate(over="ignore"):
             return np.exp(eta)
 
-    def link(self, mean: Vector) -> Vector:
+    def link(self, mean: Any) -> Any:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.log(mean)
 
@@ -56,8 +59,8 @@ class LogitLink(Likelihood):
         with np.errstate(over="ignore"):
             return np.asarray(1 / (1 + np.exp(-eta)))
 
-    def link(self, mean: Vector) -> Vector:
-        return np.asarray(special.logit(mean))
+    def link(self, mean: Any) -> Any:
+        return special.logit(mean)
 
 
 def half_poisson_deviance(y: Vector, mean: Vector, log_mean: Vector) -> Vector:

@@ -63,9 +63,9 @@ class Logistic(LogitLink):
     def metrics(self, rows: Rows, eta: Eta) -> dict[str, float]:
         def sums(block: Block) -> tuple[float, float, float, list[Block]]:
             scores = eta(block)
-            parts = self.value(block, scores), (scores >= 0) == (block.y == 1), np.ones(len(block))
-            total, right, weight = (float(block.weighted(part).sum()) for part in parts)
-            return total, right, weight, [Block(scores[:, None], block.y, block.index, block.w)] * sortable
+            parts = self.value(block, scores), (scores >= 0) == (block.y == 1)
+            total, right = (float(block.weighted(part).sum()) for part in parts)
+            return total, right, block.weight, [Block(scores[:, None], block.y, block.index, block.w)] * sortable
 
         sortable = rows.most_rows <= MOST_SORTED
         total, right, weight, blocks = rows.reduce(sums)

@@ -6,9 +6,9 @@ A new smooth loss needs only `value` and `derivatives`. Everything else has a de
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from solver.block import Block
 from solver.errors import InvalidRequest, RegressdError, Unbounded
 from solver.inference.evidence import Derivatives, Evidence, sandwich
 from solver.inference.uncertainty import Uncertainty
-from solver.losses.shape import Kinks, Shape, probe_shape
+from solver.losses.shape import Kinks, Shape, probe_shape, spread_of
+from solver.ranks import middle
 from solver.rows import Rows
 from solver.table import Label
 from solver.totals import Totals
@@ -40,6 +41,10 @@ class Loss(ABC):
     two_classes: ClassVar[bool] = False
     natural_link: ClassVar[bool] = False
     normal_errors: ClassVar[bool] = False
+
+    def to_dict(self) -> dict[str, Any]:
+        """As a request would give it."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @property
     def columns(self) -> Sequence[str]:
@@ -69,9 +74,16 @@ class Loss(ABC):
         """The prediction, which rises with `eta`."""
         return eta
 
-    def link(self, mean: Vector) -> Vector:
-        """The inverse of `mean`."""
+    def link(self, mean: Any) -> Any:
+        """The inverse of `mean`, for an array or a number."""
         return mean
+
+    def guesses(self, y: Vector, mean: float) -> tuple[list[Vector], list[float]]:
+        """What `eta` might be, row by row and as a constant. A loss may hide a link, or be finite on one side."""
+        ordered, spread = np.sort(y), spread_of(y)
+        trimmed = y.clip(ordered[len(y) // 20], ordered[-1 - len(y) // 20])
+        levels = [mean, np.log(mean), middle(y), ordered[-1] + spread, ordered[0] - spread]
+        return [y, trimmed, (y + mean) / 2, np.log((y + mean) / 2)], levels
 
     def check(self, block: Block) -> None:  # noqa: B027 (most losses take any response)
         """Refuse a response that the loss is not defined for."""
@@ -94,7 +106,7 @@ class Loss(ABC):
 
     def cost_in(self, block: Block, eta: Matrix) -> Vector:
         """The cost of each fit in `eta`, where `block` holds all the rows."""
-        return np.asarray(np.average(self.value(block, eta), axis=-1, weights=block.w))
+        return np.asarray(block.weighted(self.value(block, eta)).sum(axis=-1) / block.weight)
 
     def cost(self, rows: Rows, eta: Eta) -> float:
         """The weighted mean loss, or the whole cost."""
@@ -117,7 +129,7 @@ class Loss(ABC):
         return None
 
     def shape(self, sample: Block) -> Shape:
-        return probe_shape(sample, self.expansion)
+        return probe_shape(sample, self.expansion, self.of_residuals)
 
     def simplified(self, sample: Block, rows: Rows, penalised: bool) -> "Loss":
         """A loss with the same minimum on these rows that is easier to minimise."""
@@ -160,7 +172,7 @@ class Loss(ABC):
 def _total(loss: Loss, eta: Eta, block: Block) -> tuple[float, float]:
     with np.errstate(all="ignore"):
         total = float(block.weighted(loss.value(block, eta(block))).sum())
-    return total, len(block) if block.w is None else float(block.w.sum())
+    return total, block.weight
 
 
 def refuse_response(block: Block, faulty: Mask, rule: str, advice: str) -> None:

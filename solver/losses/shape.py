@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from solver.arrays import EPSILON, Matrix, Vector
 from solver.block import Block
+from solver.ranks import middle
 
 F = TypeVar("F", bound=Callable[..., Any])
+Expansion: TypeAlias = Callable[[Block, Matrix], tuple[Matrix, Matrix, Matrix]]
 
 PROBED_ROWS = 24
 MOST_REMEMBERED = 32
@@ -57,17 +59,18 @@ def remembered(method: F) -> F:
 
 def spread_of(values: Vector) -> float:
     """A typical distance from the median that is never zero."""
-    distances = np.abs(values - np.median(values))
-    return float(np.median(distances[distances > 0])) if distances.any() else abs(float(values[0])) or 1.0
+    distances = np.abs(values - middle(values))
+    distances = distances[distances > 0]
+    return middle(distances) if len(distances) else abs(float(values[0])) or 1.0
 
 
-def probes(sample: Block) -> tuple[Block, Matrix]:
+def probes(sample: Block, count: int = PROBED_ROWS) -> tuple[Block, Matrix]:
     """A few rows that span the response and the loss's columns, and for each a rising series of `eta`.
 
     The series closes in on y and on 0 from both sides, in units of y and of 1.
     """
     keys = [sample.y, *(column.values for column in sample.columns.values() if column.values.ndim == 1)]
-    ranks = np.linspace(0, len(sample) - 1, max(2, PROBED_ROWS // len(keys))).astype(int)
+    ranks = np.linspace(0, len(sample) - 1, max(2, count // len(keys))).astype(int)
     block = sample.take(np.unique([np.argsort(key, kind="stable")[ranks] for key in keys]))
     unit = spread_of(sample.y)
     ladder = _LADDER * unit if 1e-6 < unit < 1e6 else np.concatenate([_LADDER * unit, _LADDER])
@@ -75,9 +78,10 @@ def probes(sample: Block) -> tuple[Block, Matrix]:
     return block, np.sort(np.concatenate([block.y + both, np.zeros(len(block)) + both]), axis=0)
 
 
-def probe_shape(sample: Block, expansion: Callable[[Block, Matrix], tuple[Matrix, Matrix, Matrix]]) -> Shape:
+def probe_shape(sample: Block, expansion: Expansion, of_residuals: bool) -> Shape:
     """A function is convex if each chord is steeper than the tangent before it, and less steep than the next."""
-    block, eta = probes(sample)
+    alike = of_residuals and not sample.columns  # Every row then has the same graph, moved along.
+    block, eta = probes(sample, 3 if alike else PROBED_ROWS)
     with np.errstate(all="ignore"):
         value, slope, _ = expansion(block, eta)
         run, rise = np.diff(eta, axis=0), np.diff(value, axis=0)

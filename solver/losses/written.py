@@ -15,7 +15,7 @@ from solver.expression.program import Program
 from solver.inference.evidence import Derivatives, Evidence
 from solver.losses.breakpoints import Switch, breakpoints, has_steps, kinks_at
 from solver.losses.loss import Loss
-from solver.losses.shape import Kinks, Shape, probe_shape, probes, remembered
+from solver.losses.shape import Kinks, Shape, probes, remembered
 from solver.ranks import sample_of
 
 YHAT = Name("yhat")
@@ -109,7 +109,7 @@ class Written(Loss):
 
     @remembered
     def shape(self, sample: Block) -> Shape:
-        shape, (graph, outputs) = probe_shape(sample, self.expansion), self._graph
+        shape, (graph, outputs) = super().shape(sample), self._graph
         if not self._switches:
             return shape
         block = probes(sample)[0]

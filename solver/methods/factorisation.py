@@ -60,7 +60,7 @@ def scaled_by_weights(block: Block, columns: Matrix) -> Matrix:
 
 def cross_products(block: Block, anchor: float = 0.0) -> tuple[Matrix, Vector]:
     """XᵀWX, and XᵀW times the target less `anchor`."""
-    return block.gram(block.w), block.transposed_times(block.weighted(block.target - anchor))
+    return block.cross_products(block.w, block.weighted(block.target - anchor))
 
 
 def factorise(rows: Rows, route: str = "auto") -> Factor:

@@ -14,6 +14,7 @@ from solver.losses.shape import spread_of
 from solver.methods.factorisation import Factor, exact_product, factorise, sharpened
 from solver.methods.narrowing import on_columns
 from solver.methods.restraints import Restraints
+from solver.ranks import middle
 from solver.rows import Rows, is_small
 
 WHITEN_ABOVE = 1e3
@@ -87,7 +88,7 @@ def coordinates_of(rows: Rows, loss: Loss, restraints: Restraints) -> Coordinate
 def _far_level(rows: Rows) -> float:
     """An offset in y, such as a timestamp's, that would take digits from the residuals. 0 if there is none."""
     y = rows.reduce(lambda block: block.y[:255].copy(), lambda first, _: first)
-    level = float(np.median(y))
+    level = middle(y)
     return level if abs(level) > 1e3 * spread_of(y) else 0.0
 
 

@@ -1,5 +1,6 @@
 """The model of a loss about a point: a quadratic, plus hinges where the loss has kinks."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +41,7 @@ class Local(NamedTuple):
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.cost + self.pull) and np.isfinite(self.hessian).all())
+        return math.isfinite(self.cost + self.pull + self.hessian.sum())
 
 
 def sloped_local(loss: Loss, point: Vector, block: Block) -> Local:
@@ -58,8 +59,11 @@ def smooth_local(loss: Loss, point: Vector, block: Block) -> Local:
 def summed(block: Block, eta: Vector, values: Vector, slopes: Vector, curvatures: Vector | None) -> Local:
     values, slopes, width = block.weighted(values), block.weighted(slopes), block.x.shape[1]
     cost, size, pull, leverage, reach = _sizes(*map(np.ascontiguousarray, (values, slopes, eta)))
-    hessian = np.zeros((width, width)) if curvatures is None else block.gram(block.weighted(curvatures))
-    return Local(cost, block.transposed_times(slopes), hessian, pull, 8 * EPSILON * (size + leverage), reach)
+    if curvatures is None:
+        hessian, gradient = np.zeros((width, width)), block.transposed_times(slopes)
+    else:
+        hessian, gradient = block.cross_products(block.weighted(curvatures), slopes)
+    return Local(cost, gradient, hessian, pull, 8 * EPSILON * (size + leverage), reach)
 
 
 @kernel("UniTuple(f8, 5)(V, V, V)", reorder=True)

@@ -97,7 +97,7 @@ def minimise(
             last_iterate=dict(zip(names, coefficients.tolist(), strict=True)),
         )
     fixed = np.flatnonzero((coefficients == limits.lower) | (coefficients == limits.upper))
-    unestimated = np.setdiff1d(frame.factored, frame.moving)
+    unestimated = sorted({*frame.factored.tolist()} - {*frame.moving.tolist()})
     fitted = found.loss if loss.needs_scale else loss
     cost = end.cost + float(limits.cost(frame.origin))
     if objective.loss is not loss or not objective.shape.convex:
@@ -112,8 +112,8 @@ def minimise(
         end.iterations,
         found.method,
         objective.shape.convex,
-        np.setdiff1d(fixed, unestimated).tolist(),
-        unestimated.tolist(),
+        sorted({*fixed.tolist()} - {*unestimated}),
+        unestimated,
         None if found.collapsed else _root(frame, end.hessian if loss.natural_link else None, fixed),
         frame.factor,
         [_ZERO_SCALE] * found.collapsed + [BEST_FOUND] * (not objective.shape.convex),
@@ -145,7 +145,7 @@ def _root(frame: Coordinates, hessian: Matrix | None, fixed: Indices) -> Matrix 
         if failed:
             return None
         root[frame.moving] = frame.restraints.coefficients(lapack.dtrtri(triangle)[0].T).T
-    if len(held := np.intersect1d(fixed, frame.moving)):
+    if len(fixed) and len(held := np.intersect1d(fixed, frame.moving)):
         root = root @ np.linalg.qr(root[held].T, mode="complete").Q[:, len(held) :]
         root[held] = 0.0
     return root

@@ -13,8 +13,8 @@ from solver.losses.loss import Loss
 from solver.losses.shape import spread_of
 from solver.methods.any_loss.newton import Descent
 from solver.methods.any_loss.objective import Objective
-from solver.products import gram
-from solver.ranks import median, middle_pair
+from solver.products import cross_products
+from solver.ranks import median, middle
 from solver.rows import Rows, is_small
 from solver.run import checkpoint
 
@@ -26,10 +26,10 @@ def robust_scale(rows: Rows, point: Vector) -> float:
     return median(rows, lambda block: np.abs(block.y - block.linear(point))) / NORMAL_MAD
 
 
-def least_scale(objective: Objective, point: Vector) -> float:
+def _least_scale(objective: Objective) -> Callable[[Vector], float]:
     """Stands in for a scale of zero, which leaves nothing to minimise. The fit is the limit as the scale shrinks."""
-    rounding = 64 * EPSILON * float(objective.scales @ np.abs(point) + np.median(np.abs(objective.sample.y)))
-    return max(1e-13 * spread_of(objective.sample.y), rounding)
+    size, spread = middle(np.abs(objective.sample.y)), spread_of(objective.sample.y)
+    return lambda point: max(1e-13 * spread, 64 * EPSILON * (float(objective.scales @ np.abs(point)) + size))
 
 
 def reweighted_start(objective: Objective, block: Block) -> Vector:
@@ -39,10 +39,10 @@ def reweighted_start(objective: Objective, block: Block) -> Vector:
     for _ in range(60):
         checkpoint()
         # As a correction, so that each round also restores digits that the normal equations lost.
-        _, step, failed = lapack.dposv(gram(x, weights), (weights * residuals) @ x)
+        _, step, failed = lapack.dposv(*cross_products(x, weights, weights * residuals))
         point = point + step
         residuals = block.target - x @ point
-        scale = float(np.mean(middle_pair(np.abs(residuals), block.w))) / NORMAL_MAD
+        scale = middle(np.abs(residuals), block.w) / NORMAL_MAD
         if failed or not scale > 1e-8 * np.abs(residuals).mean() or np.abs(residuals - previous).max() < 1e-3 * scale:
             break
         slopes = objective.loss.at_scale(scale).slope(block, block.y - residuals)
@@ -58,8 +58,8 @@ def at_own_scale(
 ) -> tuple[Descent, Loss, bool]:
     """The fit, its loss, and whether the scale has collapsed. Secant steps speed the iteration up."""
     point, iterations, rows = start, 0, objective.rows
-    small, hessian = is_small(rows.count, rows.width), None
-    scale = max(robust_scale(rows, start) or objective.unit(start), least_scale(objective, start))
+    small, hessian, least_scale = is_small(rows.count, rows.width), None, _least_scale(objective)
+    scale = max(robust_scale(rows, start) or objective.unit(start), least_scale(start))
     below, above, before, slack = 0.0, math.inf, (math.nan, math.nan), 1.0
     for _ in range(MOST_ROUNDS):
         loss = objective.loss.at_scale(scale)
@@ -68,7 +68,7 @@ def at_own_scale(
         found = descend(replace(objective, loss=loss), point, loose, None if small or slack > 0.01 else hessian)
         hessian = found.hessian
         point, iterations = found.point, iterations + found.iterations
-        excess, least = robust_scale(rows, point) - scale, least_scale(objective, point)
+        excess, least = robust_scale(rows, point) - scale, least_scale(point)
         collapsed, slack = scale <= 2 * least and excess <= least, abs(excess) / scale
         settled = min(abs(excess), above - below) <= tolerance / 10 * scale + least / 64
         if not found.converged or collapsed or (settled and min(found.optimality, loose) <= 10 * tolerance):

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 from solver.arrays import Matrix, Vector
 from solver.block import Block
 from solver.losses.loss import Loss
-from solver.losses.shape import Kinks, Shape, spread_of
+from solver.losses.shape import Kinks, Shape
 from solver.methods.any_loss.newton import newton
 from solver.methods.any_loss.objective import Objective
 from solver.products import gram
@@ -19,20 +19,18 @@ SHARP = 10.0
 def plain_starts(objective: Objective, block: Block) -> Matrix:
     """Least-squares fits to what eta might be, whatever the loss makes of it: one to a row, the cheapest first."""
     y, loss, limits, scales = block.y, objective.loss, objective.restraints, objective.scales
-    mean, spread = np.average(y, weights=block.w, keepdims=True), spread_of(y)
-    low, high = np.quantile(y, [0.05, 0.95])
     with np.errstate(all="ignore"):
-        shapes = [loss.link(y), loss.link(np.clip(y, low, high)), loss.link((y + mean) / 2), np.log((y + mean) / 2)]
-        levels = [loss.link(mean)[0], np.log(mean[0]), np.median(y), y.max() + spread, y.min() - spread]
-        offset = np.zeros(len(y)) if block.offset is None else block.offset
-        targets = np.array(
-            [*(shape - offset for shape in shapes), *(np.full(len(y), c - offset.mean()) for c in levels)]
-        )
-    targets = targets[np.isfinite(targets).all(axis=1)]
+        shapes, levels = loss.guesses(y, float(block.weighted(y).sum()) / block.weight)
+    targets = np.empty((len(shapes) + len(levels), len(y)))
+    targets[: len(shapes)], targets[len(shapes) :].T[:] = shapes, levels
+    if block.offset is not None:
+        targets[: len(shapes)] -= block.offset
+        targets[len(shapes) :] -= block.offset.mean()
+    targets = targets[np.isfinite(targets.sum(axis=1))]
     squares = gram(block.x, block.w) + np.diag(1e-12 * len(y) * scales**2)
     fits = lapack.dposv(squares, (block.weighted(targets) @ block.x).T)[1].T
     fits += lapack.dposv(squares, (block.weighted(targets - fits @ block.x.T) @ block.x).T)[1].T
-    points = limits.clipped(np.vstack([np.nan_to_num(fits), np.zeros(len(scales))]))
+    points = limits.clipped(np.vstack([np.where(np.isfinite(fits), fits, 0.0), np.zeros(len(scales))]))
     return points[np.argsort(objective.costs_on(block, points), kind="stable")]
 
 
@@ -68,16 +66,16 @@ def past_corners(objective: Objective, start: Vector) -> Vector:
     Such a loss has no curvature to guide Newton's method, but is all but a quantile loss, which is solved exactly.
     """
     sample, loss, rows = objective.sample, objective.loss, objective.rows
-    if not (loss.per_row and objective.shape.convex and rows.is_local) or objective.kinks is not None:
+    if loss.natural_link or not (loss.per_row and objective.shape.convex and rows.is_local) or objective.kinks:
+        return start
+    curvatures, peaks = (loss.derivatives(sample, eta)[1] for eta in (sample.linear(start), sample.y))
+    if np.count_nonzero(curvatures > peaks / 2) / len(sample) * rows.count >= min(20 * rows.width, rows.count / 2):
         return start
     corner = _Corner("corner", loss, float(np.abs(sample.y - sample.linear(start)).mean()))
     with np.errstate(all="ignore"):
         left, right = corner.slopes(sample)
-        sharpness = float(loss.derivatives(sample, sample.y)[1].sum() * 2 * corner.distance / (right - left).sum())
+        sharpness = float(peaks.sum() * 2 * corner.distance / (right - left).sum())
     if not (sharpness > max(SHARP, rows.count / (20 * rows.width)) and (left <= 0).all() and (right >= 0).all()):
-        return start
-    curvatures, peaks = (loss.derivatives(sample, eta)[1] for eta in (sample.linear(start), sample.y))
-    if np.mean(curvatures > peaks / 2) * rows.count >= min(20 * rows.width, rows.count / 2):
         return start
     found = newton(replace(objective, loss=corner, shape=Shape(straight=True)), start).point
     return min(found, start, key=objective.cost)

@@ -1,10 +1,11 @@
 """The step to the minimum of a cost's local model, under the penalty and within the bounds."""
 
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from solver.arrays import Indices, Matrix, Vector
 from solver.methods.any_loss.local_model import Local
@@ -33,19 +34,26 @@ class Step(NamedTuple):
 
 def propose(objective: Objective, local: Local, point: Vector, unit: float, damping: float) -> Step | None:
     """`damping` is a curvature added in every direction. More is used if the model has no minimum without it."""
-    scales, width = objective.scales, len(point)
+    scales = objective.scales
     hessian = local.hessian if objective.shape.convex else _made_convex(local.hessian, scales)
     usual = (local.pull or 1.0) / unit
-    for added in [damping, *(share * usual for share in (1e-12, 1e-8, 1e-4, 1.0, 1e4) if share * usual > damping)]:
-        damped = hessian.copy()
-        damped[range(width), range(width)] += added * scales**2
+    more = (share * usual for share in (1e-12, 1e-8, 1e-4, 1.0, 1e4) if share * usual > damping)
+    for added in itertools.chain([damping], more):
+        damped = _plus_diagonal(hessian, added * scales**2) if added else hessian
         if local.hinges is None and (objective.restraints.smooth or objective.restraints.basis is None):
             found = _without_hinges(objective, local.gradient, damped, point)
         else:
             found = _with_hinges(objective, local, damped, point, unit)
-        if found is not None and math.isfinite(length := float(np.linalg.norm((found.target - point) * scales))):
+        if found is not None and math.isfinite(length := blas.dnrm2((found.target - point) * scales)):
             return found._replace(length=length, damping=added)
     return None
+
+
+def _plus_diagonal(matrix: Matrix, diagonal: Vector) -> Matrix:
+    """`diagonal` may stop short of the matrix's end."""
+    result = matrix.copy()
+    result.flat[: len(diagonal) * len(matrix) : len(matrix) + 1] += diagonal
+    return result
 
 
 def _made_convex(hessian: Matrix, scales: Vector) -> Matrix:
@@ -60,12 +68,12 @@ def _made_convex(hessian: Matrix, scales: Vector) -> Matrix:
 def _without_hinges(objective: Objective, gradient: Vector, hessian: Matrix, point: Vector) -> Step | None:
     limits = objective.restraints
     if limits.smooth:
-        full = hessian + np.diag(2 * limits.l2)
-        triangle, failed = lapack.dpotrf(full)
-        if failed or not (triangle.diagonal() ** 2 > SINGULAR * full.diagonal()).all():
+        if limits.has_penalty:
+            hessian, gradient = _plus_diagonal(hessian, 2 * limits.l2), gradient + 2 * limits.l2 * point
+        triangle, back, failed = lapack.dposv(hessian, gradient)
+        if failed or np.count_nonzero(triangle.diagonal() ** 2 > SINGULAR * hessian.diagonal()) < len(point):
             return None
-        move = -lapack.dpotrs(triangle, gradient + 2 * limits.l2 * point)[0]
-        return Step(point + move, float(np.square(triangle @ move).sum()) / 2, 0.0, 0.0)
+        return Step(point - back, blas.dnrm2(blas.dtrmv(triangle, back)) ** 2 / 2, 0.0, 0.0)
     found = minimise_quadratic(hessian, gradient, point, limits)
     move = found.coefficients - point
     decrease = -float(move @ (gradient + hessian @ move / 2)) - limits.change(point, found.coefficients)
@@ -76,7 +84,7 @@ def _with_hinges(objective: Objective, local: Local, hessian: Matrix, point: Vec
     limits, width, extra = objective.restraints, len(point), len(local.gradient) - len(point)
     own, slope, owners, places = _as_hinges(limits, point, objective.scales)
     programme = Programme(
-        hessian + np.diag(np.pad(2 * limits.l2, (0, extra))),
+        _plus_diagonal(hessian, 2 * limits.l2),
         local.gradient + np.pad(slope, (0, extra)),
         stacked([own] if local.hinges is None else [own, local.hinges], width + extra),
         np.concatenate([objective.scales, np.ones(extra)]),
