@@ -1,17 +1,22 @@
-"""How long a small job takes from end to end, and how soon a canceled or orphaned one is dealt with."""
+"""How long a job takes from end to end beside huey, and how soon a canceled or orphaned one is dealt with."""
 
 import json
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import psutil
+from numpy.testing import assert_allclose
 
 from benchmarks.harness import report
-from benchmarks.serving import Server, regressd
+from benchmarks.serving import ROOT, Server, regressd, run_server
 
 _X, _Y = np.random.default_rng(0).normal(size=(2, 20_000)).tolist()
 SMALL = json.dumps({"data": {"x": _X[:100], "y": _Y[:100]}, "formula": "y ~ x"}).encode()
@@ -55,7 +60,47 @@ def _is_idle(server: Server) -> bool:
     return spent() - before < 0.02
 
 
+@contextmanager
+def _huey() -> Iterator[Server]:
+    """`huey_service` and its consumer. One worker is its quickest for one job at a time."""
+    module = "benchmarks.huey_service"
+    polling = ["--delay", "0.001", "--max-delay", "0.001", "--no-periodic", "--quiet"]
+    consume = [sys.executable, "-m", "huey.bin.huey_consumer", f"{module}.huey", *polling]
+    serve = [sys.executable, "-m", "uvicorn", f"{module}:app", "--port", "{port}", "--no-access-log"]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        run_server(serve, {"QUEUE_FOLDER": folder}) as server,
+        subprocess.Popen(consume, cwd=ROOT, env=os.environ | {"QUEUE_FOLDER": folder}) as consumer,
+    ):
+        try:
+            yield server
+        finally:
+            consumer.terminate()
+
+
+def _median_job(server: Server, n: int, p: int) -> float:
+    """Milliseconds from posting a table to having its coefficients, which are checked."""
+    table = np.random.default_rng(n).normal(size=(p + 1, n))
+    columns = {"y": table[0].tolist()} | {f"x{j}": x.tolist() for j, x in enumerate(table[1:])}
+    body = json.dumps({"data": columns, "predict": False}).encode()
+    expected = np.linalg.lstsq(np.c_[np.ones(n), table[1:].T], table[0])[0]
+    assert_allclose([row["estimate"] for row in run_job(server, body)["coefficients"]], expected, atol=1e-9)
+    times = [_seconds_until(lambda: run_job(server, body)) for _ in range(100 if n < 10_000 else 9)]
+    return 1e3 * statistics.median(times)
+
+
+def _beside_huey() -> None:
+    shapes = ((700, 6), (140_000, 13))
+    with _huey() as server:  # One at a time, as huey's polling would slow its rival.
+        theirs = [_median_job(server, *shape) for shape in shapes]
+    with regressd(log_requests=False) as server:
+        for (n, p), peer in zip(shapes, theirs, strict=True):
+            case = f"A job on {n:,} x {p} as JSON, from posting to its result"
+            report(case, _median_job(server, n, p), {"FastAPI + huey + scikit-learn": peer}, 1)
+
+
 def main() -> None:
+    _beside_huey()
     with tempfile.TemporaryDirectory() as folder, regressd(data_dir=folder) as server:
         assert run_job(server, SMALL) == call(server, "/v1/fit", SMALL)
         times = [_seconds_until(lambda: run_job(server, SMALL)) for _ in range(100)]

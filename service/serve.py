@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from service.keys import own_key
 from service.settings import Settings
-from service.startup import loading
+from service.startup import hasten
 from service.web.access import is_loopback
 from service.web.prometheus import SHARED_FOLDER
 
@@ -48,8 +48,8 @@ def _read_settings() -> Settings:
         raise SystemExit("\n".join(faults)) from None
 
 
-@loading()
 def create_worker() -> FastAPI:
+    hasten()
     from service.app import create_app
 
     app = create_app()

@@ -3,15 +3,17 @@
 import click
 
 from service.cli import analyses, stored
+from service.cli.session import OWN_PROCESS
+from service.startup import hasten
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="regressd")
-def main() -> None:
+def commands() -> None:
     """Regression as a service. Without --url, commands run in this process and need no server."""
 
 
-@main.command()
+@commands.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="Beyond loopback, requests need a key.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
 @click.option("--workers", type=click.IntRange(1), default=1, show_default=True)
@@ -23,4 +25,9 @@ def serve(host: str, port: int, workers: int) -> None:
 
 
 for command in (*analyses.COMMANDS, *stored.COMMANDS):
-    main.add_command(command)
+    commands.add_command(command)
+
+
+def main() -> None:
+    hasten()
+    commands(obj=OWN_PROCESS)

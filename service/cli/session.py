@@ -1,8 +1,6 @@
 """What every command shares: its client, its files, and how results and errors come out."""
 
-import atexit
 import functools
-import gc
 import io
 import json
 import os
@@ -12,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from service.startup import loading
+from service.startup import load_on_demand
 from solver.errors import RegressdError
 from solver.summary import printable
 
@@ -23,6 +21,7 @@ if TYPE_CHECKING:
     from service.client.tables import Data
 
 LONG_UPLOAD_BYTES = 20 * 2**20
+OWN_PROCESS = object()  # The click context's object, unless another program calls the commands.
 
 
 class Session:
@@ -30,7 +29,6 @@ class Session:
         self.stack, self.url, self.key, self.as_json = stack, url, key, as_json
 
     @functools.cached_property
-    @loading()
     def client(self) -> "Client":
         from service.client import Client
 
@@ -83,11 +81,11 @@ def with_session(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(*, url: str | None, key: str | None, as_json: bool, **arguments: Any) -> None:
-        atexit.register(gc.freeze)  # Or Python would search everything for garbage on its way out.
-        with loading():
-            import httpx
+        if click.get_current_context().obj is OWN_PROCESS:
+            load_on_demand()
+        import httpx
 
-            from service.client import ServerError
+        from service.client import ServerError
 
         # A group's options hold for its subcommands too.
         outer = click.get_current_context().parent.params  # type: ignore[union-attr]

@@ -1,27 +1,46 @@
 """The application inside the caller's own process, so that no server is needed."""
 
+import threading
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
 
 import httpx
 from anyio.from_thread import start_blocking_portal
+from fastapi import APIRouter
 
-from service.app import create_app
+from service.app import create_app, include, router_of
 from service.settings import Settings
+
+# The package behind each path after /v1/, where its name differs.
+_PACKAGES = {"plot": "plots"}
 
 
 class InProcess(httpx.BaseTransport):
+    """Each resource's routes are loaded when a request first needs them."""
+
     def __init__(self) -> None:
         # The caller owns this process: there is nobody to ask for a key, and nobody else to keep time for.
         settings = Settings(log_requests=False, api_keys=(), predict_keys=(), time_limit_seconds=1e9)
-        app = create_app(settings, warm_up=False)
-        self._app = httpx.ASGITransport(app, raise_app_exceptions=False)
-        with ExitStack() as stack:
-            self._portal = stack.enter_context(start_blocking_portal())
-            stack.enter_context(self._portal.wrap_async_context_manager(app.router.lifespan_context(app)))
-            self._stack = stack.pop_all()
+        self._app = create_app(settings, bare=True)
+        self._transport = httpx.ASGITransport(self._app, raise_app_exceptions=False)
+        self._loaded: set[str] = set()
+        self._loading, self._stack = threading.Lock(), ExitStack()
+        self._portal = self._stack.enter_context(start_blocking_portal())
+        self._start(self._app.router)
+
+    def _start(self, router: APIRouter) -> None:
+        self._stack.enter_context(self._portal.wrap_async_context_manager(router.lifespan_context(self._app)))
+
+    def _load(self, resource: str) -> None:
+        with self._loading:
+            if resource not in self._loaded:
+                router = router_of(_PACKAGES.get(resource, resource))
+                self._start(router)
+                include(self._app, router)
+                self._loaded.add(resource)
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
+        self._load(request.url.path.split("/")[2])
         reply = self._portal.start_task_soon(self._answer, request)
         try:
             return reply.result()
@@ -36,7 +55,7 @@ class InProcess(httpx.BaseTransport):
 
         streamed = httpx.Request(request.method, request.url, content=chunks())
         streamed.headers = request.headers  # httpx would announce a chunked body even where there is none.
-        reply = await self._app.handle_async_request(streamed)
+        reply = await self._transport.handle_async_request(streamed)
         return httpx.Response(reply.status_code, headers=reply.headers, content=await reply.aread())
 
     def close(self) -> None:

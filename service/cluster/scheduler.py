@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from service.datasets.operations import open_partitioned
 from service.datasets.partitions import Partitioned
 from service.fit.operations import open_source
 from service.jobs.settings import JobSettings
@@ -40,4 +39,6 @@ def open_spread(spec: TableRequest, store: Store, settings: JobSettings) -> Sour
     """A request's table, whose passes run on the cluster if there is one and the table has several partitions."""
     if spec.dataset is None or (cluster := Cluster.of(settings)) is None:
         return open_source(spec, store)
+    from service.datasets.operations import open_partitioned
+
     return cluster.spread(open_partitioned(store, spec.dataset)).simplest()

@@ -4,7 +4,7 @@ import re
 from dataclasses import asdict, dataclass
 
 import orjson
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select
 from sqlalchemy.exc import IntegrityError
 
 from service.datasets.layout import Footer, Reading
@@ -22,6 +22,7 @@ from solver.run import checkpoint
 from solver.table import Source, Table
 
 _ID = re.compile("ds_[0-9a-f]{32}")
+_FIND = select(datasets).where(datasets.c.id == bindparam("id"))
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,8 @@ def _describe_column(reading: Reading) -> dict[str, object]:
 def find_dataset(store: Store, dataset_id: str) -> DatasetRecord:
     if _ID.fullmatch(dataset_id):
         with store.reading() as connection:
-            if row := connection.execute(select(datasets).where(datasets.c.id == dataset_id)).first():
-                return DatasetRecord(**row._asdict())
+            if row := connection.execute(_FIND, {"id": dataset_id}).first():
+                return DatasetRecord(*row)
     raise NotFound(f"There is no dataset {shorten(dataset_id)!r}. GET /v1/datasets lists the ids.", field="dataset")
 
 
@@ -101,7 +102,7 @@ def list_datasets(store: Store, paging: Paging) -> Page[Dataset]:
         query = query.where(datasets.c.id < paging.starting_after)
     with store.reading() as connection:
         rows = connection.execute(query).all()
-    return Page[Dataset].of([DatasetRecord(**row._asdict()).public() for row in rows], paging)
+    return Page[Dataset].of([DatasetRecord(*row).public() for row in rows], paging)
 
 
 def delete_dataset(store: Store, dataset_id: str) -> None:

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from service.datasets import operations
 from service.datasets.schemas import Dataset, DatasetUpload
 from service.datasets.uploads import receive_file
-from service.storage.paging import Page, PageQuery
+from service.storage.paging import Page, Paging
 from service.web.openapi import request_body
 from service.web.replies import json_reply
 from service.web.specs import Spec
@@ -53,7 +53,7 @@ async def upload_dataset(request: Request, query: Annotated[_UploadQuery, Query(
 
 
 @router.get("/v1/datasets", response_model_exclude_unset=True)
-def list_datasets(request: Request, paging: PageQuery) -> Page[Dataset]:
+def list_datasets(request: Request, paging: Annotated[Paging, Query()]) -> Page[Dataset]:
     """The stored datasets, newest first."""
     return operations.list_datasets(request.app.state.store, paging)
 

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from service.fit.results import Notice
-from service.web.problems import Failure
+from service.web.failure import Failure
 from service.web.specs import Rows, Spec
 from solver.table import Kind
 

@@ -3,9 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import solver
-from service.datasets.operations import open_dataset
 from service.fit.schemas import FitRequest
-from service.models.operations import save_model
 from service.storage.store import Store
 from service.web.specs import TableRequest
 from solver.run import checkpoint
@@ -19,6 +17,8 @@ if TYPE_CHECKING:
 def open_source(spec: TableRequest, store: Store) -> Source:
     if spec.data is not None:
         return spec.data
+    from service.datasets.operations import open_dataset  # A command that stores nothing loads no database code.
+
     assert spec.dataset is not None
     return open_dataset(store, spec.dataset)
 
@@ -31,6 +31,8 @@ def conclude(result: "FitResult | GroupedResult", spec: FitRequest, store: Store
     """The reply to a fit, whose model is stored if the request asks."""
     reply = result.to_dict()
     if spec.save_as is not None:
+        from service.models.operations import save_model
+
         checkpoint()  # A caller who was told of a time limit must not find a new version.
         reply["model"] = save_model(store, spec.save_as, result)
     return reply

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from service.web.problems import Failure
+from service.web.failure import Failure
 from service.web.specs import ListOf
 
 Number = float | None

@@ -11,38 +11,67 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from service.startup import hasten
 from solver.run import Run
 
+if TYPE_CHECKING:
+    from service.jobs.progress import Tracker
 
-def main(server: Connection) -> None:
-    with suppress(OSError):  # When memory runs out, Linux should kill this process and not the server.
-        Path("/proc/self/oom_score_adj").write_text("1000")
-    settings = server.recv()
-    requests: SimpleQueue[tuple[Any, Run]] = SimpleQueue()
+_REPORT_SECONDS = 0.1
 
-    def listen() -> None:
+
+class Child:
+    """The main thread fits. Another listens to the server, and tells it the progress of the fit in hand."""
+
+    def __init__(self, server: Connection) -> None:
+        self._server, self._settings = server, server.recv()
+        self._requests: SimpleQueue[tuple[Any, Run]] = SimpleQueue()
+        self._tracker: Tracker | None = None
+        self._sending = threading.Lock()
+
+    def serve(self) -> None:
+        # Listening starts before the slow imports, so that even then this process cannot outlive its server.
+        threading.Thread(target=self._listen, daemon=True).start()
+        from service.jobs.performer import Performer
+        from service.jobs.progress import Tracker
+
+        performer = Performer(self._settings)
+        self._conclude("ready")
+        while True:
+            request, run = self._requests.get()
+            run.on_progress = self._tracker = Tracker()
+            self._conclude(performer.perform(request, run))
+            del request  # It may be large, and the next one may be long in coming.
+
+    def _conclude(self, outcome: object) -> None:
+        with self._sending:  # No report may follow, or it would pass for one of the next job.
+            self._tracker = None
+            self._server.send(outcome)
+
+    def _listen(self) -> None:
         run = Run()
         try:
             while True:
-                if (request := server.recv()) is None:
+                if not self._server.poll(_REPORT_SECONDS):
+                    self._report()
+                elif (request := self._server.recv()) is None:
                     run.canceled = True
                 else:
-                    requests.put((request, run := Run(settings.limits)))
-                del request
+                    self._requests.put((request, run := Run(self._settings.limits)))
+                    del request
         finally:  # The connection closes however the server ends.
             os.killpg(os.getpid(), signal.SIGKILL)
 
-    # Listening starts before the slow imports, so that even then this process cannot outlive its server.
-    threading.Thread(target=listen, daemon=True).start()
-    from service.jobs.performer import Performer
-
-    performer = Performer(settings, server.send)
-    server.send("ready")
-    while True:
-        server.send(performer.perform(*requests.get()))
+    def _report(self) -> None:
+        with self._sending:
+            if self._tracker is not None:
+                self._server.send(self._tracker.progress)
 
 
 if __name__ == "__main__":
-    main(Connection(int(sys.argv[1])))
+    hasten()
+    with suppress(OSError):  # When memory runs out, Linux should kill this process and not the server.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    Child(Connection(int(sys.argv[1]))).serve()

@@ -8,12 +8,13 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, delete, select
+from sqlalchemy import Connection, bindparam, delete, select, update
 
 from service.jobs import records
 from service.jobs.errors import abandoned
 from service.jobs.messages import JobRequest, Progress, Success
-from service.jobs.schemas import ACTIVE
+from service.jobs.records import EXPIRING, IS_ACTIVE, NOW, THIS_JOB
+from service.jobs.schemas import Status
 from service.jobs.settings import JobSettings
 from service.jobs.tables import jobs
 from service.models.operations import add_version
@@ -24,18 +25,40 @@ from solver.errors import RegressdError
 
 _SWEPT_AT_ONCE = 100
 
+_IS_HELD = jobs.c.token == bindparam("held_by")
+_OLDEST_WAITING = (
+    select(jobs.c.id)
+    .where(IS_ACTIVE, (jobs.c.status == "queued") | (jobs.c.expires < NOW))
+    .order_by(jobs.c.id)
+    .limit(1)
+    .correlate(None)
+)
+_TAKE = (
+    EXPIRING.where(jobs.c.id == _OLDEST_WAITING.with_for_update(skip_locked=True).scalar_subquery())
+    .values(status="running", attempts=jobs.c.attempts + 1, **Progress()._asdict())
+    .returning(jobs.c.id, jobs.c.token, jobs.c.attempts, jobs.c.crashes, jobs.c.content_type, jobs.c.dataset_id)
+)
+_RENEW = EXPIRING.where(THIS_JOB, _IS_HELD)
+_REQUEUE = update(jobs).where(THIS_JOB, _IS_HELD).values(status="queued", stage="queued", fraction=0, token=None)
+_END = records.ending(_IS_HELD)
+_EXPIRED = select(jobs.c.id).where(~IS_ACTIVE, jobs.c.expires < NOW).limit(_SWEPT_AT_ONCE).correlate(None)
+_SWEEP = delete(jobs).where(jobs.c.id.in_(_EXPIRED.with_for_update(skip_locked=True)))
+
 
 @dataclass(frozen=True)
 class Claim:
+    """`attempts` counts this try, and `crashes` only earlier ones."""
+
     job_id: str
     token: str
+    attempts: int
     crashes: int
-    content_type: str
+    content_type: bytes
     dataset: str | None
 
     @property
-    def is_held(self) -> ColumnElement[bool]:
-        return (jobs.c.id == self.job_id) & (jobs.c.token == self.token)
+    def proof(self) -> dict[str, Any]:
+        return {"job": self.job_id, "held_by": self.token}
 
 
 @dataclass(frozen=True)
@@ -45,47 +68,44 @@ class Claims:
 
     def any_waiting(self) -> bool:
         with self.store.reading() as connection:
-            return connection.execute(_oldest_waiting(connection)).first() is not None
+            return connection.scalar(_OLDEST_WAITING) is not None
 
     def take(self) -> Claim | None:
         """The oldest job that is queued, or whose lease has run out."""
+        lease = {"token": secrets.token_hex(16), "seconds": self.settings.job_lease_seconds, "started_at": timestamp()}
         with self.store.transaction() as connection:
-            while row := connection.execute(_oldest_waiting(connection).with_for_update(skip_locked=True)).first():
-                this = jobs.c.id == row.id
-                if row.attempts >= self.settings.max_job_attempts:
-                    self._fail(connection, row.id, this, abandoned(row.attempts))
-                    continue
-                claim = Claim(row.id, secrets.token_hex(16), row.crashes, row.content_type.decode(), row.dataset_id)
-                started = {"status": "running", "attempts": row.attempts + 1, "started_at": timestamp()}
-                records.change(connection, this, token=claim.token, **started, **self._lease(connection, Progress()))
-                return claim
+            while row := connection.execute(_TAKE, lease).first():
+                claim = Claim(*row)
+                if (earlier := claim.attempts - 1) < self.settings.max_job_attempts:
+                    return claim
+                self._fail(connection, claim, abandoned(earlier), attempts=earlier)
         return None
 
     def read_request(self, claim: Claim) -> JobRequest:
         with self.store.reading() as connection:
             content = records.read_content(connection, claim.job_id, "running")
-        return JobRequest(content, claim.content_type, claim.dataset)
+        return JobRequest(content, claim.content_type.decode(), claim.dataset)
 
     def renew(self, claim: Claim, progress: Progress) -> bool:
         """Whether the job is still this claim's."""
+        values = claim.proof | progress._asdict() | {"seconds": self.settings.job_lease_seconds}
         with self.store.transaction() as connection:
-            return records.change(connection, claim.is_held, **self._lease(connection, progress))
+            return connection.execute(_RENEW, values).rowcount > 0
 
     def succeed(self, claim: Claim, success: Success) -> None:
         """The status, the result and the model's version are one commit, which a claim can make only once."""
-        with self.store.transaction() as connection:
-            retention = self.settings.job_retention_seconds
-            if not records.end(connection, claim.job_id, claim.is_held, "succeeded", retention, fraction=1):
+        result, to_save = success
+        with self.store.transaction(changes_models=to_save is not None) as connection:
+            if not self._end(connection, claim, "succeeded", fraction=1):
                 return
-            result = success.result
-            if success.to_save is not None:
-                saved = add_version(self.store, *success.to_save, connection)
+            if to_save is not None:
+                saved = add_version(connection, *to_save)
                 result = b"".join([memoryview(result)[:-1], b',"model":', encode_json(saved), b"}"])
             records.write_content(connection, claim.job_id, result)
 
     def fail(self, claim: Claim, error: RegressdError) -> None:
         with self.store.transaction() as connection:
-            self._fail(connection, claim.job_id, claim.is_held, error)
+            self._fail(connection, claim, error)
 
     def retry(self, claim: Claim, error: RegressdError) -> None:
         """Queue the job again after a crash, unless it has had its share of them."""
@@ -96,27 +116,20 @@ class Claims:
 
     def release(self, claim: Claim) -> None:
         """Hand back a job through no fault of its own, so the try does not count."""
-        self._requeue(claim, attempts=jobs.c.attempts - 1)
+        self._requeue(claim, attempts=claim.attempts - 1)
 
     def forget_expired(self) -> bool:
         """Delete some jobs that are past their retention, and tell whether there may be more."""
         with self.store.transaction() as connection:
-            expired = select(jobs.c.id).where(jobs.c.status.not_in(ACTIVE), jobs.c.expires < records.now(connection))
-            some = expired.limit(_SWEPT_AT_ONCE).with_for_update(skip_locked=True)
-            return connection.execute(delete(jobs).where(jobs.c.id.in_(some))).rowcount >= _SWEPT_AT_ONCE
+            return connection.execute(_SWEEP).rowcount >= _SWEPT_AT_ONCE
 
-    def _lease(self, connection: Connection, progress: Progress) -> dict[str, Any]:
-        return {"expires": records.now(connection) + self.settings.job_lease_seconds, **progress._asdict()}
-
-    def _fail(self, connection: Connection, job_id: str, only_if: ColumnElement[bool], error: RegressdError) -> None:
+    def _end(self, connection: Connection, claim: Claim, status: Status, **values: Any) -> bool:
         retention = self.settings.job_retention_seconds
-        records.end(connection, job_id, only_if, "failed", retention, error=encode_json(error.to_dict()))
+        return records.end(connection, _END, status=status, retention=retention, **claim.proof, **values)
 
-    def _requeue(self, claim: Claim, **counts: Any) -> None:
+    def _fail(self, connection: Connection, claim: Claim, error: RegressdError, **values: Any) -> None:
+        self._end(connection, claim, "failed", error=encode_json(error.to_dict()), **values)
+
+    def _requeue(self, claim: Claim, **counts: int) -> None:
         with self.store.transaction() as connection:
-            records.change(connection, claim.is_held, status="queued", stage="queued", fraction=0, token=None, **counts)
-
-
-def _oldest_waiting(connection: Connection) -> Select[Any]:
-    unattended = (jobs.c.status == "queued") | (jobs.c.expires < records.now(connection))
-    return select(jobs).where(jobs.c.status.in_(ACTIVE), unattended).order_by(jobs.c.id).limit(1)
+            connection.execute(_REQUEUE, claim.proof | counts)

@@ -43,4 +43,6 @@ def abandoned(attempts: int) -> JobCrashed:
 
 def out_of_time(limit: float) -> TimeLimit:
     setting = "REGRESSD_JOB_TIME_LIMIT_SECONDS"
-    return TimeLimit(f"The job passed its time limit of {limit:g} seconds ({setting}).", limit=limit, setting=setting)
+    return TimeLimit(
+        f"The job needs more than its time limit of {limit:g} seconds ({setting}).", limit=limit, setting=setting
+    )

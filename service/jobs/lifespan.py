@@ -2,25 +2,27 @@
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
 from types import FrameType
 
-from starlette.datastructures import State
+from fastapi import FastAPI
 
 from service.jobs.runner import Runner
 
 
-@contextmanager
-def running_jobs(state: State) -> Iterator[Runner]:
+@asynccontextmanager
+async def running_jobs(app: FastAPI) -> AsyncIterator[None]:
     """A server looks for jobs once it is ready. An application inside another program waits to be given one."""
+    state = app.state
     with closing(Runner(state.store, state.settings)) as runner:
         if getattr(state, "serving", False):
-            state.warming.add_done_callback(lambda _: runner.wake())
+            state.warming.add_done_callback(lambda _: runner.start())
             if threading.current_thread() is threading.main_thread():
                 for number in (signal.SIGINT, signal.SIGTERM):
                     _drain_on(number, runner)
-        yield runner
+        state.jobs = runner
+        yield
 
 
 def _drain_on(number: signal.Signals, runner: Runner) -> None:

@@ -13,6 +13,7 @@ from service.errors import Conflict, NotFound, Overloaded
 from service.fit.operations import open_source
 from service.fit.schemas import FitRequest
 from service.jobs import records
+from service.jobs.records import IS_ACTIVE, THIS_JOB
 from service.jobs.schemas import ACTIVE, JobPaging
 from service.jobs.settings import JobSettings
 from service.jobs.tables import jobs
@@ -26,32 +27,36 @@ _ID = re.compile("job_[0-9a-f]{32}")
 _LONGEST_KEY = 255
 _SHOWN = ("id", "status", "attempts", "created_at", "started_at", "finished_at")
 
+_ADD = insert(jobs).returning(*jobs.c)
+_FIND = select(jobs).where(THIS_JOB)
+_QUEUE_SIZE = select(func.count(), func.sum(jobs.c.request_bytes)).where(IS_ACTIVE)
+_CANCEL = records.ending(IS_ACTIVE)
 
-def submit(store: Store, settings: JobSettings, body: Body, key: str | None) -> tuple[str, bool]:
-    """The id of the job for this request, and whether an earlier request with this `key` had made it."""
+
+def submit(store: Store, settings: JobSettings, body: Body, key: str | None) -> tuple[dict[str, Any], bool]:
+    """The job for this request, and whether an earlier request with this `key` had made it."""
     from service.jobs.admission import check  # It loads the solver, which the server does only once it listens.
 
     identity = {} if key is None else {"idempotency_key": _hashed(key), "digest": body.digest()}
     if earlier := _earlier(store, identity):
-        return earlier, True
+        return read_job(store, earlier), True
     spec = body.parse(FitRequest)
     check(spec, open_source(spec, store))
-    job_id = new_id("job")
-    fresh = {"status": "queued", "stage": "queued", "fraction": 0, "attempts": 0, "crashes": 0}
+    fresh = {"id": new_id("job"), "status": "queued", "stage": "queued", "fraction": 0, "attempts": 0, "crashes": 0}
     request = {"content_type": body.content_type.encode(), "request_bytes": len(body.content)}
-    row = {"id": job_id, "created_at": timestamp(), "dataset_id": spec.dataset, **fresh, **request, **identity}
+    values = {"created_at": timestamp(), "dataset_id": spec.dataset, **fresh, **request, **identity}
     try:
         with store.transaction() as connection:
-            connection.execute(insert(jobs), row)
+            row = connection.execute(_ADD, values).one()
             _require_room(connection, settings)
-            records.write_content(connection, job_id, body.content)
+            records.write_content(connection, row.id, body.content)
             checkpoint()  # A caller who has gone would never learn the id.
     except IntegrityError:  # Since the checks above, a twin request has arrived or the dataset has gone.
         if earlier := _earlier(store, identity):
-            return earlier, True
+            return read_job(store, earlier), True
         find_dataset(store, spec.dataset or "")
         raise
-    return job_id, False
+    return _entry(row), False
 
 
 def _hashed(key: str) -> str:
@@ -72,8 +77,7 @@ def _earlier(store: Store, identity: dict[str, str]) -> str | None:
 
 
 def _require_room(connection: Connection, settings: JobSettings) -> None:
-    totals = select(func.count(), func.sum(jobs.c.request_bytes)).where(jobs.c.status.in_(ACTIVE))
-    count, size = connection.execute(totals).one()
+    count, size = connection.execute(_QUEUE_SIZE).one()
     for limit, amount in (("max_queued_jobs", count), ("max_queued_job_bytes", size)):
         # One job alone is let in whatever its size, as waiting would make no more room for it.
         if count > 1 and amount > (allowed := getattr(settings, limit)):
@@ -108,7 +112,7 @@ def cancel_job(store: Store, settings: JobSettings, job_id: str) -> None:
     """A runner that holds the job finds its claim gone, so it stops and saves nothing."""
     with store.transaction() as connection:
         _find(connection, job_id)
-        records.end(connection, job_id, jobs.c.status.in_(ACTIVE), "canceled", settings.job_retention_seconds)
+        records.end(connection, _CANCEL, job_id, "canceled", settings.job_retention_seconds)
 
 
 def delete_job(store: Store, job_id: str) -> None:
@@ -119,7 +123,7 @@ def delete_job(store: Store, job_id: str) -> None:
 
 
 def _find(connection: Connection, job_id: str) -> Row[Any]:
-    if _ID.fullmatch(job_id) and (row := connection.execute(select(jobs).where(jobs.c.id == job_id)).first()):
+    if _ID.fullmatch(job_id) and (row := connection.execute(_FIND, {"job": job_id}).first()):
         return row
     raise _not_found(job_id)
 

@@ -1,19 +1,18 @@
 """Running a job's request, inside its child process or on the cluster."""
 
-from collections.abc import Callable
+import gc
 from functools import partial
 
-import solver
 from service.cluster.scheduler import Cluster
 from service.datasets.operations import open_partitioned
 from service.datasets.partitions import Partitioned
 from service.fit.operations import solve
 from service.fit.schemas import FitRequest
 from service.jobs.errors import as_regressd_error
-from service.jobs.messages import JobRequest, Progress, Success
-from service.jobs.progress import Tracker
+from service.jobs.messages import JobRequest, Success
 from service.models.export import Export
 from service.settings import Settings
+from service.startup import warm_up
 from service.storage.store import Store
 from service.web.bodies import Body
 from service.web.replies import encode_json
@@ -22,13 +21,12 @@ from solver.run import Run, running
 
 
 class Performer:
-    def __init__(self, settings: Settings, send: Callable[[Progress], None]) -> None:
-        self._settings, self._send, self._store = settings, send, Store(settings)
-        self._cluster = Cluster.of(settings)
-        solver.warm_up()
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._store, self._cluster = settings, Store(settings), Cluster.of(settings)
+        warm_up()
+        gc.freeze()
 
     def perform(self, request: JobRequest, run: Run) -> Success | RegressdError:
-        run.on_progress = Tracker(self._send)
         body = Body(request.content, request.content_type, self._settings.read_limits)
         try:
             with running(run):

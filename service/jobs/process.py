@@ -46,7 +46,7 @@ class JobProcess:
         except (EOFError, OSError):
             with suppress(subprocess.TimeoutExpired):  # Its own exit status says more than that of a kill.
                 self._child.wait(GRACE_SECONDS)
-            self.kill()
+            self.close()
             return crashed(self._child.returncode)
 
     def interrupt(self) -> None:
@@ -56,9 +56,9 @@ class JobProcess:
         while (left := deadline - time.monotonic()) > 0:
             if not isinstance(self.receive(left), Progress | None):
                 return
-        self.kill()
+        self.close()
 
-    def kill(self) -> None:
+    def close(self) -> None:
         if self.is_alive:
             os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()

@@ -2,15 +2,15 @@ import asyncio
 import time
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Header, Path, Query, Request, Response
-from starlette.concurrency import run_in_threadpool
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from service.fit.routes import LINE
 from service.fit.schemas import FitRequest
 from service.jobs import operations
-from service.jobs.runner import TICK_SECONDS
+from service.jobs.attempt import TICK_SECONDS
+from service.jobs.lifespan import running_jobs
 from service.jobs.schemas import ACTIVE, Job, JobEntry, JobPaging, JobQuery
 from service.storage.paging import Page
 from service.web.bodies import read_body
@@ -18,26 +18,35 @@ from service.web.openapi import request_body
 from service.web.replies import JSON, json_reply, negotiate
 from service.web.work import offload
 
-router = APIRouter(tags=["Jobs"])
+router = APIRouter(tags=["Jobs"], lifespan=running_jobs)
 
 JobId = Annotated[str, Path(description="The id that posting the job gave.")]
-IdempotencyKey = Annotated[str | None, Header(description="Sent again with the same body, it gives the same job.")]
 
+_KEY_HEADER = {
+    "name": "idempotency-key",
+    "in": "header",
+    "description": "Sent again with the same body, it gives the same job.",
+    "schema": {"type": "string"},
+}
 _EXAMPLES = {"A straight line": {"data": LINE, "formula": "y ~ x"}}
 _SHORTEST_PAUSE = 0.025
 
 
-@router.post("/v1/jobs", status_code=202, response_model=Job, openapi_extra=request_body(FitRequest, _EXAMPLES))
-async def post_job(request: Request, idempotency_key: IdempotencyKey = None) -> Response:
+@router.post(
+    "/v1/jobs",
+    status_code=202,
+    response_model=Job,
+    openapi_extra=request_body(FitRequest, _EXAMPLES) | {"parameters": [_KEY_HEADER]},
+)
+async def post_job(request: Request) -> Response:
     """Queue a fit. Once accepted, it survives restarts and crashes, and `save_as` makes exactly one version."""
     negotiate(request, (JSON,))
-    body, state = await read_body(request), request.app.state
+    body, state, key = await read_body(request), request.app.state, request.headers.get("idempotency-key")
 
     def accept() -> Response:
-        job_id, replayed = operations.submit(state.store, state.settings, body, idempotency_key)
-        headers = {"Location": f"/v1/jobs/{job_id}"} | ({"Idempotent-Replayed": "true"} if replayed else {})
-        job = operations.read_job(state.store, job_id)
+        job, replayed = operations.submit(state.store, state.settings, body, key)
         state.jobs.wake()
+        headers = {"Location": f"/v1/jobs/{job['id']}"} | ({"Idempotent-Replayed": "true"} if replayed else {})
         return json_reply(job, 202, headers)
 
     return await offload(request, accept)
@@ -53,23 +62,23 @@ def list_jobs(request: Request, paging: Annotated[JobPaging, Query()]) -> Page[J
 @router.get("/v1/jobs/{id}", response_model=Job)
 async def get_job(request: Request, id: JobId, query: Annotated[JobQuery, Query()]) -> Response:
     """A job's status and progress, then its result or its error. With `wait`, the answer comes when the job ends."""
-    return await run_in_threadpool(json_reply, await _wait_for(request, id, query.wait))
-
-
-async def _wait_for(request: Request, job_id: str, seconds: float) -> dict[str, Any]:
-    """Any replica may end the job, so the database is asked: at once if this one did, and else now and then."""
     state, start, ended = request.app.state, time.monotonic(), asyncio.Event()
-    with state.jobs.watching(job_id, partial(asyncio.get_running_loop().call_soon_threadsafe, ended.set)):
+
+    def look() -> tuple[Response, bool]:
+        job = operations.read_job(state.store, id)
+        return json_reply(job), job["status"] in ACTIVE
+
+    # Any replica may end the job, so the database is asked: at once if this one did, and else now and then.
+    with state.jobs.watching(id, partial(asyncio.get_running_loop().call_soon_threadsafe, ended.set)):
         while True:
             ended.clear()
-            job = await run_in_threadpool(operations.read_job, state.store, job_id)
+            reply, is_active = await asyncio.to_thread(look)
             waited = time.monotonic() - start
-            if job["status"] not in ACTIVE or waited >= seconds:
-                return job
-            if state.jobs.is_draining or await request.is_disconnected():
-                return job
+            if not is_active or waited >= query.wait or state.jobs.is_draining or await request.is_disconnected():
+                return reply
+            state.jobs.start()  # Without a server, nobody else would run the job.
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(max(waited / 10, _SHORTEST_PAUSE), TICK_SECONDS, seconds - waited)):
+                async with asyncio.timeout(min(max(waited / 10, _SHORTEST_PAUSE), TICK_SECONDS, query.wait - waited)):
                     await ended.wait()
 
 

@@ -1,29 +1,19 @@
-"""Takes jobs from the queue, hands them to child processes, and records how they end."""
+"""The threads that take jobs from the queue. Each has one child process, which does the fitting."""
 
-import logging
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import closing, contextmanager, suppress
 
-from service.cluster.errors import ClusterUnavailable
+from service.jobs.attempt import TICK_SECONDS, Attempt, log
 from service.jobs.claims import Claim, Claims
-from service.jobs.errors import JobCrashed, out_of_time
-from service.jobs.messages import Progress, Success
 from service.jobs.process import JobProcess
 from service.jobs.settings import JobSettings
 from service.storage.errors import StorageFull, StorageUnavailable
 from service.storage.store import Store
-from solver.errors import RegressdError
 
-# How often the queue is looked at and a lease renewed, and so how soon another replica's change is seen.
-TICK_SECONDS = 0.25
 SWEEP_SECONDS = 60
-
-_log = logging.getLogger("regressd.jobs")
 
 
 class Runner:
@@ -31,13 +21,11 @@ class Runner:
 
     def __init__(self, store: Store, settings: JobSettings) -> None:
         self._settings, self._claims = settings, Claims(store, settings)
-        self._threads = ThreadPoolExecutor(settings.job_processes + 1, "job")
-        self._dispatcher: Future[None] | None = None
-        self._starting, self._woken = threading.Lock(), threading.Event()
-        self._idle: list[JobProcess] = []
-        self._busy: dict[Future[None], JobProcess] = {}
-        self._warming: JobProcess | None = None
-        self._drain_until, self._sweep_at = math.inf, 0.0
+        self._changed, self._closed = threading.Condition(), threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._wakes = self._processes = 0
+        self._running: set[Claim] = set()
+        self._drain_until = math.inf
         self._watchers: dict[Callable[[], object], str] = {}
 
     @property
@@ -45,10 +33,17 @@ class Runner:
         return self._drain_until < math.inf
 
     def wake(self) -> None:
-        with self._starting:
-            if self._dispatcher is None and not self.is_draining:
-                self._dispatcher = self._threads.submit(self._dispatch)
-        self._woken.set()
+        """Look at the queue now."""
+        with self._changed:
+            self.start()
+            self._wakes += 1
+            self._changed.notify()
+
+    def start(self) -> None:
+        with self._changed:
+            if not (self._threads or self.is_draining):
+                self._repeat(self._sweep)
+                self._add_process()
 
     @contextmanager
     def watching(self, job_id: str, on_end: Callable[[], object]) -> Iterator[None]:
@@ -64,107 +59,76 @@ class Runner:
         self._drain_until = min(self._drain_until, time.monotonic() + self._settings.job_drain_seconds)
 
     def close(self) -> None:
-        with self._starting:
+        with self._changed:
             self.drain()
-        self._woken.set()
-        if self._dispatcher is not None:
-            self._dispatcher.result()
-        self._threads.shutdown()
-        for process in filter(None, [*self._idle, *self._busy.values(), self._warming]):
-            process.kill()
+            self._changed.notify_all()
+        self._closed.set()
+        for thread in self._threads:
+            thread.join()
 
-    def _dispatch(self) -> None:
-        while not self.is_draining:
-            self._woken.clear()
-            try:
-                self._collect_processes()
-                if self._assign() or self._sweep():
-                    continue
-            except (StorageUnavailable, StorageFull):
-                pass  # The readiness probe reports it, and the jobs wait.
-            except Exception:
-                _log.exception("The job runner met a fault, and will try again.")
-            self._woken.wait(TICK_SECONDS)
+    def _repeat(self, task: Callable[[], None]) -> None:
+        def keep_going() -> None:
+            while not self.is_draining:
+                try:
+                    task()
+                except Exception:
+                    log.exception("The job runner met a fault. Any job that it held runs again when its lease ends.")
+                    self._closed.wait(TICK_SECONDS)
 
-    def _collect_processes(self) -> None:
-        self._idle += [self._busy.pop(done) for done in list(self._busy) if done.done()]
-        self._idle = [process for process in self._idle if process.is_alive]
-        if self._warming is not None and self._warming.receive(0) is not None:
-            # One that died while starting gets a job all the same, which then tells its caller the cause.
-            self._idle, self._warming = [*self._idle, self._warming], None
+        # A program that never closes its runner can still exit, and the child processes end with it.
+        self._threads.append(threading.Thread(target=keep_going, name="job", daemon=True))
+        self._threads[-1].start()
 
-    def _assign(self) -> bool:
-        if len(self._busy) >= self._settings.job_processes:
-            return False
-        if not self._idle:
-            if self._warming is None and (not self._busy or self._claims.any_waiting()):
-                self._warming = JobProcess(self._settings)
-            return False
-        if not self._claims.any_waiting() or (claim := self._claims.take()) is None:
-            return False
-        process = self._idle.pop()
-        attempt = self._threads.submit(self._attend, claim, process)
-        self._busy[attempt] = process
-        attempt.add_done_callback(lambda _: self._woken.set())
-        return True
+    def _may_add_process(self) -> bool:
+        return len(self._running) == self._processes < self._settings.job_processes and not self.is_draining
 
-    def _sweep(self) -> bool:
-        if time.monotonic() < self._sweep_at:
-            return False
-        if not (more := self._claims.forget_expired()):
-            self._sweep_at = time.monotonic() + min(SWEEP_SECONDS, self._settings.job_retention_seconds)
-        return more
+    def _add_process(self) -> None:
+        with self._changed:
+            if self._may_add_process():
+                self._processes += 1
+                self._repeat(self._employ_process)
 
-    def _attend(self, claim: Claim, process: JobProcess) -> None:
-        try:
-            process.send(self._claims.read_request(claim))
-            self._record(claim, self._follow(claim, process))
-            for on_end, job_id in self._watchers.copy().items():
-                if job_id == claim.job_id:
-                    on_end()
-        except Exception:
-            process.kill()
-            _log.exception("Job %s was dropped. It runs again when its lease ends.", claim.job_id)
+    def _add_process_if_jobs_wait(self) -> None:
+        with _despite_outages():
+            if self._may_add_process() and self._claims.any_waiting():
+                self._add_process()
 
-    def _follow(self, claim: Claim, process: JobProcess) -> Callable[[], None]:
-        """Keep the lease until the try is over, and give the write that records how."""
-        limit, progress = self._settings.job_time_limit_seconds, Progress()
-        deadline, next_tick = time.monotonic() + limit, time.monotonic() + TICK_SECONDS
-        while True:
-            match message := process.receive(next_tick - time.monotonic()):
-                case Progress():
-                    progress = message
-                case Success():
-                    return partial(self._claims.succeed, claim, message)
-                case JobCrashed() | ClusterUnavailable() | StorageUnavailable():
-                    _log.warning("A try of job %s ended with %s.", claim.job_id, message.code)
-                    return partial(self._claims.retry, claim, message)
-                case RegressdError():
-                    return partial(self._claims.fail, claim, message)
-            if (now := time.monotonic()) < next_tick:
-                continue
-            if now > deadline:
-                process.interrupt()
-                return partial(self._claims.fail, claim, out_of_time(limit))
-            if now > self._drain_until or not self._still_holds(claim, progress):
-                process.interrupt()
-                return partial(self._claims.release, claim)
-            next_tick = time.monotonic() + TICK_SECONDS
-
-    def _still_holds(self, claim: Claim, progress: Progress) -> bool:
-        with suppress(StorageUnavailable, StorageFull):
-            return self._claims.renew(claim, progress)
-        return True  # The token is checked again before anything is saved.
-
-    def _record(self, claim: Claim, write: Callable[[], None]) -> None:
-        """Finished work outlasts an outage of the database. Repeating a write that did commit changes nothing."""
-        while True:
-            try:
-                return write()
-            except StorageFull as error:
-                write = partial(self._claims.fail, claim, error)
-            except StorageUnavailable:
+    def _employ_process(self) -> None:
+        """Start a process, and give it jobs for as long as it lives."""
+        with closing(JobProcess(self._settings)) as process:
+            while not self.is_draining and process.receive(TICK_SECONDS / 5) is None:
                 pass
-            if time.monotonic() > self._drain_until:
-                return None
-            time.sleep(TICK_SECONDS)
+            # One that died while starting gets a job all the same, which then tells its caller the cause.
+            while not self.is_draining:
+                self._take_turn(process)
+                if not process.is_alive:
+                    return
+
+    def _take_turn(self, process: JobProcess) -> None:
+        wakes, claim = self._wakes, None
+        with _despite_outages():
+            claim = self._claims.take()
+        if claim is None:
+            with self._changed:
+                self._changed.wait_for(lambda: self._wakes != wakes or self.is_draining, TICK_SECONDS)
+            return
+        self._running.add(claim)
+        try:
+            attempt = Attempt(self._claims, claim, process, lambda: time.monotonic() > self._drain_until)
+            attempt.run(meanwhile=self._add_process_if_jobs_wait)
+        finally:
+            self._running.remove(claim)
+        for on_end, job_id in self._watchers.copy().items():
+            if job_id == claim.job_id:
+                on_end()
+
+    def _sweep(self) -> None:
+        with _despite_outages():
+            if self._claims.forget_expired():
+                return
+        self._closed.wait(min(SWEEP_SECONDS, max(self._settings.job_retention_seconds, TICK_SECONDS)))
+
+
+def _despite_outages() -> suppress:
+    """The readiness probe reports them, and the jobs wait."""
+    return suppress(StorageUnavailable, StorageFull)

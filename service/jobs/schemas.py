@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from service.fit.results import FitResult
 from service.storage.paging import Paging
-from service.web.problems import Failure
+from service.web.failure import Failure
 
 Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
 ACTIVE = ("queued", "running")

@@ -1,7 +1,8 @@
 """Saving, finding, aliasing and deleting versions of models. These functions block."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -11,7 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from service.errors import Conflict, NotFound
 from service.models.export import AnyResult, Export
-from service.models.names import LATEST, VERSION, Reference, check_alias, check_name
+from service.models.names import LATEST, VERSION, Reference, check_alias
 from service.models.schemas import ModelEntry, Version
 from service.storage.paging import Page, Paging
 from service.storage.store import Store
@@ -24,27 +25,28 @@ from solver.errors import InvalidRequest, listing, suggestion
 _HEADING = (versions.c.name, versions.c.version, versions.c.created_at, versions.c.summary)
 
 
-def save_model(store: Store, name: str, result: AnyResult, connection: Connection | None = None) -> dict[str, Any]:
+def save_model(store: Store, name: str, result: AnyResult) -> dict[str, Any]:
     """Store what `solver.fit` returned as the next version of `name`."""
-    return add_version(store, name, Export.of(result), connection)
+    return save_export(store, name, Export.of(result))
 
 
-def add_version(store: Store, name: str, export: Export, connection: Connection | None = None) -> dict[str, Any]:
-    """With a `connection` from `store.transaction()`, the version exists only if that transaction commits."""
-    if connection is None:
-        with store.transaction() as connection:
-            return add_version(store, name, export, connection)
+def save_export(store: Store, name: str, export: Export) -> dict[str, Any]:
+    with store.transaction(changes_models=True) as connection:
+        return add_version(connection, name, export)
+
+
+def add_version(connection: Connection, name: str, export: Export) -> dict[str, Any]:
+    """`connection` is that of a transaction that `changes_models`."""
     # One statement takes the number and locks the name, so concurrent saves get one each, in order.
     dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
     next_number = (
         dialect.insert(names)
-        .values(name=check_name(name, "name"), last_version=1)
+        .values(name=name, last_version=1)
         .on_conflict_do_update(index_elements=["name"], set_={"last_version": names.c.last_version + 1})
         .returning(names.c.last_version)
     )
     saved = {"name": name, "version": connection.scalar(next_number)}
     connection.execute(insert(versions).values(**saved, created_at=timestamp(), **asdict(export)))
-    store.after_commit(connection, store.count_model_change)
     return saved
 
 
@@ -110,16 +112,14 @@ def version_numbers(store: Store, name: str) -> list[int]:
 
 def set_alias(store: Store, name: str, alias: str, version: int) -> None:
     check_alias(alias)
-    with store.transaction() as connection:
-        _begin_change(store, connection, Reference.of_name(name).name)
+    with _changing(store, Reference.of_name(name).name) as connection:
         _find(connection, Reference(name, version))
         connection.execute(delete(aliases).where(aliases.c.name == name, aliases.c.alias == alias))
         connection.execute(insert(aliases).values(name=name, alias=alias, version=version))
 
 
 def delete_alias(store: Store, name: str, alias: str) -> None:
-    with store.transaction() as connection:
-        _begin_change(store, connection, Reference.of_name(name).name)
+    with _changing(store, Reference.of_name(name).name) as connection:
         _find(connection, Reference(name, alias=check_alias(alias)))
         connection.execute(delete(aliases).where(aliases.c.name == name, aliases.c.alias == alias))
 
@@ -127,8 +127,7 @@ def delete_alias(store: Store, name: str, alias: str) -> None:
 def delete_model(store: Store, reference: Reference) -> None:
     """A bare name removes every version and alias. One version is kept while other aliases point to it."""
     name = reference.name
-    with store.transaction() as connection:
-        _begin_change(store, connection, name)
+    with _changing(store, name) as connection:
         version = _find(connection, reference).version
         whole = reference == Reference(name)
         others = set(_pointing_to(version, _aliases(connection, name))) - {reference.alias}
@@ -142,10 +141,12 @@ def delete_model(store: Store, reference: Reference) -> None:
             connection.execute(doomed if whole else doomed.where(table.c.version == version))
 
 
-def _begin_change(store: Store, connection: Connection, name: str) -> None:
-    """Wait for other changes to `name`, and have caches look again after this one."""
-    connection.execute(update(names).where(names.c.name == name).values(last_version=names.c.last_version))
-    store.after_commit(connection, store.count_model_change)
+@contextmanager
+def _changing(store: Store, name: str) -> Iterator[Connection]:
+    """A transaction that first waits for other changes to `name`."""
+    with store.transaction(changes_models=True) as connection:
+        connection.execute(update(names).where(names.c.name == name).values(last_version=names.c.last_version))
+        yield connection
 
 
 def _find(connection: Connection, reference: Reference, *columns: Any) -> Row[Any]:

@@ -3,7 +3,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, Path, Request, Response
+from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 
 from service.fit.results import SavedModel
 from service.models import operations, predictions
@@ -22,7 +22,7 @@ from service.models.schemas import (
     StoredResult,
     Version,
 )
-from service.storage.paging import Page, PageQuery
+from service.storage.paging import Page, Paging
 from service.web.bodies import read_body
 from service.web.openapi import also, request_body
 from service.web.replies import JSON, json_reply, negotiate
@@ -106,7 +106,7 @@ async def evaluate(request: Request, ref: Ref) -> Response:
 
 
 @router.get("/v1/models")
-def list_models(request: Request, paging: PageQuery) -> Page[ModelEntry]:
+def list_models(request: Request, paging: Annotated[Paging, Query()]) -> Page[ModelEntry]:
     """Every name in alphabetical order, with its newest version."""
     return operations.list_models(request.app.state.store, paging)
 
@@ -118,7 +118,7 @@ def get_model(request: Request, ref: Ref) -> Response:
 
 
 @router.get("/v1/models/{name}/versions")
-def list_versions(request: Request, name: Name, paging: PageQuery) -> Page[Version]:
+def list_versions(request: Request, name: Name, paging: Annotated[Paging, Query()]) -> Page[Version]:
     """A model's versions, oldest first."""
     return operations.list_versions(request.app.state.store, name, paging)
 
@@ -141,7 +141,7 @@ async def import_model(request: Request, name: Name) -> Response:
     check_name(name, "name")
     body, store = await read_body(request), request.app.state.store
     export = await offload(request, lambda: Export.from_document(body.parse(ExportDocument)))
-    saved = await asyncio.to_thread(operations.add_version, store, name, export)
+    saved = await asyncio.to_thread(operations.save_export, store, name, export)
     return json_reply(saved, 201, {"Location": f"/v1/models/{name}@{saved['version']}"})
 
 

@@ -1,9 +1,8 @@
 """Lists that come a page at a time."""
 
 from collections.abc import Sequence
-from typing import Annotated, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field
 
 T = TypeVar("T")
@@ -18,9 +17,6 @@ class Paging(BaseModel):
         pattern=r"^[A-Za-z0-9._-]{1,128}$",
         description="The id, name or version of the previous page's last entry.",
     )
-
-
-PageQuery = Annotated[Paging, Query()]
 
 
 class Page(BaseModel, Generic[T]):

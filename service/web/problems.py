@@ -5,13 +5,14 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Scope
 
 from service.errors import MethodNotAllowed, NotFound
+from service.web.failure import Failure
 from service.web.replies import encode_json, json_reply
 from service.web.specs import explain
 from solver.errors import Canceled, InvalidRequest, RegressdError, TooLarge, shorten
@@ -41,16 +42,6 @@ STATUSES = {
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _TITLES = {status.value: status.phrase for status in HTTPStatus}
-
-
-class Failure(BaseModel):
-    """Why something failed. Some codes add facts, such as `column`, `row`, `limit` or `last_iterate`."""
-
-    model_config = ConfigDict(extra="allow")
-
-    code: str = Field(description="A stable name for the kind of error.")
-    detail: str = Field(description="The cause, and what to do about it.")
-    field: str | None = Field(None, description="The request field at fault.")
 
 
 class Problem(Failure):

@@ -39,4 +39,5 @@ def storage_settings(tmp_path, database_url):
 @pytest.fixture
 def store(storage_settings):
     with closing(Store(storage_settings)) as store:
+        store.open()
         yield store

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from service.cli import main
+from service.cli import commands
 from service.cli.flags import fields_of
 
 
@@ -18,7 +18,7 @@ def run(tmp_path, monkeypatch):
     Path("new.csv").write_text("x\n10\n")
 
     def invoke(*arguments, code=0, stdin=None):
-        result = CliRunner().invoke(main, arguments, stdin, catch_exceptions=False)
+        result = CliRunner().invoke(commands, arguments, stdin, catch_exceptions=False)
         assert result.exit_code == code, result.output
         return result.stdout if code == 0 else result.stderr
 

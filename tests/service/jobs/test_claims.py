@@ -38,12 +38,12 @@ def post(client, **request):
 
 def let_time_run_out(claims):
     with claims.store.transaction() as connection:
-        connection.execute(update(jobs).values(expires=records.now(connection) - 1))
+        connection.execute(update(jobs).values(expires=records.NOW - 1))
 
 
 def test_the_databases_clock_tells_seconds_since_1970(claims):
     with claims.store.reading() as connection:
-        assert connection.scalar(select(records.now(connection))) == pytest.approx(time.time(), abs=600)
+        assert connection.scalar(select(records.NOW)) == pytest.approx(time.time(), abs=600)
 
 
 def test_rivals_never_take_the_same_job(client, claims):

@@ -5,8 +5,9 @@ import pytest
 
 import solver
 from service.errors import NotFound
+from service.models.export import Export
 from service.models.names import Reference
-from service.models.operations import find_version, save_model, version_numbers
+from service.models.operations import add_version, find_version, save_model, version_numbers
 
 
 @pytest.fixture
@@ -100,9 +101,9 @@ def test_concurrent_saves_never_share_a_number(store):
 def test_a_version_stands_or_falls_with_the_callers_transaction(store):
     result = solver.fit({"x": [1, 2, 3], "y": [1, 2, 4]})
     with pytest.raises(ZeroDivisionError), store.transaction() as connection:
-        save_model(store, "m", result, connection)
+        add_version(connection, "m", Export.of(result))
         raise ZeroDivisionError
     with pytest.raises(NotFound):
         find_version(store, Reference("m"))
     with store.transaction() as connection:
-        assert save_model(store, "m", result, connection) == {"name": "m", "version": 1}
+        assert add_version(connection, "m", Export.of(result)) == {"name": "m", "version": 1}

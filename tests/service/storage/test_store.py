@@ -7,13 +7,18 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import insert, select
 
-import service.app  # noqa: F401 (it imports every module that declares a table)
+import service.jobs.tables  # noqa: F401 (it adds its tables to the metadata)
 from service.datasets.operations import open_dataset, save_dataset
 from service.formats import table_from_json
 from service.storage.errors import StorageFull, StorageUnavailable
 from service.storage.settings import StorageSettings
 from service.storage.store import Store
 from service.storage.tables import metadata, model_names
+
+
+def restart(settings):
+    with closing(Store(settings)) as store:
+        store.open()
 
 
 def test_migrations_build_the_declared_tables(store):
@@ -36,18 +41,16 @@ def test_a_database_from_a_newer_release_is_refused(store, storage_settings):
     with store.transaction() as connection:
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     with pytest.raises(StorageUnavailable, match="newer regressd"):
-        Store(storage_settings)
+        Store(storage_settings).open()
 
 
 def test_a_failed_transaction_writes_nothing_and_tells_nobody(store):
-    told = []
-    with pytest.raises(ZeroDivisionError), store.transaction() as connection:
+    with pytest.raises(ZeroDivisionError), store.transaction(changes_models=True) as connection:
         connection.execute(insert(model_names).values(name="a", last_version=1))
-        store.after_commit(connection, lambda: told.append(True))
         raise ZeroDivisionError
     with store.transaction() as connection:
         assert connection.execute(select(model_names)).all() == []
-    assert told == []
+    assert store.model_changes == 0
 
 
 def test_a_full_database_is_reported_as_such(tmp_path):
@@ -70,19 +73,19 @@ def test_room_is_held_back_for_a_deletion(store, storage_settings):
 def test_a_start_leaves_uploads_in_progress_alone(store, storage_settings):
     with store.scratch_file() as scratch, store.changing_dataset("ds_1") as path:
         path.write_bytes(b"half")
-        Store(storage_settings).close()
+        restart(storage_settings)
         assert scratch.exists() and path.exists()
     assert not scratch.exists() and not path.exists()
 
 
 def test_starting_on_another_database_destroys_no_dataset(store, storage_settings, tmp_path):
     dataset = save_dataset(store, table_from_json({"x": [1, 2]}))
-    Store(StorageSettings(data_dir=storage_settings.data_dir, database_url=f"sqlite:///{tmp_path}/other")).close()
+    restart(StorageSettings(data_dir=storage_settings.data_dir, database_url=f"sqlite:///{tmp_path}/other"))
     assert open_dataset(store, dataset.id).head().column("x").values.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("url", ["hunter2", "mysql://user:hunter2@localhost/db"])
 def test_a_bad_url_is_refused_without_being_shown(tmp_path, url):
     with pytest.raises(StorageUnavailable, match="REGRESSD_DATABASE_URL") as caught:
-        Store(StorageSettings(data_dir=tmp_path, database_url=url))
+        Store(StorageSettings(data_dir=tmp_path, database_url=url)).open()
     assert "hunter2" not in str(caught.value)
