@@ -19,12 +19,14 @@ class Function:
     """`slopes` are the derivatives by each argument, written in the arguments a, b, c and the value f.
 
     `kink` is zero wherever the function bends or jumps. One that `folds` takes two or more arguments.
+    A `staircase` jumps without end, so no search could prove a minimum through it.
     """
 
     apply: Callable[..., Any]
     slopes: tuple[str, ...]
     kink: str | None = None
     folds: bool = False
+    staircase: bool = False
 
     @property
     def arity(self) -> int | None:
@@ -87,6 +89,10 @@ _NAMED = {
     "sqrt": Function(np.sqrt, ("0.5/f",)),
     "abs": Function(np.abs, ("sign(a)",), "a"),
     "sign": Function(np.sign, ("0",), "a"),
+    "floor": Function(np.floor, ("0",), staircase=True),
+    "ceil": Function(np.ceil, ("0",), staircase=True),
+    "round": Function(np.round, ("0",), staircase=True),
+    "mod": Function(np.mod, ("1", "-floor(a/b)"), staircase=True),
     "sin": Function(np.sin, ("cos(a)",)),
     "cos": Function(np.cos, ("-sin(a)",)),
     "tan": Function(np.tan, ("1 + f^2",)),

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solver.errors import InvalidRequest
 from solver.expression.functions import FUNCTIONS
 from solver.expression.nodes import Name, Node, Number
 from solver.expression.parser import parse_expression
@@ -104,6 +105,11 @@ class Graph:
             if (vertex, name) in self._slopes:
                 continue
             function, arguments, _ = self.vertices[vertex]
+            if function and FUNCTIONS[function].staircase:
+                raise InvalidRequest(
+                    f"{function} jumps without end, so it can take columns but nothing that is estimated. "
+                    "Write a comparison for each step that matters."
+                )
             total = self.zero if function else self.one
             for place, argument in enumerate(arguments):
                 if (inner := self._slopes.get((argument, name), self.zero)) != self.zero:

@@ -141,7 +141,7 @@ def _explain(text: str, start: str, error: UnexpectedInput) -> FormulaSyntax:
         advice = "Close the parenthesis." if text.count("(") > text.count(")") else "Complete the expression."
     elif rest[0] == "`" and rest.count("`") % 2:
         advice = "Close the backtick."
-    elif habit := sign_advice(text, at) or (rest[0] in "=~'\"" and function_advice(_open_call(text[:at]))):
+    elif habit := sign_advice(text, at) or (rest[0] in "=~,'\"" and function_advice(_open_call(text[:at]))):
         advice = habit
     elif rest[0] == "=":
         advice = "Give arguments by position, without their names, and write == to compare."

@@ -19,7 +19,7 @@ def with_slopes(node):
     return graph.program([value, slope, graph.derivative(slope, X)])
 
 
-@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("name", [name for name, function in FUNCTIONS.items() if not function.staircase])
 def test_derivatives_are_the_slopes_of_the_values(name):
     arguments = map(parse_expression, ["x^2 + 0.1", "0.9 - x", "x^3"][: len(FUNCTIONS[name].slopes)])
     program, x, step = with_slopes(Call(name, tuple(arguments))), np.array([0.2, 0.4, 0.7]), 1e-6
