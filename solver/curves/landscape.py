@@ -6,11 +6,11 @@ import numpy as np
 
 from solver.arrays import Indices, Mask, Matrix, Vector
 from solver.block import Block
-from solver.curves.draws import RANDOM_ROWS, Probes, Space
 from solver.curves.form import outputs_on
 from solver.curves.spectrum import Spectrum
 from solver.curves.squares import Squares, candidates_of
 from solver.curves.structure import components
+from solver.methods.nonlinear.draws import RANDOM_ROWS, Probes, Space
 from solver.methods.nonlinear.global_search import Candidates
 
 BATCH = 400  # Some choices in drawing hold for a whole batch.

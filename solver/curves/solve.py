@@ -12,13 +12,13 @@ from solver.curves.choice import choose, not_converged
 from solver.curves.finish import finish
 from solver.curves.form import Curve, separated
 from solver.curves.optimum import Identified, Optimum
-from solver.curves.request import hints_of
 from solver.curves.samples import pool_of
 from solver.curves.search import Explorer
 from solver.curves.serial_rows import serial
 from solver.curves.squares import Squares
 from solver.errors import InvalidRequest, Notice, TooFewRows
 from solver.losses.squared import Squared
+from solver.methods.nonlinear.starts import hints_of
 from solver.metrics import tally
 from solver.problem import Problem, Solution
 from solver.run import report_progress, require_within

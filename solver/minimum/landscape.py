@@ -3,7 +3,7 @@
 import numpy as np
 
 from solver.arrays import Mask, Matrix, Vector
-from solver.curves.draws import Probes, Space
+from solver.methods.nonlinear.draws import Probes, Space
 from solver.methods.nonlinear.global_search import Candidates
 from solver.minimum.objective import Objective
 

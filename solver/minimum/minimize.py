@@ -7,23 +7,24 @@ from typing import Any
 import numpy as np
 
 from solver.arrays import Vector
-from solver.curves.request import hints_of, require_known
 from solver.errors import FormulaSyntax, InvalidRequest, NotConverged, NotFinite, Notice, shorten
 from solver.expression.functions import check_functions
 from solver.expression.nodes import Name, walk
 from solver.expression.parser import parse_expression
 from solver.methods.nonlinear.global_search import Effort, search
-from solver.minimum.check import optimality
-from solver.minimum.escape import endless_fall, lower_outward
+from solver.methods.nonlinear.starts import hints_of, require_known
+from solver.minimum.edges import STEEPNESS, Edges, Relaxed
 from solver.minimum.landscape import FunctionLandscape
 from solver.minimum.objective import Objective, label_of
+from solver.minimum.optimality import optimality
 from solver.minimum.polish import polished
+from solver.minimum.unbounded import endless_fall, lower_outward
 from solver.run import require_within
 from solver.spec import Bounds, check_bounds, limits_of
 from solver.threads import serial_blas
 
 EFFORT = Effort(draws=3_000, descents=32, patience=2, patience_in_doubt=4, most_rounds=16)
-MOST_MOVES_OUTWARD = 8
+MOST_MOVES = 8
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,12 @@ def minimize(
             "number or a division by zero, or give a start at which it has a value.",
             field="expression",
         )
-    point = _settled(objective, elite.points[0])
-    value, distance = float(objective.values(point[None])[0]) + 0.0, optimality(objective, point, rng)
+    point, distance = _settled(objective, elite.points[0], rng)
+    value = float(objective.values(point[None])[0]) + 0.0
     if distance == np.inf:
         raise NotConverged(
-            f"The lowest value found, {value:.6g}, is not at a minimum. It may lie against a jump or the edge of the "
-            "expression's domain: write such a limit as bounds, or as a penalty such as 100*max(0, excess).",
+            f"The lowest value found, {value:.6g}, is not at a minimum. It may lie against a jump, or an edge on which "
+            "the expression has no value: write such a limit as bounds, or as a penalty such as 100*max(0, excess).",
             last_iterate=objective.named(point),
         )
     facts = {"method": "global_search", "iterations": objective.turns, "objective": value, "optimality": distance}
@@ -87,10 +88,26 @@ def objective_of(expression: str, bounds: Bounds) -> Objective:
     return Objective(node, variables, lower, upper)
 
 
-def _settled(objective: Objective, point: Vector) -> Vector:
-    for _ in range(MOST_MOVES_OUTWARD):
+def _settled(objective: Objective, point: Vector, rng: np.random.Generator) -> tuple[Vector, float]:
+    """The minimum that the point leads to, and its optimality."""
+    for _ in range(MOST_MOVES):
         point = polished(objective, point)
+        point, distance = _along_edges(objective, point, rng) or (point, None)
         if (farther := lower_outward(objective, point)) is None:
-            return point
+            return point, optimality(objective, point, rng) if distance is None else distance
         point = farther
     raise endless_fall(objective, point)
+
+
+def _along_edges(objective: Objective, point: Vector, rng: np.random.Generator) -> tuple[Vector, float] | None:
+    """The same, by way of the domain's edges, if the point is against any."""
+    edges = Edges(objective)
+    for steepness in STEEPNESS if edges.touched(point).any() else ():
+        relaxed = Relaxed(edges, point, steepness)
+        lifted = relaxed.lowest_from(point, rng)
+        landed = relaxed.landed(lifted, rng)
+        (before, after), noise = objective.with_noise(np.array([point, landed]))
+        if after < np.inf and after <= before + noise.sum():
+            lower_outward(relaxed.objective, lifted)
+            return landed, optimality(relaxed.objective, lifted, rng)
+    return None

@@ -1,6 +1,7 @@
 """A written function of bounded variables, evaluated at many points at once."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 
@@ -18,12 +19,8 @@ class Objective:
 
     def __init__(self, node: Node, variables: Sequence[Name], lower: Vector, upper: Vector) -> None:
         self.graph = graph = Graph()
-        self.root, self.variables, self.lower, self.upper = (
-            graph.add(rewrite(node, _real_power)),
-            variables,
-            lower,
-            upper,
-        )
+        self.node, self.root = node, graph.add(rewrite(node, _real_power))
+        self.variables, self.lower, self.upper = variables, lower, upper
         slopes = [graph.derivative(self.root, name) for name in variables]
         self._value = graph.program([self.root])
         self._with_gradient = graph.program([self.root, *slopes])
@@ -78,14 +75,16 @@ class Objective:
         values = self._outputs(self._kinks, nudged)
         return [kink for kink, around in zip(self.kinks, values, strict=True) if around.min() <= 0 <= around.max()]
 
-    def descend(self, starts: Matrix, most_turns: int, held: Matrix | None = None) -> Matrix:
-        """`held` marks, for each start, variables that stay as they are."""
-        bounds = self.lower, self.upper
-        if held is not None:
-            bounds = np.where(held, starts, self.lower), np.where(held, starts, self.upper)
-        ends, turns = descend(self.with_gradients, starts, bounds, most_turns)
+    def descend(self, starts: Matrix, most_turns: int, bounds: tuple[Matrix, Matrix] | None = None) -> Matrix:
+        """`bounds` are narrower ones, with a row for each start."""
+        ends, turns = descend(self.with_gradients, starts, bounds or (self.lower, self.upper), most_turns)
         self.turns += turns
         return ends
+
+    def within(self, lower: Vector, upper: Vector) -> "Objective":
+        narrowed = copy(self)
+        narrowed.lower, narrowed.upper = lower, upper
+        return narrowed
 
     def clipped(self, points: Matrix) -> Matrix:
         return np.clip(points, self.lower, self.upper)

@@ -23,6 +23,8 @@ HALF_ROOT = math.sqrt(0.5)
         ("sqrt(abs(x - pi)) + (y - 1)^2", [math.pi, 1], 0),
         ("sqrt(x) + (y - 2)^2", [0, 2], 0),
         ("x^2 + y^2 + 1000*(x + y < 1)", [0.5, 0.5], 0.5),
+        ("x + y + 0*sqrt(1 - x^2 - y^2)", [-HALF_ROOT, -HALF_ROOT], -2 * HALF_ROOT),
+        ("sqrt(1 - x^2 - y^2) + 3*x + 4*y", [-0.6, -0.8], -5),
     ],
 )
 def test_known_minima_are_found_to_ten_digits(expression, argmin, minimum):
@@ -54,9 +56,20 @@ def test_a_function_without_a_minimum_is_refused(expression):
         solver.minimize(expression)
 
 
+@pytest.mark.parametrize("expression", ["sin(x)*(1 - 1/(1 + x^2))", "sin(x) + exp(-x)", "abs(sin(x)) + 1/(1 + x^2)"])
+def test_a_wave_whose_troughs_sink_for_ever_is_refused(expression):
+    with pytest.raises(Unbounded):
+        solver.minimize(expression)
+
+
+@pytest.mark.parametrize(("expression", "minimum"), [("(1 + cos(x))^2", 0), ("sin(x)*min(1, x^2/1000)", -1)])
+def test_a_wave_that_reaches_its_floor_has_a_minimum_far_from_zero_too(expression, minimum):
+    assert solver.minimize(expression, start={"x": 1000}).minimum == pytest.approx(minimum, abs=1e-14)
+
+
 def test_a_point_that_cannot_be_checked_is_not_called_a_minimum():
     with pytest.raises(NotConverged):
-        solver.minimize("sqrt(1 - x^2 - y^2) + x + 2*y")
+        solver.minimize("0*log(1 - x^2 - y^2) + x + 2*y")
 
 
 def test_a_function_that_is_nowhere_finite_is_refused():

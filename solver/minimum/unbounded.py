@@ -5,9 +5,10 @@ import numpy as np
 from solver.arrays import EPSILON, Indices, Matrix, Vector
 from solver.errors import Unbounded, shorten
 from solver.minimum.objective import Objective, label_of
+from solver.minimum.polish import polished
 
 HUGE, TINY, BOTTOMLESS = 1e90, 1e-30, -1e250
-_FARTHER = np.array([2.0, 30.0])
+STRETCHES = 72  # Looked at beyond the point, over all variables.
 _ALONG = np.concatenate([[0.0], 10.0 ** np.arange(-3, 7), -np.geomspace(1e-3, 1e6, 400)])
 
 
@@ -17,7 +18,7 @@ def lower_outward(objective: Objective, point: Vector) -> Vector | None:
 
     Raises `Unbounded` if the function has no minimum, and only rounding stopped the descent here.
     """
-    (value,), (noise,) = objective.with_noise(point[None])
+    (value,), (noise,) = _with_errors(objective, point[None])
     open_ended = np.flatnonzero(np.isinf(np.where(point > 0, objective.upper, objective.lower)) & (point != 0))
     if value < BOTTOMLESS or (np.abs(point[open_ended]) > HUGE).any():
         raise endless_fall(objective, point)
@@ -29,14 +30,17 @@ def lower_outward(objective: Objective, point: Vector) -> Vector | None:
         line = objective.along(point, place, point[place] * np.geomspace(2, 30, 200))
         if abs(point[place]) > 1e10 and (values := objective.values(line)).min() < 2 * value < 0:
             return np.asarray(line[values.argmin()])
-    places = np.repeat(open_ended, len(_FARTHER))
-    farther = _profile(objective, point, places, np.outer(point[open_ended], _FARTHER).ravel())
-    values, errors = objective.with_noise(farther)
+    count = max(2, STRETCHES // len(point))
+    places, factors = np.repeat(open_ended, count), np.geomspace(2, 30 * 1.15**count, count)
+    farther = _lowest_in(objective, point, places, np.outer(point[open_ended], factors).ravel())[0]
+    values, errors = _with_errors(objective, farther)
     if (values + errors).min(initial=np.inf) < value - noise:
         return np.asarray(farther[(values + errors).argmin()])
-    level = ((values <= value + noise + errors) & (values < np.inf)).reshape(-1, len(_FARTHER)).all(axis=1)
-    for place, outer in zip(open_ended[level], farther[:: len(_FARTHER)][level], strict=True):
-        if _ends_a_slope(objective, point, outer - point) or _fades_in(objective, point, place):
+    level = ((values <= value + noise + errors) & (values < np.inf)).reshape(-1, count)
+    for place, as_low, outer in zip(open_ended, level, farther.reshape(-1, count, len(point)), strict=True):
+        if as_low.sum() >= 2 and (
+            _ends_a_slope(objective, point, outer[0] - point) or _fades_in(objective, point, place)
+        ):
             raise _never_reached(objective, value, place)
     for place, direction in enumerate(np.diag(np.abs(point) + 1)):
         if _ends_a_slope(objective, point, direction) or _ends_a_slope(objective, point, -direction):
@@ -44,25 +48,49 @@ def lower_outward(objective: Objective, point: Vector) -> Vector | None:
     return None
 
 
-def _profile(objective: Objective, point: Vector, places: Indices, values: Vector) -> Matrix:
-    """The best points that have the variable at each of `places` held at the matching value."""
-    held = np.arange(len(point)) == places[:, None]
-    return objective.descend(objective.clipped(np.where(held, values[:, None], point)), 100 + 2 * len(point), held)
+def _with_errors(objective: Objective, points: Matrix) -> tuple[Vector, Vector]:
+    """The values, and how far rounding may have raised them: that of the point too, which counts far from zero."""
+    (values, noise), gradients = objective.with_noise(points), objective.with_gradients(points)[1]
+    return values, noise + EPSILON * np.nan_to_num(np.abs(gradients * points), posinf=0.0).sum(axis=1)
+
+
+def _lowest_in(objective: Objective, point: Vector, places: Indices, values: Vector) -> tuple[Matrix, Matrix, Matrix]:
+    """The best points that have the variable at each of `places` within a stretch, and the bounds that say so.
+
+    A stretch begins at the matching value and is half as long, which lets a wave sink into a trough.
+    """
+    chosen, turns = np.arange(len(point)) == places[:, None], 100 + 2 * len(point)
+
+    def bounds(width: float) -> tuple[Matrix, Matrix]:
+        low, high = np.sort([values, width * values], axis=0)[:, :, None]
+        return objective.clipped(np.where(chosen, low, -np.inf)), objective.clipped(np.where(chosen, high, np.inf))
+
+    # The other variables adapt first, or they would only pull this one back.
+    adapted = objective.descend(np.where(chosen, 1.2 * values[:, None], point), turns, bounds(1.0))
+    return objective.descend(adapted, turns, bounds(1.5)), *bounds(1.5)
 
 
 def _fades_in(objective: Objective, point: Vector, place: int) -> bool:
-    """Whether the level floor around the point is where a long slope sinks below rounding.
+    """Whether the level floor around the point is where a long slope, or a wave's troughs, sink below rounding.
 
-    On the way back to zero, the values then leave the floor by degrees, where a true floor has an edge.
+    On the way out from zero, the lowest value so far then nears the floor by degrees. A true floor has an edge.
     """
-    (value,), (noise,) = objective.with_noise(point[None])
-    inward = point[place] * 0.5 ** np.arange(0.5, 20 + max(np.log2(abs(point[place])), 0), 0.5)
-    values, errors = objective.with_noise(_profile(objective, point, np.full(len(inward), place), inward))
-    risen = (values > value + noise + errors) & (values < np.inf)
-    rises = values[risen] - value
-    if len(rises) <= 8:
+    (value,), (noise,) = _with_errors(objective, point[None])
+    outward = point[place] * 0.5 ** np.arange(0.75, 20 + max(np.log2(abs(point[place])), 0), 0.25)[::-1]
+    ends, lower, upper = _lowest_in(objective, point, np.full(len(outward), place), outward)
+    values, errors = _with_errors(objective, ends)
+    rises, blur = values - value, noise + errors
+    record = values < np.minimum.accumulate(np.append(np.inf, values[:-1] - errors[:-1]))
+    steps = np.flatnonzero(record & np.logical_and.accumulate(rises > blur))[::-1]
+    # The last stretch may have ended just short of a true floor by chance.
+    if len(steps) and abs(ends[steps[0], place]) == abs(1.5 * outward[steps[0]]):
+        steps = steps[2:]
+    if len(steps) < 3 or rises[steps[0]] > max(1e-6 * rises[steps[:16][-1]], 1e4 * blur[steps[0]]):
         return False
-    return bool(rises[1] < 1e-6 * rises[8] or rises[8] < 1e4 * (noise + errors[risen][8]))
+    # Or its descent was merely cut short.
+    last = polished(objective.within(lower[steps[0]], upper[steps[0]]), ends[steps[0]])
+    (lowest,), (error,) = _with_errors(objective, last[None])
+    return bool(lowest - value > noise + error)
 
 
 def _ends_a_slope(objective: Objective, point: Vector, direction: Vector) -> bool:

@@ -4,8 +4,6 @@ At a minimum, some average of the gradients all around it is zero (Burke, Lewis 
 robust gradient sampling algorithm for nonsmooth, nonconvex optimization").
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from solver.arrays import Mask, Matrix, Vector
@@ -29,11 +27,8 @@ def optimality(objective: Objective, point: Vector, rng: np.random.Generator) ->
         offsets = rng.uniform(-1, 1, (20 + 4 * len(point), len(point))) * reach * free
         around = objective.clipped(point + np.vstack([offsets, -offsets, 0 * reach]))
         gradients, barred = _looked_at(objective, point, around)
-        usable = gradients[~barred & np.isfinite(gradients[:, free]).all(axis=1)]
-        if (
-            len(usable)
-            and _imbalance(np.vstack([usable, *_walls(objective, point, reach, usable)])[:, free]) <= BALANCED
-        ):
+        usable = gradients[~barred & np.isfinite(gradients[:, free]).all(axis=1)][:, free]
+        if len(usable) and _imbalance(usable, _walls(objective, point, reach)[:, free]) <= BALANCED:
             return radius
     return np.inf
 
@@ -55,13 +50,17 @@ def _unwalled(objective: Objective, point: Vector, reach: Vector) -> Mask:
     return np.asarray(~(walled & still))
 
 
-def _walls(objective: Objective, point: Vector, reach: Vector, gradients: Matrix) -> Iterator[Vector]:
-    """Where the function jumps up, it acts as a gradient of any size that points into the jump."""
+def _walls(objective: Objective, point: Vector, reach: Vector) -> Matrix:
+    """The directions that lead straight out of the bounds, or into a jump up."""
+    axes = np.eye(len(point))
+    walls = [*-axes[point - reach <= objective.lower], *axes[point + reach >= objective.upper]]
     for kink in objective.kinks_at(point):
         normal = objective.expansion(kink, point)[1]
         for inward in (normal, -normal):
-            if normal.any() and _looked_at(objective, point, (point + np.sign(inward) * reach)[None])[1][0]:
-                yield inward * (np.nan_to_num(np.abs(gradients)).max() / np.abs(normal).max())
+            beyond = objective.clipped(point + np.sign(inward) * reach)
+            if normal.any() and np.isfinite(normal).all() and _looked_at(objective, point, beyond[None])[1][0]:
+                walls.append(inward)
+    return np.reshape(walls, (-1, len(point)))
 
 
 def _looked_at(objective: Objective, point: Vector, around: Matrix) -> tuple[Matrix, Mask]:
@@ -72,10 +71,15 @@ def _looked_at(objective: Objective, point: Vector, around: Matrix) -> tuple[Mat
     return gradients[:-1], jumps | (values[:-1] == np.inf) | (objective.clipped(around) != around).any(axis=1)
 
 
-def _imbalance(gradients: Matrix) -> float:
-    """The length of the shortest average of the gradients, with each variable's largest scaled to 1."""
+def _imbalance(gradients: Matrix, walls: Matrix) -> float:
+    """The length of the shortest average of the gradients, with each variable's largest scaled to 1.
+
+    A wall pushes back with any force.
+    """
     from scipy.optimize import nnls
 
-    scaled = gradients / np.maximum(np.abs(gradients).max(axis=0), 1e-300)
-    system = np.vstack([scaled.T, np.ones(len(scaled))])
+    sizes = np.abs(gradients).max(axis=0)
+    scaled = np.vstack([gradients, walls]) / np.where(sizes > 1e-300, sizes, 1.0)
+    scaled[len(gradients) :] /= np.abs(scaled[len(gradients) :]).max(axis=1, keepdims=True, initial=1e-300)
+    system = np.vstack([scaled.T, np.arange(len(scaled)) < len(gradients)])
     return float(nnls(system, np.eye(len(system))[-1], maxiter=100 * len(scaled))[1])
