@@ -33,7 +33,7 @@ def validate(problem: Problem, loss: Loss) -> dict[str, Any]:
     folds = make_folds(problem, problem.spec.validate, "validate")
     require_memory(2 * len(folds) * len(problem.form.names), "the coefficients of every fold")
     fits, lambdas = [], []
-    with counting("validating", len(folds)) as advance:
+    with counting("validating", len(folds), alike=True) as advance:
         for fold in range(len(folds)):
             with folds.holding_out(fold):
                 found = _fit_without(problem, folds, fold)

@@ -149,10 +149,10 @@ def _busy() -> Overloaded:
 
 def _out_of_time(settings: Settings, own_limit: float | None) -> TimeLimit:
     if own_limit is not None:
-        return TimeLimit(f"The work passed its time limit of {own_limit:g} seconds.", limit=own_limit)
+        return TimeLimit(f"The work needs more than its time limit of {own_limit:g} seconds.", limit=own_limit)
     limit, setting = settings.time_limit_seconds, "REGRESSD_TIME_LIMIT_SECONDS"
     return TimeLimit(
-        f"The work passed the time limit of {limit:g} seconds ({setting}). "
+        f"The work needs more than the time limit of {limit:g} seconds ({setting}). "
         "Post the fit to /v1/jobs, which has far longer.",
         limit=limit,
         setting=setting,

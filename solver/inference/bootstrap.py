@@ -45,7 +45,7 @@ def bootstrap(problem: Problem, solution: Solution) -> Resampled:
         _, firsts, units = np.unique(whole.columns[spec.cluster].values, return_index=True, return_inverse=True)
         units, count = firsts.argsort().argsort()[units], require_clusters(len(firsts), spec.cluster)
     generator, estimates, failures = np.random.default_rng(spec.seed), list[Vector](), list[RegressdError]()
-    with counting("resampling", resamples) as advance:
+    with counting("resampling", resamples, alike=True) as advance:
         for _ in range(resamples):
             times = np.bincount(generator.integers(count, size=count), minlength=count)[units]
             try:
