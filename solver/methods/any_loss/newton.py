@@ -59,7 +59,10 @@ def newton(
     damping, previous, iterations, optimality, first_gain, stalls = 0.0, math.inf, 0, math.inf, 0.0, 0
 
     may_separate = objective.shape.fading
-    tall = not is_small(objective.rows.count, len(start)) and here.hinges is None
+    # A pass over tall data is dear, so none is spent on confirming a rate that has already been seen,
+    # unless the standard errors come from the last Hessian.
+    needs_hessian = objective.loss.natural_link and not objective.restraints.has_penalty
+    trusts_rate = not (needs_hessian or is_small(objective.rows.count, len(start)) or here.hinges is not None)
 
     def ending(converged: bool, endless: Vector | None = None, last: Step | None = None) -> Descent:
         if endless is None and may_separate and here.finite and _is_flat(objective, here, first_gain / unit**2):
@@ -91,11 +94,8 @@ def newton(
         if objective.shape.straight and not step.damping and _lands_exactly(objective, here, step):
             optimality = 0.0
             return ending(True, last=step)
-        # A pass over tall data is dear, so none is spent on confirming a rate that has already been seen.
-        # Standard errors that come from this Hessian need it within 1e-5 of the end.
         rate = step.length / previous
-        left = step.length * (max(rate, 1e-3) if objective.loss.natural_link else rate)
-        if tall and 0 < rate < 0.01 and left <= tolerance * unit:
+        if trusts_rate and 0 < rate < 0.01 and step.length * rate <= tolerance * unit:
             optimality *= rate
             return ending(True, last=step)
         creeping = step.length > previous / 2

@@ -42,7 +42,7 @@ def test_likelihood_losses_match_statsmodels(kind, n):
     model = sm.GLM(data["y"], sm.add_constant(data["X"]), FAMILIES[kind], offset=data["o"])
     theirs = model.fit(tol=1e-13, tol_criterion="params")
     assert_allclose(column(ours), theirs.params, rtol=1e-9, atol=1e-10)
-    assert_allclose(column(ours, "std_error"), theirs.bse, rtol=1e-7 if n < 1000 else 1e-6)
+    assert_allclose(column(ours, "std_error"), theirs.bse, rtol=1e-7)
     assert ours.metrics["deviance"] == pytest.approx(theirs.deviance, rel=1e-10)
     likelihood = model.loglike(theirs.params, scale=theirs.deviance / n if kind == "gamma" else 1.0)
     assert ours.metrics["aic"] == pytest.approx(2 * (3 + (kind == "gamma")) - 2 * likelihood, rel=1e-10)
