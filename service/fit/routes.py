@@ -1,20 +1,18 @@
+from functools import cache
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from service.fit import operations
 from service.fit.results import FitResult
 from service.fit.schemas import FitRequest
-from service.web.bodies import read_body
+from service.web.bodies import Body, read_body
 from service.web.openapi import also, request_body
 from service.web.replies import JSON, inert_reply, json_reply, negotiate
 from service.web.work import Workers, offload
 from solver.summary import summarise
 
 router = APIRouter(tags=["Fit"])
-
-# With only these fields a fit is one pass of least squares, which a small body makes too quick to be worth a thread.
-_PLAIN_FIELDS = frozenset({"data", "formula", "weights", "missing", "predict", "interval", "level"})
-_SMALL_BYTES = 2**17
 
 LINE = {"x": [1, 2, 3, 4, 5, 6], "y": [2.1, 3.9, 6.2, 7.8, 10.1, 12.2]}
 _EXAMPLES = {
@@ -48,13 +46,13 @@ async def fit(request: Request) -> Response:
     """
     media_type = negotiate(request, (JSON, "text/plain", "text/html"))
     body, state = await read_body(request), request.app.state
+    parse = cache(lambda: body.parse(FitRequest))
 
-    def answer_if_plain() -> Response | None:
-        spec = body.parse(FitRequest)
-        return json_reply(operations.fit(spec, state.store)) if spec.model_fields_set <= _PLAIN_FIELDS else None
+    def answer_if_brief() -> Response | None:
+        return answer() if parse().is_brief else None
 
     def answer() -> Response:
-        spec = body.parse(FitRequest)
+        spec = parse()
         if media_type == "text/plain":
             return PlainTextResponse(summarise(operations.fit(spec.diagnosed(), state.store)))
         if media_type == "text/html":
@@ -63,8 +61,13 @@ async def fit(request: Request) -> Response:
             return inert_reply(report(spec, state.store), media_type)
         return json_reply(operations.fit(spec, state.store))
 
-    is_small = media_type == JSON and body.is_json and len(body.content) <= _SMALL_BYTES
     workers: Workers = state.workers
-    if is_small and state.warming.done() and (reply := workers.attempt(answer_if_plain)) is not None:
+    may_be_brief = media_type == JSON and _holds_small_tables(body) and state.warming.done()
+    if may_be_brief and (reply := workers.attempt(answer_if_brief)) is not None:
         return reply
     return await offload(request, answer)
+
+
+def _holds_small_tables(body: Body) -> bool:
+    """Only text shows its size. Every packed format has a zero byte or one outside ASCII."""
+    return body.size <= 2**17 and (body.is_json or ((content := body.content).isascii() and b"\0" not in content))
