@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+Peer = Callable[[pl.DataFrame], Any]
+Change = Callable[[pl.DataFrame], pl.DataFrame]
+
 
 def make_table(n: int, p: int, response: str) -> pl.DataFrame:
     random = np.random.default_rng(n)
@@ -21,32 +24,52 @@ def make_table(n: int, p: int, response: str) -> pl.DataFrame:
         "number": lambda: eta + random.standard_t(5, n),
         "label": lambda: 1.0 * (random.logistic(size=n) < eta),
         "count": lambda: 1.0 * random.poisson(np.exp(eta / 2)),
+        "amount": lambda: random.gamma(3, np.exp(eta / 2)),
         "curve": lambda: 3 * np.exp(-0.6 * x[:, 0]) + 1 + random.normal(size=n),
     }[response]()
     return pl.DataFrame(x, [f"x{j}" for j in range(p)]).with_columns(g=np.arange(n) % (n // 70), y=y)
 
 
 def _arrays(frame: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    return frame.drop("g", "y").to_numpy(), frame["y"].to_numpy()
+    return frame.select("^x.*$").to_numpy(), frame["y"].to_numpy()
 
 
-def _sklearn(name: str, **options: Any) -> Callable[[pl.DataFrame], Any]:
+def _sklearn(name: str, prepare: Change = lambda frame: frame, **options: Any) -> Peer:
     def fit(frame: pl.DataFrame) -> Any:
         from sklearn import linear_model
 
-        return np.ravel(getattr(linear_model, name)(**options).fit(*_arrays(frame)).coef_)
+        weights = frame["w"].to_numpy() if "w" in frame else None
+        return np.ravel(getattr(linear_model, name)(**options).fit(*_arrays(prepare(frame)), weights).coef_)
 
     return fit
 
 
-def _statsmodels(name: str, **options: Any) -> Callable[[pl.DataFrame], Any]:
+def _statsmodels(name: str, **options: Any) -> Peer:
     def fit(frame: pl.DataFrame) -> Any:
         import statsmodels.api as sm
 
         x, y = _arrays(frame)
-        return getattr(sm, name)(y, sm.add_constant(x)).fit(**options).params[1:]
+        groups = {"cov_kwds": {"groups": frame["g"].to_numpy()}} if options.get("cov_type") == "cluster" else {}
+        return getattr(sm, name)(y, sm.add_constant(x)).fit(**options, **groups).params[1:]
 
     return fit
+
+
+def _glum(frame: pl.DataFrame) -> Any:
+    import pandas as pd
+    from glum import GeneralizedLinearRegressor
+
+    (x, y), levels = _arrays(frame), frame["site"].unique().sort()
+    sites = pd.Categorical.from_codes(frame["site"].cast(pl.Enum(levels)).to_physical().to_numpy(), levels.to_list())
+    terms = pd.DataFrame(x, copy=False).add_prefix("x").assign(site=sites)
+    return GeneralizedLinearRegressor(alpha=0, drop_first=True).fit(terms, y).coef_
+
+
+def _minimize(frame: pl.DataFrame) -> Any:
+    from scipy.optimize import minimize
+
+    x, y = _arrays(frame)
+    return minimize(lambda b: np.log(np.cosh(y - b[0] - x @ b[1:])).mean(), np.zeros(x.shape[1] + 1)).x[1:]
 
 
 def _curve_fit(frame: pl.DataFrame) -> Any:
@@ -63,21 +86,60 @@ def _polars_ols(frame: pl.DataFrame) -> Any:
     return frame.group_by("g").agg(fit).sort("g")[0, 1]["coefficients"][:-1]
 
 
+def _with_gaps(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(pl.when(pl.col("^x.*$").abs() > 0.005).then("^x.*$").name.keep())
+
+
+def _with_sites(frame: pl.DataFrame) -> pl.DataFrame:
+    sites = np.random.default_rng(0).integers(min(len(frame) // 20, 500), size=len(frame))
+    return frame.with_columns(site=pl.Series([f"site {site:03}" for site in sites]))
+
+
+def _with_near_copies(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(pl.col("^x.*$") * 1e-6 + frame["x0"])
+
+
+def _with_products(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns((pl.col(f"x{j}") * pl.col("x0")).alias(f"x0:x{j}") for j in range(1, 6))
+
+
 class Feature(NamedTuple):
-    """`tolerance` is how far the slopes may differ: more where the peer stops early or has other folds."""
+    """`tolerance` is how far the slopes may differ: more where the peer stops early or has other folds.
+
+    `untidy` changes the table before either side sees it.
+    """
 
     request: dict[str, Any]
     response: str
     library: str
-    peer: Callable[[pl.DataFrame], Any]
+    peer: Peer
     tolerance: float = 1e-6
+    untidy: Change = lambda frame: frame
 
 
 NEWTON = {"solver": "newton-cholesky", "tol": 1e-8}
 CURVE = {"formula": "y ~ a*exp(-k*x0) + c", "parameters": ["c", "a", "k"], "start": {"c": 1, "a": 2, "k": 0.5}}
+RIDGE = _sklearn("Ridge", alpha=1e-9)
 FEATURES = {
-    "Least squares": Feature({}, "number", "Ridge", _sklearn("Ridge", alpha=1e-9)),
+    "Least squares": Feature({}, "number", "Ridge", RIDGE),
+    "Missing values": Feature(
+        {}, "number", "Ridge", _sklearn("Ridge", pl.DataFrame.drop_nulls, alpha=1e-9), untidy=_with_gaps
+    ),
+    "Weights": Feature(
+        {"weights": "w"}, "number", "Ridge", RIDGE, untidy=lambda frame: frame.with_columns(w=pl.col("x1").exp())
+    ),
+    "Many levels": Feature({}, "number", "glum", _glum, untidy=_with_sites),
+    "Interactions": Feature(
+        {"formula": "y ~ . - g + x0:(x1 + x2 + x3 + x4 + x5)"},
+        "number",
+        "Ridge",
+        _sklearn("Ridge", _with_products, alpha=1e-9),
+    ),
+    "Ill-conditioned": Feature(
+        {}, "number", "LinearRegression", _sklearn("LinearRegression", tol=1e-14), 0.1, _with_near_copies
+    ),
     "HC3 errors": Feature({"std_errors": "hc3"}, "number", "statsmodels", _statsmodels("OLS", cov_type="HC3")),
+    "Clustered errors": Feature({"cluster": "g"}, "number", "statsmodels", _statsmodels("OLS", cov_type="cluster")),
     "Tuned ridge": Feature(
         {"penalty": "ridge"}, "number", "RidgeCV", _sklearn("RidgeCV", alphas=np.logspace(-2, 5, 100)), 0.05
     ),
@@ -88,8 +150,12 @@ FEATURES = {
     "Poisson": Feature(
         {"loss": "poisson"}, "count", "newton-cholesky", _sklearn("PoissonRegressor", alpha=0, **NEWTON)
     ),
+    "Gamma": Feature({"loss": "gamma"}, "amount", "newton-cholesky", _sklearn("GammaRegressor", alpha=0, **NEWTON)),
     "Huber": Feature({"loss": "huber"}, "number", "HuberRegressor", _sklearn("HuberRegressor", alpha=0), 0.05),
     "Median": Feature({"loss": "absolute"}, "number", "statsmodels", _statsmodels("QuantReg"), 1e-2),
+    "A written loss": Feature(
+        {"loss": {"kind": "custom", "expression": "log(cosh(r))"}}, "number", "minimize", _minimize, 1e-3
+    ),
     "Curve": Feature(CURVE, "curve", "curve_fit", _curve_fit, 1e-4),
     "Groups": Feature({"by": "g"}, "number", "polars-ols", _polars_ols),
 }

@@ -17,11 +17,11 @@ def best_time(work: Callable[[], Any], repeats: int = 5, seconds: float = 4.0) -
     """The shortest of up to `repeats` runs, and the last result. It stops early once `seconds` have passed."""
     time.sleep(SETTLING_SECONDS)
     best, deadline = math.inf, time.perf_counter() + seconds
-    for _ in range(repeats):
+    for turn in range(repeats):
         start = time.perf_counter()
         result = work()
         best = min(best, time.perf_counter() - start)
-        if time.perf_counter() > deadline:
+        if turn and time.perf_counter() > deadline:  # The first run may have paid for imports.
             break
     return best, result
 

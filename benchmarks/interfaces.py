@@ -84,6 +84,8 @@ def flags(request: dict[str, Any]) -> list[str]:
     for field, value in request.items():
         if field == "start":
             words += [f"--start={name}={number}" for name, number in value.items()]
+        elif field == "loss" and not isinstance(value, str):
+            words.append(f"--loss={orjson.dumps(value).decode()}")
         elif field not in ("formula", "predict"):
             words.append(f"--{field.replace('_', '-')}={value if isinstance(value, str) else ','.join(value)}")
     return words
@@ -123,6 +125,6 @@ def main() -> None:
         for name in chosen:
             for n, p in SHAPES:
                 feature = FEATURES[name]
-                pairs = calls(name, make_table(n, p, feature.response), ours, lean, Path(folder))
+                pairs = calls(name, feature.untidy(make_table(n, p, feature.response)), ours, lean, Path(folder))
                 ratios = " | ".join(ratio(*pair, feature.tolerance) for pair in pairs)
                 print(f"| {name} | {feature.library} | {n:,} | {ratios} |", flush=True)
