@@ -112,7 +112,8 @@ class Table(Source):
     """One partition, whose columns are read on first use so that an unused one never causes an error.
 
     `read(name)` gives a column or raises. `read_text(name)` gives its cells as they were written, for
-    use as labels whatever they look like. `first_row` counts the source's rows before this partition.
+    use as labels whatever they look like. `has_codes(name)` says that a column of numbers was written with
+    labels that numbers would merge, such as 007 and 7. `first_row` counts the source's rows before this partition.
     A reader that already holds a lone row's numbers gives them as `lone_numbers`, which spares making columns.
     """
 
@@ -123,13 +124,14 @@ class Table(Source):
         read: Callable[[str], Column],
         read_text: Callable[[str], Column] | None = None,
         *,
+        has_codes: Callable[[str], bool] = lambda _: False,
         notices: Sequence[Notice] = (),
         first_row: int = 0,
         lone_numbers: Mapping[str, float] | None = None,
     ) -> None:
         self.names, self.n_rows, self.notices, self.first_row = names, n_rows, notices, first_row
         self._read, self._read_text, self._name_set = read, read_text, frozenset(names)
-        self.lone_numbers = lone_numbers or {}
+        self.has_codes, self.lone_numbers = has_codes, lone_numbers or {}
         self._columns: dict[str, Column] = {}
         self._texts: dict[str, Column] = {}
         self._labels: dict[str, Column] = {}
@@ -161,9 +163,11 @@ class Table(Source):
             column = self.column(name)
         except NotANumber:
             return self.text(name)
+        if column.kind != "number":
+            return column
         # Long identifiers that differ only in their last digits are one and the same double.
-        is_long = column.kind == "number" and np.fmax.reduce(np.abs(column.values), initial=0) >= 2.0**53
-        return self.text(name) if is_long else column
+        is_long = np.fmax.reduce(np.abs(column.values), initial=0) >= 2.0**53
+        return self.text(name) if self.has_codes(self.resolve(name)) or is_long else column
 
     def forget(self) -> None:
         """Let go of the columns read so far."""
@@ -171,7 +175,11 @@ class Table(Source):
 
     def take(self, rows: Indices) -> "Table":
         return Table(
-            self.names, len(rows), lambda name: self.column(name).take(rows), lambda name: self.text(name).take(rows)
+            self.names,
+            len(rows),
+            lambda name: self.column(name).take(rows),
+            lambda name: self.text(name).take(rows),
+            has_codes=self.has_codes,
         )
 
     def head(self) -> "Table":

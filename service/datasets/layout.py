@@ -59,12 +59,16 @@ class Reading(msgspec.Struct, omit_defaults=True):
 
 
 class Footer(msgspec.Struct):
-    """`values` has every column, in order. `texts` has the cells as written of other kinds that may be labels."""
+    """`values` has every column, in order. `texts` has the cells as written of other kinds that may be labels.
+
+    `codes` has the columns that `Table.has_codes` picks, each with what the reader said about it then.
+    """
 
     rows: int
     values: dict[str, Reading]
     texts: dict[str, Reading]
     notices: list[Notice]
+    codes: dict[str, list[Notice]] = {}
 
 
 def encode_footer(footer: Footer) -> bytes:

@@ -69,12 +69,20 @@ class ColumnFile:
                 raise InvalidRequest(detail, column=name, field="dataset")
             return column.as_text()
 
-        return Table(self.names, stop - start, read, read_text, notices=self.notices, first_row=start)
+        def has_codes(name: str) -> bool:
+            self._report(footer.codes.get(name, ()))
+            return name in footer.codes
+
+        rows = stop - start
+        return Table(self.names, rows, read, read_text, has_codes=has_codes, notices=self.notices, first_row=start)
+
+    def _report(self, notices: Sequence[Notice]) -> None:
+        self.notices += [notice for notice in notices if notice not in self.notices]
 
     def _column(self, reading: Reading, start: int, stop: int) -> Column:
         if reading.failure:
             raise reading.failure.error()
-        self.notices += [notice for notice in reading.notices if notice not in self.notices]
+        self._report(reading.notices)
         array = reading.array
         assert array is not None
         if array.kind == "matrix":

@@ -23,7 +23,10 @@ def write_columns(table: Table, path: Path) -> Footer:
         for name in table.names:
             checkpoint()
             reading = footer.values[name] = _copy(table, table.column, name, file)
-            if reading.failure or _may_be_labels(table.column(name)):
+            known = len(table.notices)
+            if reading.failure or _may_be_labels(table, name):
+                if not reading.failure and table.has_codes(name):
+                    footer.codes[name] = list(table.notices[known:])
                 footer.texts[name] = _copy(table, table.text, name, file)
             table.forget()
         file.write(encode_footer(footer))
@@ -46,14 +49,14 @@ def _copy(table: Table, read: Callable[[str], Column], name: str, file: BinaryIO
     return Reading(array, notices=list(table.notices[known:]))
 
 
-def _may_be_labels(column: Column) -> bool:
+def _may_be_labels(table: Table, name: str) -> bool:
     """Whether its spelling, as in 007 or 1.10, is worth keeping. That of measurements would triple the file."""
-    if column.kind in ("text", "matrix"):
+    if (column := table.column(name)).kind in ("text", "matrix"):
         return False
     most = current_run().limits.max_levels
     sample = column.values[: 4 * most]
     distinct = np.unique(sample[~np.isnan(sample)])
     if np.any(distinct != np.round(distinct)):
         return len(distinct) <= min(most, max(SHORT_LIST, len(sample) // 10))
-    # Identifiers past 2**53 lose digits as numbers, however many of them there are.
-    return len(distinct) <= most or bool(np.any(np.abs(column.values) >= 2**53))
+    # Codes, and identifiers past 2**53, lose digits as numbers, however many of them there are.
+    return len(distinct) <= most or bool(np.any(np.abs(column.values) >= 2**53)) or table.has_codes(name)

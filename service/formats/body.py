@@ -55,48 +55,53 @@ class BodyReader:
         is_usable = numeric and not _MISLEADING_START.match(content)
         return self._read_quickly(content, start, self._schema | numeric) if is_usable else None
 
-    def _read_quickly(self, content: bytes, start: int, schema: Schema) -> pl.DataFrame | None:
+    def read_clean_text(self, content: bytes, start: int, place: int) -> pl.DataFrame:
+        """One column of what `read_clean` gave, as it was written."""
+        return self._scan(content, start, self._schema).select(pl.nth(place)).collect()
+
+    def _scan(self, content: bytes, start: int, schema: Schema) -> pl.LazyFrame:
         """polars is told to skip the lines before `start`, as cutting them off would copy the rest."""
-        separator, lines = self._dialect.separator, memoryview(content)[start:]
+        return pl.scan_csv(
+            content,
+            has_header=False,
+            skip_lines=content.count(b"\n", 0, start),
+            separator=self._dialect.separator,
+            schema=schema,
+            null_values={place: "NA" for place, kind in schema.items() if kind is not pl.String} or None,
+            credential_provider=None,
+        )
+
+    def _read_quickly(self, content: bytes, start: int, schema: Schema) -> pl.DataFrame | None:
+        lines = memoryview(content)[start:]
         # Very short rows would be padded to many times the block's size.
         if self._dialect.is_aligned or _count(lines, "\n") * self._width > len(content):
             return None
-        markers = {place: "NA" for place, kind in schema.items() if kind != pl.String}
         try:
-            frame = pl.read_csv(
-                content,
-                has_header=False,
-                skip_lines=content.count(b"\n", 0, start),
-                separator=separator,
-                schema=schema,
-                null_values=markers or None,
-            )
+            frame = self._scan(content, start, schema).collect()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):  # A lone quote makes it panic.
             return None
-        return None if self._has_odd_text(frame, content) or self._has_odd_gaps(frame, lines) else frame
+        text = [frame.get_column(place) for place, kind in schema.items() if kind is pl.String]
+        return None if self._has_odd_text(text, content) or self._has_odd_gaps(frame, text, lines) else frame
 
-    def _has_odd_text(self, frame: pl.DataFrame, content: bytes) -> bool:
+    def _has_odd_text(self, text: list[pl.Series], content: bytes) -> bool:
         """Comments, repeated headers, or quotes and line ends that were not understood."""
-        first = frame.to_series(0)
-        if first.dtype == pl.String and first.str.strip_chars().str.starts_with("#").any():
-            return True
-        place, name = next(((place, name) for place, name in enumerate(self._layout.header) if name), (0, None))
-        named = frame.to_series(place)
-        if name and named.dtype == pl.String and (named.str.strip_chars() == name).any():
-            return True
-        text = [cells for cells in frame if cells.dtype == pl.String]
-        if not text or (b'"' not in content and b"\r" not in content):
+        if not text:
             return False
-        return any(cells.str.contains('["\r]').any() for cells in text)
+        if text[0].name == "0" and text[0].str.contains(r"^\s*#").any():
+            return True
+        place, name = next(((str(place), name) for place, name in enumerate(self._layout.header) if name), ("", ""))
+        if any((cells.str.strip_chars() == name).any() for cells in text if cells.name == place):
+            return True
+        return (b'"' in content or b"\r" in content) and any(cells.str.contains('["\r]').any() for cells in text)
 
-    def _has_odd_gaps(self, frame: pl.DataFrame, lines: memoryview) -> bool:
+    def _has_odd_gaps(self, frame: pl.DataFrame, text: list[pl.Series], lines: memoryview) -> bool:
         """Empty rows, notes or short rows, all of which end in an empty cell."""
-        if self._width == 1 or not _blank(frame.to_series(-1)).any():
+        last = frame.to_series(-1)
+        if self._width == 1 or not (_blank(last).any() if last.dtype == pl.String else last.has_nulls()):
             return False
         if reduce(operator.and_, map(_blank, frame.get_columns()[1:])).any():
             return True
         separator = self._dialect.separator
-        text = (cells for cells in frame if cells.dtype == pl.String)
         quoted = sum(cells.str.count_matches(separator, literal=True).sum() for cells in text)
         return _count(lines, separator) != frame.height * (self._width - 1) + quoted
 

@@ -16,7 +16,7 @@ MISSING_MARKERS = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none", r"\n"}
 )
 MAY_BE_A_VALUE = re.compile(r"\d|inf", re.IGNORECASE)
-_PLAIN = re.compile(r"-?\d++(?:\.\d++)?")
+PLAIN_NUMBER = re.compile(r"-?\d++(?:\.\d++)?")
 
 
 class Cells(NamedTuple):
@@ -60,4 +60,5 @@ def encode(words: Iterable[str | None]) -> tuple[Indices, list[str]]:
 
 
 def is_value(word: str) -> bool:
-    return bool(_PLAIN.fullmatch(word) or (MAY_BE_A_VALUE.search(word) and (is_numeral(word) or is_date(word))))
+    """Whether this is a number or a date."""
+    return bool(PLAIN_NUMBER.fullmatch(word) or (MAY_BE_A_VALUE.search(word) and (is_numeral(word) or is_date(word))))

@@ -1,10 +1,10 @@
 """CSV, TSV and aligned text, as people save them."""
 
+import io
 import re
-from collections.abc import Iterable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
-from pathlib import Path
 from typing import TextIO
 
 import polars as pl
@@ -12,15 +12,15 @@ import polars as pl
 from service.formats.body import BodyReader
 from service.formats.cells import tidy
 from service.formats.dialect import Dialect, find_dialect
-from service.formats.frames import Frame, series_reader, table_of
+from service.formats.frames import Frame, height, series_reader, table_of_series
 from service.formats.kinds import Interpreter
 from service.formats.layout import Layout, find_layout, name_columns
 from service.formats.leftovers import LeftOut
 from service.formats.scratch import Scratch
-from service.formats.totals import without_totals
+from service.formats.totals import find_totals, without_rows
 from service.formats.upload import UTF_8, Upload
 from solver.errors import Notice, listing
-from solver.table import Column, Table
+from solver.table import Table
 
 _EXCEL_HINT = re.compile(r"sep=[;,|\t]\n", re.IGNORECASE)
 _SAMPLE_LINES = 100
@@ -32,23 +32,13 @@ _LINES_IN_A_CELL = 1000
 
 
 def read(upload: Upload) -> Table:
-    """A clean file is parsed straight to numbers, and only read as text if its labels are asked for."""
-
-    @cache
-    def as_text() -> Table:
-        with upload.open_text() as stream:
-            return TextFile(stream, upload).read()
-
+    """A clean UTF-8 file in memory is parsed straight to numbers. Any other is read as text, a block at a time."""
+    if isinstance(content := upload.content, bytes):
+        with suppress(UnicodeError):
+            if table := TextFile(io.TextIOWrapper(upload.open(), UTF_8), upload).read_clean(content):
+                return table
     with upload.open_text() as stream:
-        file = TextFile(stream, upload)
-        clean = file.read_clean()
-        if clean is None:
-            return file.read()
-
-    def read_text(name: str) -> Column:
-        return (clean if name in file.text_columns else as_text()).text(name)
-
-    return Table(clean.names, clean.n_rows, clean.column, read_text, notices=clean.notices)
+        return TextFile(stream, upload).read()
 
 
 class TextFile:
@@ -56,47 +46,57 @@ class TextFile:
 
     def __init__(self, stream: TextIO, upload: Upload, dialect: Dialect | None = None) -> None:
         self._stream, self._upload = stream, upload
-        sample = _sample(stream, upload)
-        self._hinted = dialect is None and _EXCEL_HINT.match(sample) is not None
-        if self._hinted:
-            dialect, sample = Dialect(sample[4]), sample[6:]
-        self._dialect = dialect or find_dialect(sample)
-        rows = list(self._dialect.rows(sample, strict=False))
+        sample, hinted = _sample(stream, upload), 0
+        if dialect is None and _EXCEL_HINT.match(sample):
+            dialect, sample, hinted = Dialect(sample[4]), sample[6:], 1
+        dialect, rows = (dialect, list(dialect.rows(sample, strict=False))) if dialect else find_dialect(sample)
         if not any(map(any, rows)) or not sample.strip(",; \t\n"):
             raise upload.unreadable("It has no rows. Check that it was saved in full.")
         upload.limits.check_columns(max(map(len, rows)))
-        self._layout = find_layout(rows, self._dialect.separator)
-        self._mark = self._dialect.decimal_mark(rows[self._layout.start :])
-        self._lines_above = self._dialect.count_lines(sample, self._layout.start)
-        self._first_rows = "".join(sample.split("\n", self._lines_above)[self._lines_above :])
+        self._layout = find_layout(rows, dialect.separator)
+        self._mark = dialect.decimal_mark(rows[self._layout.start :])
+        above = dialect.count_lines(sample, self._layout.start)
+        self._lines_above, self._first_rows = hinted + above, "".join(sample.split("\n", above)[above:])
         self._left_out = LeftOut()
         for row in self._layout.preamble:
             self._left_out.add("line{} above the data", row)
-        self._body = BodyReader(upload, self._dialect, self._layout, self._left_out)
-        self.text_columns = {
-            name for name, numbers in zip(self._layout.header, self._layout.holds_numbers, strict=True) if not numbers
-        }
+        self._body = BodyReader(upload, dialect, self._layout, self._left_out)
 
     def read(self, notices: Iterable[Notice] = ()) -> Table:
         scratch = Scratch()
         frame = _gather(map(self._body.read, _blocks(self._first_rows, self._stream)), scratch)
         return scratch.keep_for(self._table(frame, notices))
 
-    def read_clean(self) -> Table | None:
-        content = self._upload.content
-        if isinstance(content, Path) or self._stream.encoding != UTF_8 or self._mark != "." or self._hinted:
-            return None
+    def read_clean(self, content: bytes) -> Table | None:
+        """None unless all of `content` is as tidy as its first rows."""
         above = re.match(rb"(?:[^\r\n]*+\r?\n){%d}" % self._lines_above, content)
+        if above is None or self._mark != ".":
+            return None
         if content.endswith((b"\n\n", b"\n\r\n", b"\r")):
             content = content.rstrip(b"\r\n")
-        frame = self._body.read_clean(content, above.end()) if above else None
-        return None if frame is None else self._table(frame)
+        if (frame := self._body.read_clean(content, above.end())) is None:
+            return None
+        return self._table(frame, read_text=lambda place: self._body.read_clean_text(content, above.end(), place))
 
-    def _table(self, frame: Frame, notices: Iterable[Notice] = ()) -> Table:
+    def _table(
+        self, frame: Frame, notices: Iterable[Notice] = (), read_text: Callable[[int], pl.DataFrame] | None = None
+    ) -> Table:
+        """`read_text` gives the text of a column that `frame` holds as numbers."""
         interpreter = Interpreter(self._mark, typed=False, field_name=self._upload.field)
-        frame = without_totals(frame, self._layout.holds_values, interpreter, self._left_out)
+        totals = find_totals(frame, self._layout.holds_values, interpreter, self._left_out)
         interpreter.notices += [*notices, *self._left_out.notices()]
-        return table_of(_named(frame, self._layout, interpreter.notices), interpreter=interpreter)
+        frame = without_rows(frame, totals)
+        places, series = _name_places(frame, self._layout, interpreter.notices), series_reader(frame)
+
+        def as_written(name: str) -> pl.Series:
+            cells = series(str(places[name]))
+            if read_text and cells.dtype != pl.String:
+                cells = without_rows(read_text(places[name]), totals).to_series()
+            return cells.alias(name)
+
+        return table_of_series(
+            list(places), height(frame), lambda name: series(str(places[name])).alias(name), interpreter, as_written
+        )
 
 
 def _sample(stream: TextIO, upload: Upload) -> str:
@@ -149,29 +149,23 @@ def _gather(frames: Iterable[pl.DataFrame], scratch: Scratch) -> Frame:
     return pl.scan_ipc(paths, glob=False)
 
 
-def _named(frame: Frame, layout: Layout, notices: list[Notice]) -> Frame:
-    """With names for positions, and without unnamed columns that are empty or only label the rows."""
-    series, header = series_reader(frame), {str(place): name for place, name in enumerate(layout.header)}
-    edges, unused = ("0", str(len(header) - 1)), []
+def _name_places(frame: Frame, layout: Layout, notices: list[Notice]) -> dict[str, int]:
+    """The position of each name, without unnamed columns that are empty or only label the rows."""
+    series, header = series_reader(frame), dict(enumerate(layout.header))
+    edges = (0, len(header) - 1)
     for place in [place for place, name in header.items() if not name and (layout.has_header or place in edges)]:
-        cells = series(place).str.strip_chars()
+        cells = series(str(place)).str.strip_chars()
         if not (cells != "").any():
-            unused.append(place)
-        elif layout.has_header and place == "0" and _numbers_rows(cells):
-            unused.append(place)
+            del header[place]
+        elif layout.has_header and place == 0 and _numbers_rows(cells):
+            del header[place]
             detail = "Left out the first column, which has no name and numbers the rows."
             notices.append(Notice("column_skipped", detail))
-    for place in unused:
-        del header[place]
-    names = dict(zip(header, name_columns(list(header.values())), strict=True))
-    if renamed := [name for place, name in names.items() if name != tidy(header[place])]:
+    places = dict(zip(name_columns(list(header.values())), header, strict=True))
+    if renamed := [name for name, place in places.items() if name != tidy(header[place])]:
         reason = "Some column names are missing or repeated" if layout.has_header else "The file has no header"
         notices.append(Notice("columns_named", f"{reason}, so columns were named {listing(renamed)}."))
-    frame = frame.drop(unused) if unused else frame
-    if isinstance(frame, pl.LazyFrame):
-        return frame.rename(names)
-    frame.columns = list(names.values())  # `rename` would plan and run a query.
-    return frame
+    return places
 
 
 def _numbers_rows(cells: pl.Series) -> bool:

@@ -5,11 +5,11 @@ import re
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 from service.formats.cells import is_value
-from service.formats.layout import Row, starts_with_hash
+from service.formats.layout import Row, without_comments
 from service.formats.numerals import Mark, evident_mark
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Dialect:
         elif '" ' in text:
             padded_quote = re.compile(rf'(?<!")" +(?={re.escape(separator)}|$)')
             lines = [padded_quote.sub('"', line) for line in lines]
-        return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True, strict=strict)
+        return csv.reader([line + "\n" for line in lines], delimiter=separator, skipinitialspace=True, strict=strict)
 
     def rows(self, text: str, *, strict: bool = True) -> Iterator[Row]:
         return (list(map(str.strip, row)) for row in self._reader(text, strict=strict))
@@ -56,33 +56,34 @@ class Dialect:
 
     def decimal_mark(self, rows: list[Row]) -> Mark | None:
         """What the first rows show or, if they show nothing, what the separator implies."""
-        if mark := evident_mark(cell for row in rows for cell in row):
+        cells = list(chain.from_iterable(rows))
+        if mark := evident_mark(cells):
             # Between commas, a cell such as "1,2" is as likely a list.
             return None if mark == self.separator else mark
         # Spreadsheets use semicolons where decimals take commas, so there 1.234 is in doubt too.
         in_doubt = self.separator == ";" or (
-            self.separator != "," and any("," in cell and is_value(cell) for row in rows for cell in row)
+            self.separator != "," and any("," in cell and is_value(cell) for cell in cells)
         )
         return None if in_doubt else "."
 
 
-def find_dialect(text: str) -> Dialect:
-    """The separator that splits the most lines alike. On a tie, the one that is rarest inside cells."""
-    best, (agreement, values) = Dialect(_ONE_COLUMN), (0.0, 0.0)
+def find_dialect(text: str) -> tuple[Dialect, list[Row]]:
+    """The separator that splits the most lines alike, and its rows. On a tie, the one that is rarest inside cells."""
+    best, best_rows, agreement, values = Dialect(_ONE_COLUMN), None, 0.0, 0.0
     for dialect in map(Dialect, ("\t", ";", "|", ",", " ", "  ")):
-        if dialect.separator[0] not in text:
+        if dialect.separator[0] not in text or agreement == 1:
             continue
-        its_agreement, its_values = _merit(dialect, text)
+        rows = list(dialect.rows(text, strict=False))
+        its_agreement, its_values = _merit(dialect, rows)
         # Spaces are common inside cells, so they must also lay bare more numbers.
         if its_agreement > agreement and (not dialect.is_aligned or its_values > values or best.is_aligned):
-            best, agreement, values = dialect, its_agreement, its_values
-    return best
+            best, best_rows, agreement, values = dialect, rows, its_agreement, its_values
+    return best, best_rows or list(best.rows(text, strict=False))
 
 
-def _merit(dialect: Dialect, text: str) -> tuple[float, float]:
+def _merit(dialect: Dialect, lines: list[Row]) -> tuple[float, float]:
     """The share of rows that have the usual width, and the share of numbers and dates in the last one."""
-    lines = list(dialect.rows(text, strict=False))
-    rows = [row for row in lines if any(row) and not starts_with_hash(row)] or [row for row in lines if any(row)]
+    rows = without_comments(lines)
     width = max(statistics.multimode(map(len, rows)), default=0)
     usual = [row for row in rows if len(row) == width]
     if width < 2:

@@ -6,26 +6,35 @@ import numpy as np
 import polars as pl
 
 from service.formats.cells import MISSING_MARKERS, Cells
-from service.formats.kinds import Interpreter
+from service.formats.kinds import MAY_BE_A_CODE, Interpreter
 from solver.arrays import Vector
 from solver.errors import InvalidRequest, shorten
 from solver.run import require_memory
 from solver.table import Column, Table
 
 Frame = pl.DataFrame | pl.LazyFrame
+SeriesReader = Callable[[str], pl.Series]
 
 
 def table_of(frame: Frame, first_row: int = 0, interpreter: Interpreter | None = None) -> Table:
     """A lazy frame is read one column at a time, when that column is first used."""
-    interpreter = interpreter or Interpreter(first_row=first_row)
-    names, series = frame.collect_schema().names(), series_reader(frame)
+    names = frame.columns if isinstance(frame, pl.DataFrame) else frame.collect_schema().names()
+    series = series_reader(frame)
+    return table_of_series(names, height(frame), series, interpreter or Interpreter(first_row=first_row), series)
+
+
+def table_of_series(
+    names: list[str], n_rows: int, series: SeriesReader, interpreter: Interpreter, as_written: SeriesReader
+) -> Table:
+    """`as_written` differs from `series` where that gives numbers which were parsed from text."""
     return Table(
         names,
-        height(frame),
+        n_rows,
         lambda name: column_of(series(name), interpreter),
-        lambda name: _labels(series(name), interpreter),
+        lambda name: _labels(as_written(name), interpreter),
+        has_codes=lambda name: _has_codes(as_written(name), interpreter),
         notices=interpreter.notices,
-        first_row=first_row,
+        first_row=interpreter.first_row,
     )
 
 
@@ -37,7 +46,7 @@ def collected(frame: Frame) -> pl.DataFrame:
     return frame if isinstance(frame, pl.DataFrame) else frame.collect()
 
 
-def series_reader(frame: Frame) -> Callable[[str], pl.Series]:
+def series_reader(frame: Frame) -> SeriesReader:
     if isinstance(frame, pl.DataFrame):
         return frame.get_column
     # By position, since polars reads a name such as "*" or "^a$" as a pattern.
@@ -47,6 +56,8 @@ def series_reader(frame: Frame) -> Callable[[str], pl.Series]:
 
 def column_of(series: pl.Series, interpreter: Interpreter) -> Column:
     kind = series.dtype
+    if kind.is_float() or kind.is_integer() or kind == pl.Null:
+        return Column("number", _floats(series))
     if kind == pl.String:
         plain = _plain_numbers(series, interpreter)
         return interpreter.column(series.name, _cells(series)) if plain is None else Column("number", plain)
@@ -61,20 +72,25 @@ def column_of(series: pl.Series, interpreter: Interpreter) -> Column:
         return Column("date" if kind == pl.Datetime else "number", _floats(series.to_physical()) / a_day)
     if kind.is_decimal():  # By way of text, which rounds once.
         return Column("number", _floats(series.cast(pl.String)))
-    if kind.is_numeric() or kind == pl.Null:
-        return Column("number", _floats(series))
     if isinstance(kind, pl.List | pl.Array) and (kind.inner.is_numeric() or kind.inner == pl.Boolean):
         return _matrix(series, interpreter)
     raise _unusable(series, f"has the type {shorten(str(kind))}", interpreter)
 
 
 def _labels(series: pl.Series, interpreter: Interpreter) -> Column:
-    if series.dtype == pl.String or series.dtype.is_integer():
+    kind = series.dtype
+    if kind == pl.String or kind.is_integer() or (isinstance(kind, pl.Decimal) and not kind.scale):
         return _cells(series.cast(pl.String)).labels()
     column = column_of(series, interpreter)
     if column.kind == "matrix":
         raise _unusable(series, "holds lists, where one label a row is needed", interpreter)
     return column.as_text()
+
+
+def _has_codes(series: pl.Series, interpreter: Interpreter) -> bool:
+    if series.dtype != pl.String or not series.str.contains(MAY_BE_A_CODE).any():
+        return False
+    return interpreter.has_codes(series.name, series.drop_nulls().unique())
 
 
 def _floats(series: pl.Series) -> Vector:

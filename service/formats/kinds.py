@@ -4,8 +4,9 @@ The whole column decides, so a late fraction or a late word counts as much as an
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,9 @@ _TRUTHS = {"true": 1.0, "false": 0.0}
 _PROGRAMS_MISSING = frozenset({"NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", r"\N"})
 _POINT, _COMMA = "decimal point", "decimal comma"
 _PADDED_CODE = re.compile(r"0\d+")
+_CODE = re.compile(r"(\d++)(?:[.,]0*+|([.,]\d++|[eE]\d++))?", re.ASCII)
+# Only a column with a cell such as 007, 1.10, 2E1 or a long identifier can hold codes.
+MAY_BE_A_CODE = r"^\s*0\d|[.,]\d*[1-9]0+\s*$|\d[eE]\d|^\s*\d{16}"
 _QUANTITY = re.compile(r"[-+]?\d[\d.,]*+\s?([^\d\s]\D{0,11})")
 _WORDS_PER_CHECKPOINT = 20_000
 _CLEAR_SPELLING = {
@@ -57,6 +61,25 @@ class Interpreter:
             return reading.as_labels()
         return reading.as_numbers(required=len(numbers) > 0) or reading.as_dates() or reading.as_labels()
 
+    def has_codes(self, name: str, words: Iterable[str]) -> bool:
+        """Whether numbers would lose digits of these labels, or merge two. Programs write 1 and 1.0 for one label."""
+        written = {word.strip() for word in words}
+        spellings = {code[1] + (code[2] or "").replace(",", ".") for code in map(_CODE.fullmatch, written) if code}
+        is_lost = any(code.isdigit() and f"{float(code):.0f}" != code for code in spellings)
+        found = is_lost or len(set(map(float, spellings))) < len(spellings)
+        if found:
+            self.note_missing_labels(name, written)
+        return found
+
+    def note_missing_labels(self, name: str, labels: Collection[str]) -> None:
+        if marker := min(_PROGRAMS_MISSING.intersection(labels), default=None):
+            advice = "Empty those cells if they are missing."
+            self.note(name, "missing_as_label", f"has the label {marker!r}, which counts as a category. {advice}")
+
+    def note(self, name: str, code: str, predicate: str) -> None:
+        if (notice := Notice(code, f"Column {shorten(name)!r} {predicate}")) not in self.notices:
+            self.notices.append(notice)
+
 
 class _Reading:
     """The ways to read one column. Masks and values here have one entry per distinct word."""
@@ -64,7 +87,7 @@ class _Reading:
     def __init__(self, table: Interpreter, name: str, cells: Cells, present: Mask) -> None:
         self._table, self._name, self._cells, self._present = table, name, cells, present
         self._words = [word.strip() for word in cells.words]
-        self._title = f"Column {shorten(name)!r}"
+        self._note = partial(table.note, name)
         self._as_categories = f"C({shorten(name if name.isidentifier() else f'`{name}`')})"
 
     def as_numbers(self, *, required: bool) -> Column | None:
@@ -93,9 +116,7 @@ class _Reading:
         column = self._cells.labels()
         if len(column.levels) > max(3, len(column.values) / 2):
             self._refuse_quantities()
-        if marker := next((level for level in column.levels if level in _PROGRAMS_MISSING), None):
-            advice = "Empty those cells if they are missing."
-            self._note("missing_as_label", f"has the label {marker!r}, which counts as a category. {advice}")
+        self._table.note_missing_labels(self._name, column.levels)
         spellings: dict[str, str] = {}
         for level in column.levels:
             if (other := spellings.setdefault(level.casefold(), level)) != level:
@@ -183,12 +204,8 @@ class _Reading:
 
     def _refusal(self, problem: str, chosen: Mask, advice: str) -> NotANumber:
         row = self._table.first_row + self._cells.first_row(chosen) + 1
-        detail = f"{self._title} {problem} row {row} has {self._quote(chosen)}{advice}"
+        detail = f"Column {shorten(self._name)!r} {problem} row {row} has {self._quote(chosen)}{advice}"
         return NotANumber(detail, field=self._table.field_name, column=self._name, row=row)
-
-    def _note(self, code: str, predicate: str) -> None:
-        if (notice := Notice(code, f"{self._title} {predicate}")) not in self._table.notices:
-            self._table.notices.append(notice)
 
 
 def _are_padded_codes(words: set[str]) -> bool:

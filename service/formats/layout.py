@@ -3,19 +3,18 @@
 import re
 import statistics
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import filterfalse, islice, pairwise
+from itertools import filterfalse, islice, pairwise, zip_longest
 from typing import TypeAlias
 
-from service.formats.cells import MISSING_MARKERS, is_value, tidy
+from service.formats.cells import MISSING_MARKERS, PLAIN_NUMBER, is_value, tidy
 
 Row: TypeAlias = list[str]
 
 _PREAMBLE_ROWS = 50
 _ROWS_TO_JUDGE_BY = 12
 _SPREADSHEET_ERROR = re.compile(r"#(N/?A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)", re.IGNORECASE)
-_PLAIN_NUMBER = re.compile(r"[-+]?[.\d]++(?:[eE][-+]?\d+)?|NA|")
+_NUMBER_OR_GAP = re.compile(r"[-+]?[.\d]++(?:[eE][-+]?\d+)?|NA|")
 _UNIT = re.compile(r"[(\[].*[)\]]|[^\s,]{1,12}")
 
 
@@ -43,6 +42,11 @@ def starts_with_hash(row: Row) -> bool:
     return bool(row) and row[0].startswith("#") and not _SPREADSHEET_ERROR.fullmatch(row[0])
 
 
+def without_comments(rows: list[Row], most: int | None = None) -> list[Row]:
+    """The first rows that are neither empty nor comments. If all start with #, that is part of the data."""
+    return list(islice(filterfalse(starts_with_hash, filter(any, rows)), most)) or list(islice(filter(any, rows), most))
+
+
 def is_text(cell: str) -> bool:
     return cell.lower() not in MISSING_MARKERS and not is_value(cell)
 
@@ -66,7 +70,7 @@ def find_layout(rows: list[Row], separator: str) -> Layout:
         header = ["", *header]
     preamble = [row for at, row in enumerate(rows[:start]) if any(row) and not (header and at == header_at)]
     width = len(header) or statistics.mode(map(len, body or [rows[top]]))
-    plain = [all(map(_PLAIN_NUMBER.fullmatch, cells)) and any(cells) for cells in _columns(body, width)]
+    plain = [all(map(_NUMBER_OR_GAP.fullmatch, cells)) and any(cells) for cells in _columns(body, width)]
     return Layout(header or [""] * width, bool(header), start, preamble, _value_columns(body, width), plain)
 
 
@@ -87,20 +91,21 @@ def name_columns(header: Row) -> list[str]:
 
 
 def _next_rows(rows: list[Row], start: int) -> list[Row]:
-    following = list(filter(any, rows[start:]))
-    return list(islice(filterfalse(starts_with_hash, following), _ROWS_TO_JUDGE_BY)) or following[:_ROWS_TO_JUDGE_BY]
+    return without_comments(rows[start:], _ROWS_TO_JUDGE_BY)
 
 
-def _columns(rows: list[Row], width: int) -> Iterator[Row]:
-    return ([row[place] for row in rows if place < len(row)] for place in range(width))
+def _columns(rows: list[Row], width: int) -> list[tuple[str, ...]]:
+    """The cells of each column, with empty ones where a row is short."""
+    columns = list(islice(zip_longest(*rows, fillvalue=""), width))
+    return columns + [()] * (width - len(columns))
 
 
 def _value_columns(rows: list[Row], width: int) -> list[bool]:
     return list(map(_holds_values, _columns(rows, width)))
 
 
-def _holds_values(cells: Row) -> bool:
-    others = list(filterfalse(is_value, cells))
+def _holds_values(cells: tuple[str, ...]) -> bool:
+    others = list(filterfalse(is_value, filterfalse(PLAIN_NUMBER.fullmatch, cells)))
     return len(cells) - len(others) > sum(map(is_text, others))
 
 
@@ -111,7 +116,7 @@ def _typical_fill(rows: list[Row]) -> int:
 def _skip_titles(rows: list[Row], wide: bool) -> int:
     """The first row that is not empty, a comment or a lone title."""
     written = [at for at, row in enumerate(rows) if any(row)]
-    margin = min(next(place for place, cell in enumerate(rows[at]) if cell) for at in written)
+    margin = next(place for place, cells in enumerate(zip_longest(*rows)) if any(cells))
     for at in written:
         row = rows[at]
         if not starts_with_hash(row) and not (wide and extent(row) == margin + 1 and _is_title(rows, at, margin)):
@@ -172,9 +177,10 @@ def _is_header(row: Row, below: list[Row]) -> bool:
 
 
 def _is_units(row: Row, below: list[Row]) -> bool:
-    holds = _value_columns(below, len(row))
-    units = [cell for cell, has_values in zip(row, holds, strict=True) if has_values and cell]
-    if len(units) != filled(row) or not all(is_text(cell) and _UNIT.fullmatch(cell) for cell in units):
+    units = list(filter(None, row))
+    if not all(is_text(cell) and _UNIT.fullmatch(cell) for cell in units):
+        return False
+    if not all(holds for cell, holds in zip(row, _value_columns(below, len(row)), strict=True) if cell):
         return False
     named = [cell for cell in units if cell not in "-?." and not cell.startswith("#")]
     return bool(named) and (len(units) > 1 or named[0][0] in "([")

@@ -1,7 +1,7 @@
 """Numbers as people write them: either decimal mark, grouped digits, currency and percent signs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 Mark: TypeAlias = Literal[".", ","]
@@ -51,12 +51,12 @@ def is_numeral(word: str) -> bool:
     return bool(read_numeral(word, ".") or read_numeral(word, ","))
 
 
-def evident_mark(words: Iterable[str]) -> Mark | None:
+def evident_mark(words: Sequence[str]) -> Mark | None:
     """The decimal mark of the words that can be read only one way, unless they are silent or disagree."""
-    marks: set[Mark] = set()
-    for word in words:
-        if "," in word or word.count(".") > ("." in marks):  # One point can only speak for points.
-            point, comma = read_numeral(word, "."), read_numeral(word, ",")
-            if (point is None) != (comma is None):
-                marks.add("." if point else ",")
-    return marks.pop() if len(marks) == 1 else None
+    point = any(_only_with(word, ".", ",") for word in words if "." in word or "," in word)
+    comma = any(_only_with(word, ",", ".") for word in words if "," in word or word.count(".") > 1)
+    return None if point == comma else "." if point else ","
+
+
+def _only_with(word: str, mark: Mark, other: Mark) -> bool:
+    return bool(read_numeral(word, mark) and not read_numeral(word, other))

@@ -6,6 +6,7 @@ A label is not enough to tell, as Total is also a company. Neither is a sum, as 
 import re
 from collections.abc import Sequence
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,8 @@ from service.formats.leftovers import LeftOut
 from solver.arrays import Indices, Mask, Vector
 from solver.errors import Notice, RegressdError, shorten
 
+F = TypeVar("F", bound=Frame)
+
 _CLOSING_ROWS = 8
 _COLUMNS_TO_CHECK = 8
 _TOTAL = r"(?:(?:sub-?)?totals?|total[et]|totaal|sum|summe|somme|suma|gesamt\w*|insgesamt|итого|合計|合计|总计)"
@@ -25,15 +28,15 @@ _PLAIN_TOTAL = re.compile(rf"(grand )?{_TOTAL}\W*", re.IGNORECASE)
 _SUMMARY = re.compile(rf"\b({_TOTAL}|all|overall|mean|average|avg)\b", re.IGNORECASE)
 
 
-def without_totals(frame: Frame, holds_values: Sequence[bool], interpreter: Interpreter, left_out: LeftOut) -> Frame:
-    """`frame` has its columns named by position."""
+def find_totals(frame: Frame, holds_values: Sequence[bool], interpreter: Interpreter, left_out: LeftOut) -> list[int]:
+    """The rows to leave out, from 0. `frame` has its columns named by position."""
     closing = _rows(frame.slice(max(height(frame) - _CLOSING_ROWS, 0)))
     first = height(frame) - len(closing)
     candidates = _closing_candidates(closing)
     end = first + min(candidates, default=len(closing))
     inner = _labelled_rows(frame, end)
     if not candidates and not len(inner):
-        return frame
+        return []
 
     columns = _number_columns(frame, holds_values, Interpreter(interpreter.mark, typed=False))
     is_data = np.ones(first + len(closing), bool)
@@ -49,12 +52,18 @@ def without_totals(frame: Frame, holds_values: Sequence[bool], interpreter: Inte
     if is_data[-1] and _PLAIN_TOTAL.fullmatch(_label(closing[-1])) and not len(inner):
         detail = f"The last row, {shorten(_label(closing[-1]))!r}, is not the sum of the others, so it was kept."
         interpreter.notices.append(Notice("totals_kept", detail))
-    if is_data.all():
-        return frame
-    numbered = pl.int_range(pl.len()).is_in(np.flatnonzero(~is_data).tolist())
-    for row in _rows(frame.filter(numbered)):
+    totals: list[int] = np.flatnonzero(~is_data).tolist()
+    for row in _rows(frame.filter(_is_among(totals))):
         left_out.add("row{} of totals", row)
-    return frame.filter(~numbered)
+    return totals
+
+
+def without_rows(frame: F, rows: list[int]) -> F:
+    return frame.filter(~_is_among(rows)) if rows else frame  # type: ignore[return-value]
+
+
+def _is_among(rows: list[int]) -> pl.Expr:
+    return pl.int_range(pl.len()).is_in(rows)
 
 
 def _rows(frame: Frame) -> list[Row]:
@@ -62,7 +71,7 @@ def _rows(frame: Frame) -> list[Row]:
 
 
 def _labelled_rows(frame: Frame, end: int) -> Indices:
-    if frame.collect_schema()["0"] != pl.String:
+    if isinstance(frame, pl.DataFrame) and frame.to_series(0).dtype != pl.String:
         return np.empty(0, np.intp)
     found = frame.head(end).select(pl.col("0").str.contains(_SUBTOTAL).arg_true())
     return collected(found).to_series().to_numpy().astype(np.intp)

@@ -15,22 +15,29 @@ def columnar(source: str, target: str, most_bytes: str) -> Literal["stream", "fi
     """Write Parquet or Arrow IPC as plain Arrow: a small table as a stream, which is quickest to read whole."""
     import polars as pl
 
+    is_small = os.path.getsize(source) <= _FEW_BYTES
     with open(source, "rb") as stream:
         start = stream.read(4)
     if start == b"PAR1":
-        frame = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+        frame = pl.scan_parquet(source, glob=False, hive_partitioning=False, credential_provider=None)
     elif start == b"ARRO":
-        frame = pl.scan_ipc(source, glob=False, hive_partitioning=False)
+        frame = pl.scan_ipc(source, glob=False, hive_partitioning=False, credential_provider=None)
     else:
         frame = pl.read_ipc_stream(source).lazy()
-    schema, height = frame.collect_schema(), frame.select(pl.len()).collect().item()
-    if max(8 * height * len(schema), os.path.getsize(source)) <= _FEW_BYTES:
-        if (whole := frame.collect()).estimated_size() <= _FEW_BYTES:
-            with open(target, "ab") as stream:  # Truncating a file, even an empty one, makes ext4 flush it.
-                whole.write_ipc_stream(stream, compression="uncompressed")
-            return "stream"
-    elif height * (pl.DataFrame(schema=schema).clear(8).estimated_size() // 8) > int(most_bytes):
-        return "too large"  # Even if every cell is null.
+    schema = frame.collect_schema()
+    few_rows = min(_FEW_BYTES, int(most_bytes)) // (8 * len(schema) or 1)
+    # Counting the rows first would take as long as reading a small table.
+    if (
+        is_small
+        and (whole := frame.head(few_rows).collect()).height < few_rows
+        and whole.estimated_size() <= _FEW_BYTES
+    ):
+        with open(target, "ab") as stream:  # Truncating a file, even an empty one, makes ext4 flush it.
+            whole.write_ipc_stream(stream, compression="uncompressed")
+        return "stream"
+    least_row_bytes = pl.DataFrame(schema=schema).clear(8).estimated_size() // 8  # If every cell is null.
+    if frame.select(pl.len()).collect().item() * least_row_bytes > int(most_bytes):
+        return "too large"
     frame.sink_ipc(target, compression="uncompressed")
     return "file"
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from service import formats
 from service.errors import MalformedBody, Overloaded
 from service.settings import Settings
 from service.web.buffers import buffer_for
-from service.web.forms import FORM, FormReader, Part
+from service.web.forms import FORM, FormReader, Part, join_parts
 from service.web.headers import header
 from service.web.replies import JSON
 from service.web.specs import Spec
@@ -33,13 +33,23 @@ _BODY_SETTING = "REGRESSD_MAX_BODY_BYTES"
 
 @dataclass(slots=True)
 class Body:
-    content: bytes
+    """A form is split as it arrives, and held as its parts, since taking a large file out later would copy it."""
+
+    held: bytes | dict[str, Part]
     content_type: str = JSON
     limits: formats.ReadLimits = field(default_factory=formats.ReadLimits)
 
     @property
+    def content(self) -> bytes:
+        return self.held if isinstance(self.held, bytes) else join_parts(self.held, self.content_type)
+
+    @property
+    def size(self) -> int:
+        return len(self.held) if isinstance(self.held, bytes) else sum(len(part.read()) for part in self.held.values())
+
+    @property
     def media_type(self) -> str:
-        return self.content_type.partition(";")[0].strip().lower()
+        return _media_type(self.content_type)
 
     @property
     def is_json(self) -> bool:
@@ -64,9 +74,19 @@ class Body:
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     def _parts(self) -> dict[str, Part]:
-        reader = FormReader(self.content_type, lambda name: buffer_for(len(self.content) if name == "data" else 0))
-        reader.write(self.content)
-        return reader.finish()
+        if not isinstance(self.held, bytes):
+            return self.held
+        form = _form_reader(self.content_type, len(self.held))
+        form.write(self.held)
+        return form.finish()
+
+
+def _media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+def _form_reader(content_type: str, size: int) -> FormReader:
+    return FormReader(content_type, lambda name: buffer_for(size if name == "data" else 0))
 
 
 def _json_fields(content: bytes, spec: type[Spec], limits: formats.ReadLimits) -> dict[str, Any]:
@@ -146,12 +166,17 @@ def _sheet_without_file() -> RegressdError:
 
 async def read_body(request: Request) -> Body:
     settings: Settings = request.app.state.settings
+    content_type, gzipped = header(request.scope, b"content-type"), is_gzipped(request)
+    if _media_type(content_type) == FORM and not gzipped:
+        form = _form_reader(content_type, _announced_size(request))
+        await _receive_rest(request, form.write, 0)
+        return Body(form.finish(), content_type, settings.read_limits)
     content = await _receive(request, settings)
-    if is_gzipped(request):
+    if gzipped:
         packed = content
         content = await offload(request, lambda: formats.decompress(packed, settings.read_limits))
         _hold(request.scope, len(content))
-    return Body(content, header(request.scope, b"content-type"), settings.read_limits)
+    return Body(content, content_type, settings.read_limits)
 
 
 async def _receive(request: Request, settings: Settings) -> bytes:
@@ -164,11 +189,15 @@ async def _receive(request: Request, settings: Settings) -> bytes:
         return first
     received = buffer_for(announced)
     received.write(first)
-    async for chunk in stream_body(request, limit, _BODY_SETTING, len(first)):
-        received.write(chunk)
-        _hold(request.scope, received.tell())
+    await _receive_rest(request, received.write, len(first))
     received.truncate()
     return received.getvalue()
+
+
+async def _receive_rest(request: Request, write: Callable[[bytes], object], size: int) -> None:
+    async for chunk in stream_body(request, request.app.state.settings.max_body_bytes, _BODY_SETTING, size):
+        _hold(request.scope, size := size + len(chunk))
+        write(chunk)
 
 
 async def stream_body(request: Request, limit: int, setting: str, size: int = 0) -> AsyncIterator[bytes]:

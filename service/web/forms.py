@@ -26,6 +26,7 @@ class Part:
     filename: str | None
     content_type: str | None
     file: IO[bytes]
+    headers: dict[bytes, bytes]
 
     def read(self) -> bytes:
         if isinstance(self.file, BytesIO):
@@ -50,12 +51,9 @@ class FormReader:
         self._headers: dict[bytes, bytes] = {}
         self._header_name, self._header_value = bytearray(), bytearray()
         self._complete = False
-        boundary = parse_options_header(content_type)[1].get(b"boundary")
-        if not boundary:
-            raise _malformed("its Content-Type names no boundary")
         try:
             self._parser = MultipartParser(
-                boundary,
+                _boundary(content_type),
                 {
                     "on_header_field": lambda data, start, end: self._header_name.extend(data[start:end]),
                     "on_header_value": lambda data, start, end: self._header_value.extend(data[start:end]),
@@ -101,13 +99,27 @@ class FormReader:
         if len(self._parts) == _MOST_PARTS:
             raise _malformed(f"it has more than {_MOST_PARTS} parts")
         filename, content_type = _decode(options.get(b"filename")), _decode(headers.get(b"content-type"))
-        self._current = self._parts[name] = Part(name, filename, content_type, self._open_part(name))
+        self._current = self._parts[name] = Part(name, filename, content_type, self._open_part(name), headers)
 
     def _add_to_part(self, data: bytes, start: int, end: int) -> None:
         self._current.file.write(memoryview(data)[start:end])
 
     def _end(self) -> None:
         self._complete = True
+
+
+def join_parts(parts: dict[str, Part], content_type: str) -> bytes:
+    """A form with these parts, which were read from one of this `content_type`."""
+    pieces, boundary = [], b"--" + _boundary(content_type)
+    for part in parts.values():
+        pieces += [boundary, *map(b": ".join, part.headers.items()), b"", part.read()]
+    return b"\r\n".join([*pieces, boundary + b"--"])
+
+
+def _boundary(content_type: str) -> bytes:
+    if not (boundary := parse_options_header(content_type)[1].get(b"boundary")):
+        raise _malformed("its Content-Type names no boundary")
+    return boundary
 
 
 def _decode(value: bytes | None) -> str | None:

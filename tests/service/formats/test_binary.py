@@ -156,6 +156,10 @@ def test_files_read_at_once_do_not_mix(read):
 
 
 def test_a_parquet_bomb_is_refused_by_its_footer(read):
-    content = written(pl.DataFrame({"x": pl.zeros(5 * 10**6, eager=True)}).write_parquet)
-    with pytest.raises(TooLarge):  # Unpacking any of it would reach the damage.
-        read(content[:4] + b"\x15" + bytes(200) + content[205:], limits=SMALL)
+    content = bytearray(written(pl.DataFrame({"x": pl.zeros(5 * 10**6, eager=True)}).write_parquet))
+    middle = (len(content) - int.from_bytes(content[-8:-4], "little")) // 2
+    content[middle : middle + 200] = bytes(200)
+    with pytest.raises(UnreadableFile):
+        read(bytes(content))
+    with pytest.raises(TooLarge):  # Only its first rows are unpacked, so the damage is not reached.
+        read(bytes(content), limits=SMALL)
