@@ -32,7 +32,7 @@ class Attempt:
 
     def run(self, meanwhile: Callable[[], None]) -> None:
         """`meanwhile` is called once the process has the job, and at every tick."""
-        self.process.send(self.claims.read_request(self.claim))
+        self.process.send(self.claim.request)
         meanwhile()
         self._record(self._follow(meanwhile))
 

@@ -43,7 +43,6 @@ class Child:
             request, run = self._requests.get()
             run.on_progress = self._tracker = Tracker()
             self._conclude(performer.perform(request, run))
-            del request  # It may be large, and the next one may be long in coming.
 
     def _conclude(self, outcome: object) -> None:
         with self._sending:  # No report may follow, or it would pass for one of the next job.
@@ -60,7 +59,6 @@ class Child:
                     run.canceled = True
                 else:
                     self._requests.put((request, run := Run(self._settings.limits)))
-                    del request
         finally:  # The connection closes however the server ends.
             os.killpg(os.getpid(), signal.SIGKILL)
 

@@ -60,6 +60,10 @@ class Claim:
     def proof(self) -> dict[str, Any]:
         return {"job": self.job_id, "held_by": self.token}
 
+    @property
+    def request(self) -> JobRequest:
+        return JobRequest(self.job_id, self.content_type.decode(), self.dataset)
+
 
 @dataclass(frozen=True)
 class Claims:
@@ -73,18 +77,14 @@ class Claims:
     def take(self) -> Claim | None:
         """The oldest job that is queued, or whose lease has run out."""
         lease = {"token": secrets.token_hex(16), "seconds": self.settings.job_lease_seconds, "started_at": timestamp()}
-        with self.store.transaction() as connection:
+        # If a power cut undoes a claim, the job is simply queued again.
+        with self.store.transaction(durable=False) as connection:
             while row := connection.execute(_TAKE, lease).first():
                 claim = Claim(*row)
                 if (earlier := claim.attempts - 1) < self.settings.max_job_attempts:
                     return claim
                 self._fail(connection, claim, abandoned(earlier), attempts=earlier)
         return None
-
-    def read_request(self, claim: Claim) -> JobRequest:
-        with self.store.reading() as connection:
-            content = records.read_content(connection, claim.job_id, "running")
-        return JobRequest(content, claim.content_type.decode(), claim.dataset)
 
     def renew(self, claim: Claim, progress: Progress) -> bool:
         """Whether the job is still this claim's."""

@@ -6,9 +6,9 @@ from service.models.export import Export
 
 
 class JobRequest(NamedTuple):
-    """The body as it was posted, and the dataset that it names."""
+    """The child reads the body from the database, so a large one never passes through the server again."""
 
-    content: bytes
+    job_id: str
     content_type: str
     dataset: str | None
 

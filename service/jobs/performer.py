@@ -10,6 +10,7 @@ from service.fit.operations import solve
 from service.fit.schemas import FitRequest
 from service.jobs.errors import as_regressd_error
 from service.jobs.messages import JobRequest, Success
+from service.jobs.records import read_content
 from service.models.export import Export
 from service.settings import Settings
 from service.startup import warm_up
@@ -23,12 +24,15 @@ from solver.run import Run, running
 class Performer:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._store, self._cluster = settings, Store(settings), Cluster.of(settings)
+        self._store.open()
         warm_up()
         gc.freeze()
 
     def perform(self, request: JobRequest, run: Run) -> Success | RegressdError:
-        body = Body(request.content, request.content_type, self._settings.read_limits)
         try:
+            with self._store.reading() as connection:
+                content = read_content(connection, request.job_id, "running")
+            body = Body(content, request.content_type, self._settings.read_limits)
             with running(run):
                 dataset = None if request.dataset is None else open_partitioned(self._store, request.dataset)
                 if self._cluster is None:

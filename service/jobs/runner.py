@@ -79,19 +79,12 @@ class Runner:
         self._threads.append(threading.Thread(target=keep_going, name="job", daemon=True))
         self._threads[-1].start()
 
-    def _may_add_process(self) -> bool:
-        return len(self._running) == self._processes < self._settings.job_processes and not self.is_draining
-
     def _add_process(self) -> None:
+        """Unless one is idle or starting."""
         with self._changed:
-            if self._may_add_process():
+            if len(self._running) == self._processes < self._settings.job_processes and not self.is_draining:
                 self._processes += 1
                 self._repeat(self._employ_process)
-
-    def _add_process_if_jobs_wait(self) -> None:
-        with _despite_outages():
-            if self._may_add_process() and self._claims.any_waiting():
-                self._add_process()
 
     def _employ_process(self) -> None:
         """Start a process, and give it jobs for as long as it lives."""
@@ -105,22 +98,31 @@ class Runner:
                     return
 
     def _take_turn(self, process: JobProcess) -> None:
+        """Run a job if there is one, and then rest unless there is reason to expect another."""
         wakes, claim = self._wakes, None
         with _despite_outages():
             claim = self._claims.take()
-        if claim is None:
-            with self._changed:
-                self._changed.wait_for(lambda: self._wakes != wakes or self.is_draining, TICK_SECONDS)
-            return
+        if claim is not None:
+            self._run(claim, process)
+        with self._changed:
+            self._changed.wait_for(lambda: self._wakes != wakes or self.is_draining, TICK_SECONDS)
+
+    def _run(self, claim: Claim, process: JobProcess) -> None:
         self._running.add(claim)
         try:
             attempt = Attempt(self._claims, claim, process, lambda: time.monotonic() > self._drain_until)
-            attempt.run(meanwhile=self._add_process_if_jobs_wait)
+            attempt.run(meanwhile=self._attend_to_backlog)
         finally:
             self._running.remove(claim)
         for on_end, job_id in self._watchers.copy().items():
             if job_id == claim.job_id:
                 on_end()
+
+    def _attend_to_backlog(self) -> None:
+        with _despite_outages():
+            if self._claims.any_waiting():
+                self.wake()
+                self._add_process()
 
     def _sweep(self) -> None:
         with _despite_outages():

@@ -51,9 +51,11 @@ class Database:
             raise StorageUnavailable("The database cannot be reached or written. Try again shortly.") from error
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def transaction(self, durable: bool = True) -> Iterator[Connection]:
         with self._turn, self.reading() as connection, connection.begin():
-            if self._is_sqlite:  # It waits for the write lock only at the start; asked for later, it fails.
+            if self._is_sqlite:
+                connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                # It waits for the write lock only at the start; asked for later, it fails.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
 
@@ -77,7 +79,8 @@ def _database_url(settings: StorageSettings) -> URL:
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.isolation_level = None  # The driver's own BEGIN comes too late, and never before DDL.
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    # Some builds would overwrite all that is deleted, and so write each job's request twice.
+    for pragma in ("journal_mode=WAL", "foreign_keys=ON", "secure_delete=FAST"):
         connection.execute(f"PRAGMA {pragma}")
 
 

@@ -55,9 +55,12 @@ class Store:
         return self.open().reading()
 
     @contextmanager
-    def transaction(self, *, changes_models: bool = False) -> "Iterator[Connection]":
-        """Everything written inside is on the disk when the block ends, or else none of it is."""
-        with self.open().transaction() as connection:
+    def transaction(self, *, changes_models: bool = False, durable: bool = True) -> "Iterator[Connection]":
+        """Everything written inside is on the disk when the block ends, or else none of it is.
+
+        One that is not `durable` outlives the process, but a power cut may undo it.
+        """
+        with self.open().transaction(durable) as connection:
             yield connection
         if changes_models:
             self.model_changes += 1

@@ -96,7 +96,8 @@ def test_requests_and_results_are_whole_across_chunks_and_go_when_retention_ends
     body = b'{"data": {"x": [1, 2, 3], "y": [1, 3, 4]}}'
     ended, waiting = post(client, json=None, content=body), post(client)
     claim = claims.take()
-    assert claims.read_request(claim).content == body
+    with claims.store.reading() as connection:
+        assert records.read_content(connection, claim.job_id, "running") == body
     claims.succeed(claim, Success(b'{"formula":"y ~ x"}', None))
     claims.forget_expired()
     assert client.get(ended).json()["result"] == {"formula": "y ~ x"}
