@@ -125,6 +125,7 @@ class Rows:
     steps: tuple[Callable[[Block], Block], ...] = ()
     widest: int = 0  # Of the blocks on their way through `steps`.
     with_low_parts: bool = False
+    threaded: bool = True  # For held blocks.
     anchor: float = 0.0
     rounding: Vector | None = None
     compact_reader: tuple[Callable[[Table], Reader], int] | None = None
@@ -154,7 +155,7 @@ class Rows:
             checkpoint()
             result, census = walk.visit(self.held[0])
         elif self.held is not None:
-            result, census = walk.merge(map_in_threads(walk.over, _tasks(self.held)))
+            result, census = walk.merge((map_in_threads if self.threaded else map)(walk.over, _tasks(self.held)))
         else:
             assert self.source is not None and self.open_reader is not None
             options = {
@@ -225,6 +226,10 @@ class Rows:
         rows = replace(self, steps=(*self.steps, lambda block: block.take(keep(block))))
         mean = rows.reduce(lambda block: block.weight) / rows.count
         return rows.transformed(lambda block: block if block.w is None else replace(block, w=block.w / mean))
+
+    def on_one_thread(self) -> "Rows":
+        """For passes made of many short array operations, on which threads only hand the GIL back and forth."""
+        return self._same_rows(threaded=False)
 
     def exact(self) -> "Rows":
         """The same rows, with `x_low` wherever the design can give it."""

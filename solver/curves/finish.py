@@ -8,7 +8,7 @@ from solver.curves.optimum import CHECKED, Optimum, idle_parameters
 from solver.curves.squares import FEW_ROWS, Squares
 from solver.methods.nonlinear.global_search import SAME_COST
 from solver.methods.nonlinear.levenberg_marquardt import Linearised
-from solver.methods.nonlinear.triangles import step_from
+from solver.methods.nonlinear.triangles import step_into
 
 MOST_STEPS = 300
 MOST_CROSSINGS = 30
@@ -55,11 +55,12 @@ def _descend(squares: Squares, start: Vector) -> Optimum:
             optimality, (idle, at_edge) = _optimality(squares, found), np.zeros((2, len(start)), bool)
     if tall and optimality <= tolerance and not squares.curve.kinks and not idle.any():
         # A step this short changes nothing else that is reported, so it is not worth a pass to look again.
-        found.points = step_from(found.triangles, found.points, squares.lower, squares.upper)[0]
+        point = found.points[0]
+        step_into(point, found.triangles[0], point.copy(), np.zeros(len(point)), squares.lower, squares.upper)
     count, least = squares.rows.count, float(found.squares[0])
     # Wild parameters make for wild rounding, which must not excuse a poor fit.
     excusable = least / 100 + (1e-10 * squares.response_length) ** 2
-    blur = min(SAME_COST * least + float(found.rounding()[0]), excusable) if least < np.inf else 0.0
+    blur = min(SAME_COST * least + float(found.rounding[0]), excusable) if least < np.inf else 0.0
     measures = least / count, blur / count, count, optimality, steps
     return Optimum(found.points[0], *measures, found.triangles[0], idle, np.flatnonzero(at_edge).tolist())
 
@@ -72,4 +73,4 @@ def _at_edge(squares: Squares, point: Vector) -> Mask:
 
 
 def _optimality(squares: Squares, found: Linearised) -> float:
-    return float(found.optimality(squares.lower, squares.upper)[0])
+    return found.optimality(squares.lower, squares.upper)

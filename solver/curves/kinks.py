@@ -78,7 +78,7 @@ class Pinned(Squares):
             equations[:, -1] *= -1
             reach = np.where(lengths > 0, np.abs(equations[:, :-1]) / lengths, 0.0).max(axis=1)
             equations *= np.where(reach > 0, STIFFNESS / reach, 0.0)[:, None]
-            found.triangles = stacked(found.triangles, equations[:, None, :])
+            found = found._replace(triangles=stacked(found.triangles, equations[:, None, :]))
         return found
 
 

@@ -14,7 +14,6 @@ from solver.curves.form import Curve, separated
 from solver.curves.optimum import Identified, Optimum
 from solver.curves.samples import pool_of
 from solver.curves.search import Explorer
-from solver.curves.serial_rows import serial
 from solver.curves.squares import Squares
 from solver.errors import InvalidRequest, Notice, TooFewRows
 from solver.losses.squared import Squared
@@ -22,6 +21,8 @@ from solver.methods.nonlinear.starts import hints_of
 from solver.metrics import tally
 from solver.problem import Problem, Solution
 from solver.run import report_progress, require_within
+
+THREADS_PAY = 500_000  # Rows.
 
 
 def solve_curve(problem: Problem) -> Solution:
@@ -71,7 +72,7 @@ def _squares_of(problem: Problem) -> Squares:
         rows.collect(spec.loss.check)
     curve = separated(form)
     order = [form.names.index(name) for name in curve.names]
-    return Squares(curve, serial(rows), lower[order], upper[order])
+    return Squares(curve, rows if rows.count > THREADS_PAY else rows.on_one_thread(), lower[order], upper[order])
 
 
 def _completed(squares: Squares, hints: Vector) -> Vector | None:

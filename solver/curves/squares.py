@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from solver.arrays import EPSILON, Mask, Matrix, Vector
+from solver.arrays import Mask, Matrix, Vector
 from solver.block import Block
 from solver.curves.form import Separated, values_at
 from solver.expression.program import Program
 from solver.methods.nonlinear.global_search import SAME_COST, Candidates
 from solver.methods.nonlinear.levenberg_marquardt import Linearised, levenberg_marquardt
-from solver.methods.nonlinear.triangles import stacked, step_from, triangles_of
+from solver.methods.nonlinear.triangles import solve_into, stacked, triangles_of
 from solver.rows import CACHED_NUMBERS, Rows
 from solver.run import checkpoint
 
@@ -43,40 +43,26 @@ class Squares:
     def _triangles(self, program: Program, points: Matrix) -> Matrix:
         return self.rows.reduce(partial(_block_triangles, program, self.curve.names, points), stacked)
 
-    @np.errstate(all="ignore")
     def project(self, points: Matrix) -> tuple[Matrix, Vector]:
         """The points with their linear parameters at their best, and the sums of squares there."""
-        count = self.curve.n_linear
-        triangles, points = self._triangles(self.curve.basis, points), points.copy()
-        if count:
-            lower, upper = self.lower[:count], self.upper[:count]
-            origin = np.clip(0.0, lower, upper)
-            target = triangles[:, :, -1].copy()
-            triangles[:, :, -1] -= triangles[:, :, :-1] @ origin
-            points[:, :count] = step_from(triangles, np.tile(origin, (len(points), 1)), lower, upper)[0]
-            triangles[:, :, -1] = target - np.einsum("kij,kj->ki", triangles[:, :, :-1], points[:, :count])
-        return points, _squares(triangles)
+        points = np.array(points, order="C")
+        return points, solve_into(points, self._triangles(self.curve.basis, points), self.lower, self.upper)
 
-    @np.errstate(all="ignore")
-    def linearise(self, points: Matrix, to_beat: Vector) -> Linearised:
+    def linearise_at(self, points: Matrix) -> Linearised:
+        return Linearised.of(points, self._triangles(self.curve.slopes, points), self.response_length)
+
+    def _linearise_trials(self, points: Matrix, to_beat: Vector) -> Linearised:
         """On tall data, the linear parameters are solved for only where a point is much the worse without."""
         count = self.curve.n_linear
         if count and self.rows.most_rows <= FEW_ROWS:
             return self.linearise_at(self.project(points)[0])
         found = self.linearise_at(points)
-        gains = np.square(found.triangles[:, :count, -1]).sum(axis=1)
-        stale = ~(gains < found.squares / 10) | ((found.squares > to_beat) & (found.squares - gains < to_beat))
+        with np.errstate(all="ignore"):
+            gains = np.square(found.triangles[:, :count, -1]).sum(axis=1)
+            stale = ~(gains < found.squares / 10) | ((found.squares > to_beat) & (found.squares - gains < to_beat))
         if count and stale.any():
             found.put(stale, self.linearise_at(self.project(points[stale])[0]))
         return found
-
-    @np.errstate(all="ignore")
-    def linearise_at(self, points: Matrix) -> Linearised:
-        triangles = self._triangles(self.curve.slopes, points)
-        # Rounding a parameter moves the curve by about as much as rounding inside the expression does.
-        terms = np.abs(triangles[:, :, :-1] * points[:, None, :]).sum(axis=(1, 2))
-        squares = np.where(np.isfinite(terms), _squares(triangles), np.inf)
-        return Linearised(points.copy(), triangles, squares, EPSILON * (self.response_length + terms))
 
     def descend(
         self, starts: Matrix, tolerance: float, most_steps: int, first_damping: float = 1e-2
@@ -84,21 +70,16 @@ class Squares:
         bounds = self.lower, self.upper
         starts = np.clip(starts, *bounds)
         return levenberg_marquardt(
-            self.linearise, starts, self.curve.nonlinear, bounds, tolerance, most_steps, first_damping
+            self._linearise_trials, starts, self.curve.n_linear, bounds, tolerance, most_steps, first_damping
         )
 
 
 @np.errstate(all="ignore")
 def candidates_of(found: Linearised) -> Candidates:
-    rounding = found.rounding()
+    rounding = found.rounding
     # Counting a point's rounding against it keeps huge terms that cancel from winning by luck.
     costs = np.where(np.isfinite(rounding), found.squares + rounding, np.inf)
     return Candidates(found.points, costs, SAME_COST * found.squares + np.minimum(rounding, 1e-3 * found.squares))
-
-
-def _squares(triangles: Matrix) -> Vector:
-    squares = np.einsum("ki,ki->k", triangles[:, :, -1], triangles[:, :, -1])
-    return np.where(np.isnan(squares), np.inf, squares)
 
 
 @np.errstate(all="ignore")

@@ -2,104 +2,184 @@
 
 Moré (1978), "The Levenberg-Marquardt algorithm: implementation and theory", for the scaling. Parameters
 that enter linearly go undamped, which gives the step of Kaufman (1975), "A variable projection method
-for solving separable nonlinear least squares problems".
+for solving separable nonlinear least squares problems". The caller evaluates the curve for all starts
+together, and kernels keep the books.
 """
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from solver.arrays import EPSILON, Indices, Mask, Matrix, Vector
-from solver.methods.nonlinear.triangles import step_from
+from solver.compiled import kernel
+from solver.methods.nonlinear.triangles import step_into
 from solver.run import checkpoint
 
 MOST_REFUSALS = 12
 LEAST_DAMPING = 1e-24
+# What is kept about each descent. `PROMISED` is the fall in the sum of squares that its trial step should bring.
+OPTIMALITY, DAMPING, REFUSALS, PROMISED = range(4)
+_LINEARISED = "f8[:, ::1], f8[:, :, ::1], f8[::1], f8[::1], f8[::1]"
 
 
-@dataclass
-class Linearised:
+class Linearised(NamedTuple):
     """Points, each with the triangle of its weighted Jacobian and residuals.
 
-    `squares` is infinite where either is undefined. `noise` is the length of the residuals' rounding error.
+    `squares` is infinite where either is undefined. `noise` is the length of the residuals' rounding error,
+    and `rounding` bounds the error that this makes in `squares`.
     """
 
     points: Matrix
     triangles: Matrix
     squares: Vector
     noise: Vector
+    rounding: Vector
 
-    def take(self, chosen: Indices | Mask) -> "Linearised":
-        return Linearised(self.points[chosen], self.triangles[chosen], self.squares[chosen], self.noise[chosen])
+    @classmethod
+    def of(cls, points: Matrix, triangles: Matrix, response_length: float) -> "Linearised":
+        points = np.array(points, order="C")
+        return cls(points, triangles, *_measures(points, triangles, response_length))
 
-    def put(self, chosen: Indices | Mask, other: "Linearised") -> None:
-        self.points[chosen], self.triangles[chosen] = other.points, other.triangles
-        self.squares[chosen], self.noise[chosen] = other.squares, other.noise
+    def put(self, chosen: Mask, other: "Linearised") -> None:
+        for own, new in zip(self, other, strict=True):
+            own[chosen] = new
 
-    @np.errstate(all="ignore")
-    def rounding(self) -> Vector:
-        """A bound on the error in `squares`."""
-        return np.asarray(4 * (self.noise * (np.sqrt(self.squares) + self.noise) + EPSILON * self.squares))
-
-    def optimality(self, lower: Matrix, upper: Matrix) -> Vector:
-        """The share of the residuals that a full Gauss-Newton step would remove, where rounding does not hide it."""
-        gains = step_from(self.triangles, self.points, lower, upper)[1]
-        with np.errstate(all="ignore"):
-            share = np.sqrt(np.abs(gains)) / (np.sqrt(self.squares) + 1e9 * self.noise + 1e-300)
-        return np.where(np.isfinite(self.squares) & np.isfinite(share), share, np.inf)
+    def optimality(self, lower: Vector, upper: Vector) -> float:
+        """Of the first point."""
+        return _optimality(self.points[0], self.triangles[0], self.squares[0], self.noise[0], lower, upper)
 
 
-@np.errstate(all="ignore")
 def levenberg_marquardt(
     linearise: Callable[[Matrix, Vector], Linearised],
     starts: Matrix,
-    damped: Mask,
-    bounds: tuple[Matrix, Matrix],
+    n_undamped: int,
+    bounds: tuple[Vector, Vector],
     tolerance: float,
     most_steps: int,
-    first_damping: float = 1e-2,
+    first_damping: float,
 ) -> tuple[Linearised, int]:
     """Where each start ends, and the number of steps.
 
-    `linearise` is told the sums of squares to beat, and may improve the undamped parameters. Bounds are
-    one row for all starts, or a row for each.
+    `linearise` is told the sums of squares to beat, and may improve the undamped parameters, which come first.
     """
-    lower, upper = (np.broadcast_to(bound, starts.shape) for bound in bounds)
     here = linearise(starts, np.full(len(starts), np.inf))
-    distance, scales = here.optimality(lower, upper), np.zeros(starts.shape)
-    damping, refusals = np.full(len(starts), first_damping), np.zeros(len(starts))
+    books, scales = np.zeros((len(starts), 4)), np.zeros(starts.shape)
+    books[:, OPTIMALITY], books[:, DAMPING] = np.nan, first_damping
     for steps in range(most_steps):
         checkpoint()
-        going = np.flatnonzero((distance > tolerance) & (here.squares < np.inf) & (refusals < MOST_REFUSALS))
+        going, trials = _propose(*here[:4], books, scales, n_undamped, *bounds, tolerance)
         if not len(going):
             return here, steps
-        old, low, high = here.take(going), lower[going], upper[going]
-        # A scale fades slowly, so that a parameter does not run off as soon as the curve stops depending on it.
-        scales[going] = np.maximum(0.7 * scales[going], _own_lengths(old.triangles, damped))
-        weights = np.sqrt(damping[going])[:, None] * scales[going]
-        trials, promised = step_from(old.triangles, old.points, low, high, weights)
-        new = linearise(trials, old.squares)
-        new_distance = new.optimality(low, high)
-        # Close to the optimum the cost changes by less than its rounding, but the gradient still tells.
-        blur = old.rounding()
-        fall, blurred = old.squares - new.squares, promised < blur
-        # A step that only the damping made too short to judge goes ahead, so that the damping eases.
-        timid = blurred & (refusals[going] == 0) & (damping[going] > LEAST_DAMPING)
-        if timid.any():
-            timid &= promised < step_from(old.triangles, old.points, low, high)[1] / 10
-        better = np.where(blurred, (fall > -blur) & (timid | (new_distance < distance[going])), fall > 0)
-        quality = np.where(blurred, 1.0, fall / promised)
-        headway = better & (~blurred | timid | (new_distance < 0.95 * distance[going]))
-        refusals[going] = np.where(headway, 0, refusals[going] + 1 + 2 * (blurred & ~better))
-        eased = np.where(quality > 0.9, 0.1, np.maximum(1 / 3, 1 - (2 * quality - 1) ** 3))
-        raised = np.maximum(damping[going], LEAST_DAMPING) * 2 ** (1 + refusals[going])
-        damping[going] = np.where(better, damping[going] * eased, raised)
-        here.put(going[better], new.take(better))
-        distance[going[better]] = new_distance[better]
+        _judge(*here, *linearise(trials, here.squares[going]), going, books, *bounds)
     return here, most_steps
 
 
-def _own_lengths(triangles: Matrix, damped: Mask) -> Matrix:
-    """The length of each damped column, less what the undamped ones, which come first, explain."""
-    return np.asarray(np.hypot.reduce(triangles[:, np.count_nonzero(~damped) :, :-1], axis=1) * damped)
+@kernel("UniTuple(f8[::1], 3)(M, f8[:, :, ::1], f8)")
+def _measures(points: Matrix, triangles: Matrix, response_length: float) -> tuple[Vector, Vector, Vector]:
+    count, width = points.shape
+    squares, noise, rounding = np.zeros(count), np.zeros(count), np.zeros(count)
+    for k in range(count):
+        terms = 0.0
+        for i in range(width + 1):
+            squares[k] += triangles[k, i, width] ** 2
+            for j in range(i, width):
+                # Rounding a parameter moves the curve by about as much as rounding inside the expression does.
+                terms += abs(triangles[k, i, j] * points[k, j])
+        if not math.isfinite(squares[k] + terms):
+            squares[k] = math.inf
+        noise[k] = EPSILON * (response_length + terms)
+        rounding[k] = 4 * (noise[k] * (math.sqrt(squares[k]) + noise[k]) + EPSILON * squares[k])
+    return squares, noise, rounding
+
+
+@kernel()
+def _full_gain(point: Vector, triangle: Matrix, lower: Vector, upper: Vector) -> float:
+    return step_into(np.zeros(len(point)), triangle, point, np.zeros(len(point)), lower, upper)
+
+
+@kernel("f8(f8[::1], f8[:, ::1], f8, f8, V, V)")
+def _optimality(point: Vector, triangle: Matrix, squares: float, noise: float, lower: Vector, upper: Vector) -> float:
+    """The share of the residuals that a full Gauss-Newton step would remove, where rounding does not hide it."""
+    share = math.sqrt(abs(_full_gain(point, triangle, lower, upper))) / (math.sqrt(squares) + 1e9 * noise + 1e-300)
+    return share if math.isfinite(squares + share) else math.inf
+
+
+@kernel("Tuple((i8[::1], f8[:, ::1]))(f8[:, ::1], f8[:, :, ::1], V, V, f8[:, ::1], f8[:, ::1], i8, V, V, f8)")
+def _propose(
+    points: Matrix,
+    triangles: Matrix,
+    squares: Vector,
+    noise: Vector,
+    books: Matrix,
+    scales: Matrix,
+    n_undamped: int,
+    lower: Vector,
+    upper: Vector,
+    tolerance: float,
+) -> tuple[Indices, Matrix]:
+    """The descents that go on, and the point that each tries next."""
+    count, width = points.shape
+    going, trials, weights, found = np.zeros(count, np.int64), np.zeros((count, width)), np.zeros(width), 0
+    for k in range(count):
+        book = books[k]
+        if math.isnan(book[OPTIMALITY]):
+            book[OPTIMALITY] = _optimality(points[k], triangles[k], squares[k], noise[k], lower, upper)
+        if book[OPTIMALITY] <= tolerance or squares[k] == math.inf or book[REFUSALS] >= MOST_REFUSALS:
+            continue
+        for j in range(n_undamped, width):
+            unexplained = 0.0  # The column's length, less what the undamped ones explain.
+            for i in range(n_undamped, j + 1):
+                unexplained = math.hypot(unexplained, triangles[k, i, j])
+            # A scale fades slowly, so that a parameter does not run off as soon as the curve stops depending on it.
+            scales[k, j] = max(0.7 * scales[k, j], unexplained)
+            weights[j] = math.sqrt(book[DAMPING]) * scales[k, j]
+        book[PROMISED] = step_into(trials[found], triangles[k], points[k], weights, lower, upper)
+        going[found] = k
+        found += 1
+    return going[:found], trials[:found]
+
+
+@kernel(f"void({_LINEARISED}, {_LINEARISED}, i8[::1], f8[:, ::1], V, V)")
+def _judge(
+    points: Matrix,
+    triangles: Matrix,
+    squares: Vector,
+    noise: Vector,
+    rounding: Vector,
+    new_points: Matrix,
+    new_triangles: Matrix,
+    new_squares: Vector,
+    new_noise: Vector,
+    new_rounding: Vector,
+    going: Indices,
+    books: Matrix,
+    lower: Vector,
+    upper: Vector,
+) -> None:
+    """Move each descent to its trial point if that is better, and adapt its damping."""
+    for t in range(len(going)):
+        k, book = going[t], books[going[t]]
+        optimality = _optimality(new_points[t], new_triangles[t], new_squares[t], new_noise[t], lower, upper)
+        fall, promised = squares[k] - new_squares[t], book[PROMISED]
+        if promised < rounding[k]:
+            # Close to the optimum the cost changes by less than its rounding, but the gradient still tells.
+            # A step that only the damping made too short to judge goes ahead, so that the damping eases.
+            timid = book[REFUSALS] == 0 and book[DAMPING] > LEAST_DAMPING
+            timid = timid and promised < _full_gain(points[k], triangles[k], lower, upper) / 10
+            better, quality = fall > -rounding[k] and (timid or optimality < book[OPTIMALITY]), 1.0
+            headway = better and (timid or optimality < 0.95 * book[OPTIMALITY])
+            book[REFUSALS] = 0 if headway else book[REFUSALS] + (1 if better else 3)
+        else:
+            better, quality = fall > 0, fall / promised
+            book[REFUSALS] = 0 if better else book[REFUSALS] + 1
+        if not better:
+            book[DAMPING] = max(book[DAMPING], LEAST_DAMPING) * 2.0 ** (1 + book[REFUSALS])
+            continue
+        book[DAMPING] *= 0.1 if quality > 0.9 else max(1 / 3, 1 - (2 * quality - 1) ** 3)
+        book[OPTIMALITY], squares[k], noise[k], rounding[k] = optimality, new_squares[t], new_noise[t], new_rounding[t]
+        for j in range(len(lower)):
+            points[k, j] = new_points[t, j]
+        for i, j in np.ndindex(triangles[k].shape):
+            triangles[k, i, j] = new_triangles[t, i, j]

@@ -92,6 +92,7 @@ def _free_step(triangle: Matrix, damping: Vector, step: Vector, free: Mask) -> V
 
 @kernel()
 def _bounded_step(triangle: Matrix, damping: Vector, low: Vector, high: Vector, step: Vector) -> float:
+    """Improve `step`, which must lie between `low` and `high`, to the best one there, and return its gain."""
     width = len(step)
     free, left, gain = np.ones(width, np.bool_), np.zeros(width), 0.0
     for j in range(width):
@@ -124,26 +125,39 @@ def _bounded_step(triangle: Matrix, damping: Vector, low: Vector, high: Vector, 
     return gain
 
 
-@kernel("Tuple((f8[:, ::1], f8[::1]))(f8[:, :, ::1], M, M, M, M)")
-def _steps(triangles: Matrix, points: Matrix, damping: Matrix, lower: Matrix, upper: Matrix) -> tuple[Matrix, Vector]:
-    count, width = points.shape
-    moved, gains, low, high = np.zeros((count, width)), np.zeros(count), np.zeros(width), np.zeros(width)
-    for k in range(count):
-        least, most, step = lower[k % len(lower)], upper[k % len(upper)], moved[k]
-        for j in range(width):
-            low[j], high[j] = least[j] - points[k, j], most[j] - points[k, j]
-        gains[k] = _bounded_step(triangles[k], damping[k], low, high, step)
-        for j in range(width):
-            step[j] = least[j] if step[j] <= low[j] else most[j] if step[j] >= high[j] else points[k, j] + step[j]
-    return moved, gains
+@kernel("f8(f8[::1], M, V, V, V, V)")
+def step_into(moved: Vector, triangle: Matrix, point: Vector, damping: Vector, lower: Vector, upper: Vector) -> float:
+    """Set `moved` to the point plus the d within bounds that minimises |target - columns·d|² + |damping·d|².
 
-
-def step_from(
-    triangles: Matrix, points: Matrix, lower: Matrix, upper: Matrix, damping: Matrix | None = None
-) -> tuple[Matrix, Vector]:
-    """Each point moved by the d within bounds that minimises |target - columns·d|² + |damping·d|².
-
-    Also the fall in the first of those terms. Bounds are one row for all, or a row for each point.
+    Returns the fall in the first of those terms.
     """
-    arrays = (points, np.zeros(points.shape) if damping is None else damping, lower, upper)
-    return _steps(triangles, *(np.ascontiguousarray(np.atleast_2d(array)) for array in arrays))
+    width = len(point)
+    step, low, high = np.zeros(width), np.zeros(width), np.zeros(width)
+    for j in range(width):
+        low[j], high[j] = lower[j] - point[j], upper[j] - point[j]
+    gain = _bounded_step(triangle, damping, low, high, step)
+    for j in range(width):
+        moved[j] = lower[j] if step[j] <= low[j] else upper[j] if step[j] >= high[j] else point[j] + step[j]
+    return gain
+
+
+@kernel("f8[::1](f8[:, ::1], f8[:, :, ::1], V, V)")
+def solve_into(points: Matrix, triangles: Matrix, lower: Vector, upper: Vector) -> Vector:
+    """Set the first coordinates of each point to its problem's solution within bounds.
+
+    Returns the sums of squares there, which are infinite where undefined.
+    """
+    width = triangles.shape[1] - 1
+    squares, undamped = np.zeros(len(points)), np.zeros(width)
+    for k in range(len(points)):
+        triangle, solution = triangles[k], points[k, :width]
+        for j in range(width):
+            solution[j] = min(max(0.0, lower[j]), upper[j])
+        _bounded_step(triangle, undamped, lower[:width], upper[:width], solution)
+        for j in range(width):
+            solution[j] = min(max(solution[j], lower[j]), upper[j])
+        for i in range(width + 1):
+            squares[k] += (triangle[i, width] - dot(triangle[i, :width], solution)) ** 2
+        if math.isnan(squares[k]):
+            squares[k] = math.inf
+    return squares

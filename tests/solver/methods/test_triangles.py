@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize
 
-from solver.methods.nonlinear.triangles import stacked, step_from, triangles_of
+from solver.methods.nonlinear.triangles import stacked, step_into, triangles_of
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -12,7 +12,7 @@ def test_a_damped_bounded_step_agrees_with_scipy(seed):
     columns, damping = rng.standard_normal((6, 12)) + rng.standard_normal(12), rng.random(5) * (seed % 2)
     lower, upper = -0.3 * rng.random(5), 0.3 * rng.random(5)
     halves = [triangles_of(np.array([half])) for half in np.split(columns, 2, axis=1)]
-    (step,), (gain,) = step_from(stacked(*halves), np.zeros((1, 5)), lower, upper, damping)
+    gain = step_into(step := np.zeros(5), stacked(*halves)[0], np.zeros(5), damping, lower, upper)
     design, target = np.vstack([columns[:5].T, np.diag(damping)]), np.append(columns[5], np.zeros(5))
     assert_allclose(step, optimize.lsq_linear(design, target, (lower, upper), "bvls").x, atol=1e-12)
     assert gain == pytest.approx(target @ target - np.square(columns[5] - step @ columns[:5]).sum())
