@@ -3,6 +3,7 @@
 import datetime
 import numbers
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -30,26 +31,39 @@ def as_source(data: Data) -> Source:
     keys = {str(key): key for key in (data if isinstance(data, Mapping) else data.columns)}
     values = {name: data[key] for name, key in keys.items()}
     n_rows = common_length({name: len(column) for name, column in values.items()})
-    return Table(list(values), n_rows, lambda name: _column(name, values[name]), lambda name: _text(name, values[name]))
+    read = cache(lambda name: _column(name, values[name]))
+    return Table(list(values), n_rows, read, lambda name: _text(name, values[name], read(name)))
 
 
-def _text(name: str, values: Any) -> Column:
-    """Whole numbers are spelled before they become doubles, which would merge long identifiers."""
-    if (
-        getattr(getattr(values, "dtype", None), "kind", "O") in "iuO"
-        and (array := np.asarray(values)).dtype.kind in "iu"
-    ):
-        distinct, codes = np.unique(array, return_inverse=True)
-        return Column("text", codes.astype(np.int32), list(map(str, distinct.tolist())))
-    return _column(name, values).as_text()
+def _text(name: str, values: Any, column: Column) -> Column:
+    """Long identifiers are spelled from the cells, as they would merge as doubles."""
+    if not column.has_long_numbers():
+        return column.as_text()
+
+    def spelled(cell: Any) -> str:
+        return str(cell if isinstance(cell, numbers.Integral) else column.label(cell))
+
+    return _from_cells(name, [None if _is_missing(cell) else spelled(cell) for cell in values])
+
+
+def _from_polars(name: str, series: Any) -> Column:
+    if str(series.dtype).startswith(("String", "Categorical", "Enum")) and series.null_count() < len(series):
+        text = series.cast(str)
+        levels = text.drop_nulls().unique(maintain_order=True).to_list()
+        codes = text.replace_strict(levels, range(len(levels)), default=-1).to_numpy()
+        return Column("text", codes.astype(np.int32), levels)
+    has_gaps = series.null_count() and series.dtype.is_float()  # to_numpy would fill them at half the speed.
+    return _column(name, (series.fill_null(np.nan) if has_gaps else series).to_numpy())
 
 
 def _column(name: str, values: Any) -> Column:
-    if hasattr(type(values), "factorize") and str(values.dtype) in ("category", "str", "string"):
+    library = type(values).__module__.partition(".")[0]
+    if library == "polars":
+        return _from_polars(name, values)
+    if library == "pandas" and str(getattr(values, "dtype", "")) in ("category", "str", "string"):
         codes, distinct = values.factorize()  # pandas finds the distinct cells far sooner than a loop.
         return _from_cells(name, [*distinct, None]).take(codes)
-    is_series = hasattr(values, "dtype") and hasattr(values, "to_numpy")
-    array = values.to_numpy() if is_series else np.asarray(values)  # asarray takes twenty times as long on polars.
+    array = np.asarray(values)
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         array = np.asarray(values, dtype=object)  # numpy would turn the numbers among text into text.
     if array.dtype.kind == "M":

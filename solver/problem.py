@@ -66,6 +66,8 @@ class Problem:
         counted = rows.most_rows >= rows.width or is_small(rows.most_rows, rows.width)
         if (count := rows.count if counted else rows.most_rows) >= rows.width:
             return
+        if counted and count > np.count_nonzero(rows.reduce(lambda block: block.x.any(axis=0))):
+            return  # Columns of zeros, such as an interaction's empty cells, use up no rows.
         detail = f"{rows.width:,} coefficients cannot be estimated from {count:,} row{'s' * (count != 1)}."
         if counted and rows.census.gaps:
             detail += f" The others miss a value in {listing(sorted(rows.census.gaps))}."

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -30,6 +30,7 @@ class Column:
     kind: Kind
     values: NDArray[Any]
     levels: Sequence[str] = ()
+    _complete: bool | None = field(default=None, init=False, repr=False, compare=False)
 
     def take(self, rows: slice | Indices | Mask) -> "Column":
         return Column(self.kind, self.values[rows], self.levels)
@@ -39,6 +40,18 @@ class Column:
             return self.values < 0
         absent = np.isnan(self.values)
         return np.asarray(absent.any(axis=1)) if self.kind == "matrix" else absent
+
+    @property
+    def complete(self) -> bool:
+        """Whether no value is missing. It is found once, and far quicker than `missing`."""
+        if self._complete is None:
+            lowest = self.values.min(initial=0)
+            self._complete = bool(lowest == 0 if self.kind == "text" else not np.isnan(lowest))
+        return self._complete
+
+    def has_long_numbers(self) -> bool:
+        """Whether identifiers that differ only in their last digits could be one and the same double."""
+        return self.kind == "number" and bool(np.fmax.reduce(np.abs(self.values), initial=0) >= 2.0**53)
 
     def label(self, value: float) -> Label:
         """One of `values` as the caller would write it."""
@@ -165,9 +178,7 @@ class Table(Source):
             return self.text(name)
         if column.kind != "number":
             return column
-        # Long identifiers that differ only in their last digits are one and the same double.
-        is_long = np.fmax.reduce(np.abs(column.values), initial=0) >= 2.0**53
-        return self.text(name) if self.has_codes(self.resolve(name)) or is_long else column
+        return self.text(name) if self.has_codes(self.resolve(name)) or column.has_long_numbers() else column
 
     def forget(self) -> None:
         """Let go of the columns read so far."""

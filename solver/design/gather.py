@@ -76,7 +76,8 @@ def _copy(plan: Indices, start: int, shift: Vector, out: Matrix) -> Indices:
 
 
 @kernel("i8[::1](i8[::1], V, f8[:, ::1])")
-def _shift(places: Indices, shift: Vector, out: Matrix) -> Indices:
+def shift_in_place(places: Indices, shift: Vector, out: Matrix) -> Indices:
+    """Take `shift` off the columns at `places`. Returns those that hold NaN or infinity."""
     irregular = np.zeros(len(out), np.bool_)
     for j in places:
         column, amount, found = out[j], shift[j], False
@@ -112,7 +113,7 @@ class Gather:
         if columns.shape[1] == self._n_rows:
             for array, place in self._arrays:
                 columns[place if array.ndim == 1 else slice(place, place + array.shape[1])] = array.T
-            return _shift(self._places, shift, columns)
+            return shift_in_place(self._places, shift, columns)
         if start + columns.shape[1] > self._n_rows:
             raise IndexError("The block lies outside the table.")
         self._plan = self._addresses() if self._plan is None else self._plan

@@ -11,7 +11,7 @@ from solver.arrays import Indices, Mask, Matrix, Vector
 from solver.block import Block, numbers_of
 from solver.design.design import Design
 from solver.design.factors import UNKNOWN, Category, exact_powers
-from solver.design.gather import Gather, missing_rows
+from solver.design.gather import Gather, missing_rows, shift_in_place
 from solver.design.layout import Layout, fill_term
 from solver.double_double import shift_columns
 from solver.errors import (
@@ -106,6 +106,7 @@ class BlockReader:
         self.searched = self.carried | {name: self.columns[name] for name in searched if name in self.columns}
         if reading.weights is not None and self.weights is not None:
             self.searched[reading.weights] = self.weights
+        self.searched = {name: column for name, column in self.searched.items() if not column.complete}
         self._recoded: dict[int, Indices] = {}
 
     def read(self, start: int, stop: int, scratch: Vector | None, exact: bool) -> Block:
@@ -184,10 +185,8 @@ class _Builder:
                 x[span], rounded_off = exact_powers(term[0], self.value_of)
             else:
                 fill_term(term, self.value_of, self.codes, x[span])
-            if not all(isinstance(factor, Category) for factor in term):
+            if len(shift_in_place(np.arange(span.start, span.stop), shift, x)):
                 self.require_finite(x[span], span.start, list(layout.derived_from))
-            if shift[span].any():
-                x[span] -= shift[span, None]
             if rounded_off is not None:
                 (x if low is None else low)[span] += rounded_off
 
@@ -222,8 +221,6 @@ class _Builder:
         return codes
 
     def require_finite(self, columns: Matrix, place: int, inputs: list[str]) -> None:
-        if math.isfinite(columns.sum()):
-            return
         faulty = np.asarray(~np.isfinite(columns).all(axis=0))
         if (row := self.first_kept(faulty)) is not None:
             k = int(np.argmin(np.isfinite(columns[:, row])))

@@ -56,10 +56,9 @@ class Sample:
             raise self._constant()
         return [float(ends.min()), float(ends.max())]
 
-    def quantiles(self, levels: Vector) -> list[float]:
-        require_memory(2 * self.source.n_rows, f"the quantiles of {self.text}")
-        values = np.concatenate(self._each(lambda column: column.values))
-        return [float(value) for value in np.quantile(values, levels, overwrite_input=True)]
+    def values(self) -> Vector:
+        require_memory(2 * self.source.n_rows, f"the values of {self.text}")
+        return np.concatenate(self._each(lambda column: column.values))
 
     def levels(self) -> list[Label]:
         """The distinct values, sorted."""

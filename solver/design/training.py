@@ -1,6 +1,5 @@
 """Learns a design from the training rows, and presents any source as `Rows` under a design."""
 
-import math
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -48,7 +47,7 @@ class _Completeness:
             columns = [self.column(table, name) for name in self.as_labels]
             mask = np.ones(table.n_rows, bool) if self.weights is None else _weights(table, self.weights) > 0
             for missing in (map_in_threads if table.n_rows > CACHED_NUMBERS else map)(_gaps, columns):
-                mask &= True if missing is None else ~missing
+                mask = mask if missing is None else mask & ~missing
             _usable_rows[table] = self, mask
         return mask
 
@@ -66,8 +65,7 @@ class _Completeness:
 
 
 def _gaps(column: Column) -> Mask | None:
-    lowest = column.values.min(initial=0)  # Far quicker than a mask, and NaN if any value is.
-    return column.missing() if (lowest < 0 if column.kind == "text" else math.isnan(lowest)) else None
+    return None if column.complete else column.missing()
 
 
 def _weights(table: Table, name: str) -> Vector:
@@ -189,7 +187,7 @@ def _weigh(source: Source, names: Sequence[str], completeness: _Completeness, re
 
     def sums(table: Table) -> tuple[float, int, int]:
         usable, weights = completeness.usable(table), table.column(name).values
-        return float(weights.sum(where=usable)), int(usable.sum()), int((weights == 0).sum())
+        return float(weights[usable].sum()), np.count_nonzero(usable), np.count_nonzero(weights == 0)
 
     total, count, weightless = map(sum, zip(*source.map(sums, names), strict=True))
     if not count:

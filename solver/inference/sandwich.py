@@ -6,18 +6,22 @@ Scores are taken in the coordinates in which the Hessian is the identity, so the
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
-from solver.arrays import Matrix, Vector
+from solver.arrays import Indices, Matrix, Vector
 from solver.block import Block, join_columns
+from solver.compiled import kernel
 from solver.errors import InvalidRequest, shorten
 from solver.inference.classical import Influence
 from solver.methods.factorisation import stack_triangles, triangle_of
 from solver.problem import Problem, Solution
+from solver.products import gram
 from solver.run import require_memory
 from solver.table import Column, spell
 
@@ -59,7 +63,9 @@ def _block_triangle(whiten: Callable[[Block], Whitened], kind: str, block: Block
             row = int(block.index[leverages.argmax()]) + 1
             raise _undefined(kind, f"row {row}", row=row)
         scores = scores / (1 - leverages) ** POWERS[kind]
-    return triangle_of(columns * scores[:, None])
+    triangle, failed = lapack.dpotrf(gram(columns, np.square(scores)))
+    # The scores' sizes can differ so much between rows that their squares lose digits. QR, though slower, keeps them.
+    return triangle if not failed and lapack.dtrcon(triangle)[0] > 1e-2 else triangle_of(columns * scores[:, None])
 
 
 def _undefined(kind: str, culprit: str, **facts: int) -> InvalidRequest:
@@ -78,12 +84,26 @@ class _Sums(NamedTuple):
     values: Matrix
 
 
-def _summed(parts: list[_Sums]) -> _Sums:
-    labels = join_columns([part.labels for part in parts])
-    order = np.argsort(labels.values, kind="stable")
-    starts = np.unique(labels.values[order], return_index=True)[1]
-    values = np.concatenate([part.values for part in parts])[order]
-    return _Sums(labels.take(order[starts]), np.add.reduceat(values, starts))
+@kernel("f8[:, ::1](i8[::1], i8, M, V)")
+def _sums_by(places: Indices, count: int, columns: Matrix, factors: Vector) -> Matrix:
+    sums = np.zeros((count, len(columns)))
+    for i in range(places.size):
+        for j in range(len(columns)):
+            sums[places[i], j] += columns[j, i] * factors[i]
+    return sums
+
+
+def _summed(labels: Column, columns: Matrix, factors: Sequence[Vector]) -> _Sums:
+    """The sums for each label of the `columns` times each of the `factors`, side by side."""
+    distinct, places = np.unique(labels.values, return_inverse=True)
+    transposed = np.ascontiguousarray(columns.T)
+    sums = np.hstack([_sums_by(places, len(distinct), transposed, np.ascontiguousarray(factor)) for factor in factors])
+    return _Sums(replace(labels, values=distinct), sums)
+
+
+def _merged(parts: list[_Sums]) -> _Sums:
+    values = np.concatenate([part.values for part in parts])
+    return _summed(join_columns([part.labels for part in parts]), values, [np.ones(len(values))])
 
 
 def _gathered(first: list[_Sums], second: list[_Sums]) -> list[_Sums]:
@@ -93,25 +113,25 @@ def _gathered(first: list[_Sums], second: list[_Sums]) -> list[_Sums]:
     if size < 2 * parts[0].values.size:
         return parts
     require_memory(4 * size, "the clusters' sums")
-    return [_summed(parts)]
+    return [_merged(parts)]
 
 
 def _cluster_sums(whiten: Callable[[Block], Whitened], name: str, with_products: bool, block: Block) -> list[_Sums]:
     columns, scores, curvatures = whiten(block)
-    labels, sums = found = _summed([_Sums(block.columns[name], columns * scores[:, None])])
-    if not with_products:
-        return [found]
-    require_memory(2 * sums.size * columns.shape[1], "the clusters' leverages")
-    weighted = (columns * (curvatures * column)[:, None] for column in columns.T)
-    products = [_summed([_Sums(block.columns[name], part)]).values for part in weighted]
-    return [_Sums(labels, np.hstack([sums, *products]))]
+    factors = [scores]
+    if with_products:
+        require_memory(
+            2 * len(np.unique(block.columns[name].values)) * columns.shape[1] ** 2, "the clusters' leverages"
+        )
+        factors += [curvatures * column for column in columns.T]
+    return [_summed(block.columns[name], columns, factors)]
 
 
 def by_clusters(problem: Problem, solution: Solution, influence: Influence, kind: str, name: str) -> tuple[Matrix, int]:
     """A root of the covariance, as R's `vcovCL` gives it, and the number of clusters."""
     rows, width = problem.rows.exact() if solution.needs_low else problem.rows, influence.root.shape[1]
     of_block = partial(_cluster_sums, whitener(problem, solution, influence), name, POWERS[kind] > 0)
-    labels, values = _summed(rows.reduce(of_block, _gathered))
+    labels, values = _merged(rows.reduce(of_block, _gathered))
     count, scores = require_clusters(len(values), name), values[:, :width]
     if POWERS[kind]:
         leverages, axes = np.linalg.eigh(values[:, width:].reshape(count, width, width))

@@ -53,6 +53,12 @@ class Factor:
         """Whether predictions would lose digits without those of the coefficients beyond a double."""
         return self.sensitivity > 10 * WELL_CONDITIONED
 
+    def nearly_redundant(self, intercept: bool) -> Indices:
+        """The kept columns of which the earlier ones leave the smallest share."""
+        centred = self.triangle[intercept:, self.kept[intercept:]]
+        shares = np.abs(centred.diagonal()) / np.hypot.reduce(centred, axis=0)
+        return self.kept[intercept:][shares <= max(shares.min(), min(1e-5, 100 * shares.min()))]
+
 
 def scaled_by_weights(block: Block, columns: Matrix) -> Matrix:
     return columns if block.w is None else columns * np.sqrt(block.w)[:, None]

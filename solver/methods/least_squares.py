@@ -16,6 +16,7 @@ from scipy import linalg
 
 from solver.arrays import EPSILON, Matrix, Vector
 from solver.block import Block
+from solver.design.design import INTERCEPT
 from solver.design.training import LARGEST, out_of_range
 from solver.double_double import accumulate, add_combination, dot_columns, multiply
 from solver.errors import NotConverged, Notice, Singular, listing
@@ -79,7 +80,7 @@ def _singular(factor: Factor, names: Sequence[str]) -> Singular:
 
 
 def conditioning_notices(factor: Factor, names: Sequence[str], minimum_norm: bool = False) -> list[Notice]:
-    notices = []
+    notices, intercept = [], INTERCEPT in names[:1]
     if factor.redundancy is not None:
         redundant = listing(names[j] for j in factor.redundancy.columns)
         outcome = "The coefficients are those of least norm" if minimum_norm else "Their estimates are null"
@@ -87,9 +88,9 @@ def conditioning_notices(factor: Factor, names: Sequence[str], minimum_norm: boo
         notices.append(Notice("redundant_terms", detail))
     if factor.condition > ILL_CONDITIONED:
         detail = (
-            f"The terms are nearly dependent (condition number {factor.condition:.1e}), so a small change in the "
-            "data moves the coefficients far. Remove near copies, write center(x) in interactions, "
-            "or use legendre or spline for high powers."
+            f"Earlier terms nearly determine {listing(names[j] for j in factor.nearly_redundant(intercept))} "
+            f"(condition number {factor.condition:.1e}), so a small change in the data moves the coefficients far. "
+            "Remove near copies, write center(x) in interactions, or use legendre or spline for high powers."
         )
         notices.append(Notice("ill_conditioned", detail))
     return notices

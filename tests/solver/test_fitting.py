@@ -178,3 +178,23 @@ def test_many_level_categories_agree_with_their_dummies_written_out():
     )
     assert_allclose([row[1:3] for row in result.coefficients], [theirs[canonical(term)] for term in result.estimates])
     assert_allclose(result.predictions, expected.fittedvalues + data.c)
+
+
+def test_the_warning_on_near_dependence_names_the_later_term():
+    a, b, c, noise, y = np.random.default_rng(0).normal(size=(5, 40))
+    result = solver.fit({"a": a, "b": b, "total": a + b + 1e-8 * noise, "c": c, "y": y})
+    assert [notice.code for notice in result.warnings] == ["ill_conditioned"]
+    assert "determine 'total' (" in result.warnings[0].detail
+
+
+def test_text_in_a_polars_frame_is_read_as_in_a_list():
+    table = {"g": ["b", None, "a", "b", "a", "c", "c"], "y": [1, 9, 2, 4, 3, 7, 5]}
+    for kind in (pl.String, pl.Categorical, pl.Enum(["c", "b", "a", "unused"])):
+        assert solver.fit(pl.DataFrame(table).cast({"g": kind})).estimates == solver.fit(table).estimates
+
+
+@pytest.mark.parametrize("series", [list, pl.Series, lambda cells: pd.Series(cells, dtype="Int64")])
+def test_long_identifiers_stay_apart_beside_a_missing_one(series):
+    ids = [2**60, 2**60, 2**60 + 1, 2**60 + 1, None]
+    found = solver.fit({"id": series(ids), "y": [1, 3, 10, 14, 0]}, "y ~ 0 + C(id)").estimates
+    assert found == pytest.approx({f"C(id)[{2**60}]": 2, f"C(id)[{2**60 + 1}]": 12})

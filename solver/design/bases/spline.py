@@ -22,14 +22,17 @@ class NaturalSpline(Basis):
         return self.size + 1
 
     def learn(self, sample: Sample) -> list[float]:
-        knots = sample.quantiles(np.linspace(0, 1, self.size + 1))
-        if len(set(knots)) < len(knots):
-            raise InvalidRequest(
-                f"{self.call} has knots that coincide, because many rows share a value. "
-                f"Lower its degrees of freedom, or use C({self.call.arguments[0]}).",
-                field="formula",
-            )
-        return knots
+        values, levels = sample.values(), np.linspace(0, 1, self.size + 1)
+        knots = np.quantile(values, levels, overwrite_input=True)
+        if not (np.diff(knots) > 0).all():  # Many rows share a value, and knots that coincide would make a corner.
+            if len(distinct := np.unique(values)) <= self.size:
+                raise InvalidRequest(
+                    f"{self.call} needs more than {self.size} distinct values, but has {len(distinct)}. "
+                    f"Lower its degrees of freedom, or use C({self.call.arguments[0]}).",
+                    field="formula",
+                )
+            knots = np.quantile(distinct, levels)
+        return [float(knot) for knot in knots]
 
     @cached_property
     def _spline(self) -> Any:

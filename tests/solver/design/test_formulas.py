@@ -90,6 +90,25 @@ def test_a_spline_recovers_a_natural_spline_and_goes_on_straight(df):
     assert_allclose(result.predict({"a": [4.0, knots[-1] + 3]}).predictions, expected, rtol=1e-10)
 
 
+def test_a_spline_on_tied_values_puts_its_knots_among_the_distinct_ones():
+    x = np.array([0, 0, 0, 0, 0, 0, 1, 2, 3, 4, 5, 6.0])
+    curve = CubicSpline([0, 2, 4, 6], [1, 3, 2, 5], bc_type="natural")
+    assert_allclose(
+        solver.fit({"x": x, "y": curve(x)}, "y ~ spline(x, 3)").predict({"x": [2.5]}).predictions, curve(2.5)
+    )
+    with pytest.raises(solver.RegressdError, match="distinct values"):
+        solver.fit({"x": x, "y": curve(x)}, "y ~ spline(x, 7)")
+
+
+def test_empty_cells_of_an_interaction_use_up_no_rows():
+    g, h = list("aaaaaabbccddd"), list("pqrsppppppppp")
+    y = np.random.default_rng(0).normal(size=13)
+    result = solver.fit({"g": g, "h": h, "y": y}, "y ~ g*h", predict=True)
+    cells = np.char.add(g, h)
+    assert_allclose(result.predictions, [y[cells == cell].mean() for cell in cells])
+    assert result.metrics["df_residual"] == 13 - 7
+
+
 def test_fourier_terms_survive_an_offset_and_flag_a_vanishing_harmonic():
     month = np.arange(48.0)
     y = 2 * np.sin(np.pi * month / 6) - np.cos(np.pi * month / 3)

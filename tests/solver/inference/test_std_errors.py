@@ -141,3 +141,21 @@ def test_what_has_no_answer_is_refused(formula, options, message):
 def test_a_cluster_is_the_same_in_partitions_with_and_without_long_identifiers(options):
     table = sample(9).assign(id=[*range(100, 110)] * 11 + [2**60] * 10)
     assert_allclose(errors(Partitions(table, 2), cluster="id", **options), errors(table, cluster="id", **options))
+
+
+def test_a_quiet_group_keeps_its_digits_beside_a_noisy_one():
+    random = np.random.default_rng(0)
+    noisy = np.arange(200) % 2 * 1.0
+    y = random.normal(size=200) * np.where(noisy, 1e6, 1.0)
+    quiet = y[noisy == 0]
+    found = errors({"noisy": noisy, "y": y}, "y ~ noisy", std_errors="hc0")
+    assert found[0] == pytest.approx(quiet.std() / np.sqrt(len(quiet)), rel=1e-8)
+
+
+@pytest.mark.parametrize("n", [300, 60_000])
+def test_a_row_alone_in_its_level_leaves_hc3_undefined_under_a_likelihood(n):
+    random = np.random.default_rng(n)
+    a, alone = random.normal(size=n), 1.0 * (np.arange(n) == 5)
+    table = {"a": a, "alone": alone, "y": random.poisson(np.exp(a / 2)) + alone}
+    with pytest.raises(InvalidRequest, match="row 6"):
+        errors(table, "y ~ a + alone", loss="poisson", std_errors="hc3")
