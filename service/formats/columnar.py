@@ -1,30 +1,62 @@
-"""Parquet and Arrow IPC, read one column at a time unless they are small."""
+"""Parquet and Arrow IPC: held in memory if they are small, and otherwise read from disk one column at a time."""
 
+from typing import NamedTuple
+
+import numpy as np
 import polars as pl
 
-from service.formats.frames import table_of
-from service.formats.isolation import unpack
+from service.formats.frames import SeriesReader, height, series_reader, table_of_series
+from service.formats.isolation import unpack, unpack_to_file
 from service.formats.kinds import Interpreter
 from service.formats.scratch import Scratch
 from service.formats.upload import Upload
 from solver.errors import Notice
 from solver.table import Table
 
+_DESCRIPTION = "a Parquet or Arrow file"
 _PANDAS_INDEX = "__index_level_0__"
+_FEW_BYTES = 2**25
+
+
+class _Unpacked(NamedTuple):
+    names: list[str]
+    n_rows: int
+    series: SeriesReader
 
 
 def read(upload: Upload) -> Table:
     scratch, interpreter = Scratch(), Interpreter(field_name=upload.field)
-    room = upload.limits.max_decompressed_bytes
-    path, written = unpack(upload, scratch, "columnar", "a Parquet or Arrow file", str(room))
-    if written == "too large":
-        upload.limits.check_unpacked(room + 1)
-    is_small = written == "stream"
-    frame = pl.read_ipc_stream(path) if is_small else pl.scan_ipc(path, glob=False, hive_partitioning=False)
-    upload.limits.check_columns(len(frame.collect_schema()))
-    if _PANDAS_INDEX in frame.collect_schema():
-        frame = frame.drop(_PANDAS_INDEX)
+    names, n_rows, series = _in_memory(upload) or _on_disk(upload, scratch)
+    upload.limits.check_columns(len(names))
+    upload.limits.check_unpacked(n_rows * len(names))  # A column of nulls takes no room on disk.
+    if _PANDAS_INDEX in names:
+        names.remove(_PANDAS_INDEX)
         interpreter.notices.append(Notice("column_skipped", f"Left out {_PANDAS_INDEX!r}, the row labels of pandas."))
-    table = table_of(frame, interpreter=interpreter)
-    upload.limits.check_unpacked(table.n_rows * len(table.names))  # A column of nulls takes no room on disk.
-    return table if is_small else scratch.keep_for(table)
+    return scratch.keep_for(table_of_series(names, n_rows, series, interpreter, series))
+
+
+def _in_memory(upload: Upload) -> _Unpacked | None:
+    if upload.size() > _FEW_BYTES:
+        return None
+    room = min(_FEW_BYTES, upload.limits.max_decompressed_bytes)
+    with upload.open() as stream:
+        facts, content = unpack(upload, _DESCRIPTION, ["small_table", room], stream.read())
+    if facts is None:
+        return None
+    bare = np.frombuffer(content, count=len(facts["doubles"]) * facts["n_rows"])
+    doubles = dict(zip(facts["doubles"], bare.reshape(len(facts["doubles"]), facts["n_rows"]), strict=True))
+    others = pl.read_ipc_stream(content[bare.nbytes :].tobytes())
+    return _Unpacked(
+        facts["names"],
+        facts["n_rows"],
+        lambda name: pl.Series(name, doubles[name]) if name in doubles else others[name],
+    )
+
+
+def _on_disk(upload: Upload, scratch: Scratch) -> _Unpacked:
+    room = upload.limits.max_decompressed_bytes
+    path, fits = unpack_to_file(upload, _DESCRIPTION, "large_table", scratch, room)
+    if not fits:
+        upload.limits.check_unpacked(room + 1)
+    frame = pl.scan_ipc(path, glob=False, hive_partitioning=False)
+    return _Unpacked(frame.collect_schema().names(), height(frame), series_reader(frame))

@@ -12,10 +12,12 @@ import polars as pl
 from service.formats.body import BodyReader
 from service.formats.cells import tidy
 from service.formats.dialect import Dialect, find_dialect
+from service.formats.errors import UnreadableFile
 from service.formats.frames import Frame, height, series_reader, table_of_series
 from service.formats.kinds import Interpreter
 from service.formats.layout import Layout, find_layout, name_columns
 from service.formats.leftovers import LeftOut
+from service.formats.numerals import shows_mark
 from service.formats.scratch import Scratch
 from service.formats.totals import find_totals, without_rows
 from service.formats.upload import UTF_8, Upload
@@ -24,6 +26,7 @@ from solver.table import Table
 
 _EXCEL_HINT = re.compile(r"sep=[;,|\t]\n", re.IGNORECASE)
 _SAMPLE_LINES = 100
+_CLEAN_SAMPLE_LINES = 16  # Fewer will do where every later line must prove to be like them.
 _LONGEST_PREAMBLE = 10_000
 _SAMPLE_CHARACTERS = 2**15
 _BLOCK_CHARACTERS = 2**22
@@ -34,8 +37,9 @@ _LINES_IN_A_CELL = 1000
 def read(upload: Upload) -> Table:
     """A clean UTF-8 file in memory is parsed straight to numbers. Any other is read as text, a block at a time."""
     if isinstance(content := upload.content, bytes):
-        with suppress(UnicodeError):
-            if table := TextFile(io.TextIOWrapper(upload.open(), UTF_8), upload).read_clean(content):
+        with suppress(UnicodeError, UnreadableFile):
+            file = TextFile(io.TextIOWrapper(upload.open(), UTF_8), upload, n_lines=_CLEAN_SAMPLE_LINES)
+            if table := file.read_clean(content):
                 return table
     with upload.open_text() as stream:
         return TextFile(stream, upload).read()
@@ -44,9 +48,11 @@ def read(upload: Upload) -> Table:
 class TextFile:
     """A file whose dialect and layout are known from its first lines."""
 
-    def __init__(self, stream: TextIO, upload: Upload, dialect: Dialect | None = None) -> None:
+    def __init__(
+        self, stream: TextIO, upload: Upload, dialect: Dialect | None = None, n_lines: int = _SAMPLE_LINES
+    ) -> None:
         self._stream, self._upload = stream, upload
-        sample, hinted = _sample(stream, upload), 0
+        sample, hinted = _sample(stream, upload, n_lines), 0
         if dialect is None and _EXCEL_HINT.match(sample):
             dialect, sample, hinted = Dialect(sample[4]), sample[6:], 1
         dialect, rows = (dialect, list(dialect.rows(sample, strict=False))) if dialect else find_dialect(sample)
@@ -76,6 +82,9 @@ class TextFile:
             content = content.rstrip(b"\r\n")
         if (frame := self._body.read_clean(content, above.end())) is None:
             return None
+        text = (cells.head(_SAMPLE_LINES) for cells in frame if cells.dtype == pl.String)
+        if any(shows_mark((word.strip() for word in cells.to_list() if word), ",") for cells in text):
+            return None
         return self._table(frame, read_text=lambda place: self._body.read_clean_text(content, above.end(), place))
 
     def _table(
@@ -99,7 +108,7 @@ class TextFile:
         )
 
 
-def _sample(stream: TextIO, upload: Upload) -> str:
+def _sample(stream: TextIO, upload: Upload, n_lines: int) -> str:
     """The first lines: enough to pass the titles and comments, and fewer where lines are long."""
     lines, written, size = [], 0, 0
     for line in islice(iter(stream.readline, ""), _LONGEST_PREAMBLE):
@@ -108,7 +117,7 @@ def _sample(stream: TextIO, upload: Upload) -> str:
             written, size = written + 1, size + len(line)
             if size > _SAMPLE_CHARACTERS:
                 upload.limits.check_columns(max(map(line.count, ",;\t")))
-        if written >= _SAMPLE_LINES or (size > _SAMPLE_CHARACTERS and written >= 5):
+        if written >= n_lines or (size > _SAMPLE_CHARACTERS and written >= 5):
             break
     sample = _with_closing_quote("".join(lines), stream)
     if "\0" in sample and sample.count("\0") > len(sample) / 20:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from service.formats.cells import is_value
 from service.formats.layout import Row, without_comments
-from service.formats.numerals import Mark, evident_mark
+from service.formats.numerals import Mark, shows_mark
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -57,9 +57,10 @@ class Dialect:
     def decimal_mark(self, rows: list[Row]) -> Mark | None:
         """What the first rows show or, if they show nothing, what the separator implies."""
         cells = list(chain.from_iterable(rows))
-        if mark := evident_mark(cells):
+        point, comma = shows_mark(cells, "."), shows_mark(cells, ",")
+        if point != comma:
             # Between commas, a cell such as "1,2" is as likely a list.
-            return None if mark == self.separator else mark
+            return "." if point else None if self.separator == "," else ","
         # Spreadsheets use semicolons where decimals take commas, so there 1.234 is in doubt too.
         in_doubt = self.separator == ";" or (
             self.separator != "," and any("," in cell and is_value(cell) for cell in cells)

@@ -11,13 +11,16 @@ import json
 import os
 import select
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import psutil
+from numpy.typing import NDArray
 
 from service.formats.errors import ReadLimits
 from service.formats.scratch import Scratch
@@ -31,32 +34,42 @@ _POLL_MILLISECONDS = 10
 _LAST_FREE_BYTES = 2**20  # With less, a failure is the disk's fault and not the file's.
 
 
+class Answer(NamedTuple):
+    """What a converter returned."""
+
+    facts: Any
+    content: NDArray[np.uint8]
+
+
 class _Child:
-    """Answers each line of JSON with another. It ends at its first failure, or when this process does."""
+    """Answers one request after another. It ends at its first failure, or when this process does."""
 
     def __init__(self) -> None:
-        self._process = psutil.Popen(
-            [sys.executable, "-P", str(_SCRIPT)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        )
-        self._replies = select.poll()
-        self._replies.register(self._process.stdout, select.POLLIN)
+        self._socket, theirs = socket.socketpair()  # Unlike a pipe, it lets both ends copy at once.
+        with theirs:
+            self._process = psutil.Popen(
+                [sys.executable, "-P", str(_SCRIPT)],
+                stdin=theirs,
+                stdout=theirs,
+                stderr=subprocess.DEVNULL,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+            )
+        self._replies, self._arrivals = self._socket.makefile("rb"), select.poll()
+        self._arrivals.register(self._socket, select.POLLIN)
 
-    def ask(self, request: list[str], target: Path, limits: ReadLimits) -> bytes:
-        """The reply, which is empty if the child has died."""
-        with suppress(BrokenPipeError):
-            self._process.stdin.write(json.dumps(request).encode() + b"\n")
-            self._process.stdin.flush()
-        while True:
-            has_ended = self._replies.poll(_POLL_MILLISECONDS)
+    def ask(self, request: list[Any], content: bytes, target: Path | None, limits: ReadLimits) -> Answer:
+        """Raises `ConnectionError` if the child has died."""
+        self._socket.sendall(json.dumps([len(content), *request]).encode() + b"\n")
+        self._socket.sendall(content)
+        while not self._arrivals.poll(_POLL_MILLISECONDS):
             checkpoint()
-            limits.check_unpacked(target.stat().st_size)
-            if has_ended:
-                return bytes(self._process.stdout.readline())
-            limits.check_unpacked(self.memory() - _WORKING_MEMORY)
+            limits.check_unpacked(max(self.memory() - _WORKING_MEMORY, target.stat().st_size if target else 0))
+        if (line := self._replies.readline()).endswith(b"\n"):
+            size, facts = json.loads(line)
+            limits.check_unpacked(target.stat().st_size if target else size)
+            if self._replies.readinto((received := np.empty(size, np.uint8)).data) == size:
+                return Answer(facts, received)
+        raise ConnectionError
 
     def memory(self) -> int:
         with suppress(psutil.NoSuchProcess):
@@ -65,10 +78,10 @@ class _Child:
         return 0
 
     def is_alive(self) -> bool:
-        return not self._replies.poll(0)
+        return not self._arrivals.poll(0)
 
     def stop(self) -> None:
-        with suppress(BrokenPipeError, psutil.NoSuchProcess), self._process:
+        with suppress(psutil.NoSuchProcess), self._process, self._socket, self._replies:
             self._process.kill()
 
 
@@ -90,19 +103,28 @@ def _take_child() -> _Child:
     return _Child()
 
 
-def unpack(upload: Upload, scratch: Scratch, converter: str, description: str, *options: str) -> tuple[Path, Any]:
-    """Run one of the converters of `unpack.py`, and give the file that it wrote and what it returned."""
-    source = upload.content.absolute() if isinstance(upload.content, Path) else scratch.hold(upload.content)
-    target, child, reply = scratch.hold(), _take_child(), b""
+def unpack(
+    upload: Upload, description: str, request: list[Any], content: bytes = b"", target: Path | None = None
+) -> Answer:
+    """Run a converter of `unpack.py`, whose name and arguments are `request`. It may write to `target`."""
+    child, answer = _take_child(), None
     try:
-        reply = child.ask([converter, str(source), str(target), *options], target, upload.limits)
+        with suppress(ConnectionError):
+            answer = child.ask(request, content, target, upload.limits)
     finally:
-        if reply and child.memory() < _MOST_IDLE_MEMORY:
+        if answer and child.memory() < _MOST_IDLE_MEMORY:
             _idle.append(child)
         else:
             child.stop()
-    if not reply and shutil.disk_usage(target).free < _LAST_FREE_BYTES:
+    if answer:
+        return answer
+    if target and shutil.disk_usage(target).free < _LAST_FREE_BYTES:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    if not reply:
-        raise upload.unreadable(f"It starts like {description}, but is damaged, cut short or encrypted. Save it again.")
-    return target, json.loads(reply)
+    raise upload.unreadable(f"It starts like {description}, but is damaged, cut short or encrypted. Save it again.")
+
+
+def unpack_to_file(upload: Upload, description: str, converter: str, scratch: Scratch, option: Any) -> tuple[Path, Any]:
+    """For a converter from one file to another: the file that it wrote, and its facts."""
+    source = upload.content.absolute() if isinstance(upload.content, Path) else scratch.hold(upload.content)
+    target = scratch.hold()
+    return target, unpack(upload, description, [converter, str(source), str(target), option], target=target).facts

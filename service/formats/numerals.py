@@ -1,7 +1,7 @@
 """Numbers as people write them: either decimal mark, grouped digits, currency and percent signs."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias
 
 Mark: TypeAlias = Literal[".", ","]
@@ -51,12 +51,9 @@ def is_numeral(word: str) -> bool:
     return bool(read_numeral(word, ".") or read_numeral(word, ","))
 
 
-def evident_mark(words: Sequence[str]) -> Mark | None:
-    """The decimal mark of the words that can be read only one way, unless they are silent or disagree."""
-    point = any(_only_with(word, ".", ",") for word in words if "." in word or "," in word)
-    comma = any(_only_with(word, ",", ".") for word in words if "," in word or word.count(".") > 1)
-    return None if point == comma else "." if point else ","
-
-
-def _only_with(word: str, mark: Mark, other: Mark) -> bool:
-    return bool(read_numeral(word, mark) and not read_numeral(word, other))
+def shows_mark(words: Iterable[str], mark: Mark) -> bool:
+    """Whether any word is a number with this decimal mark, and none with the other."""
+    other: Mark = "," if mark == "." else "."
+    # A lone point can only speak for points.
+    marked = (word for word in words if "," in word or word.count(".") > (mark == ","))
+    return any(read_numeral(word, mark) and not read_numeral(word, other) for word in marked)

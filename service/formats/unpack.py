@@ -2,47 +2,61 @@
 
 import csv
 import datetime
+import io
 import json
-import os
 import sys
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any
 
-_FEW_BYTES = 2**25
-
-
-def columnar(source: str, target: str, most_bytes: str) -> Literal["stream", "file", "too large"]:
-    """Write Parquet or Arrow IPC as plain Arrow: a small table as a stream, which is quickest to read whole."""
+if TYPE_CHECKING:
     import polars as pl
 
-    is_small = os.path.getsize(source) <= _FEW_BYTES
+_BUFFER_BYTES = 2**17
+Answer = tuple[Any, list[memoryview]]  # Something that JSON can hold, and bytes to send after it.
+
+
+def small_table(content: bytes, most_bytes: int) -> Answer:
+    """Parquet or Arrow IPC, unless it unpacks to more than `most_bytes`.
+
+    Columns of doubles are sent bare, which spares copying them on both sides. The others follow as an Arrow stream.
+    """
+    import polars as pl
+
+    scan = _scan(content, content[:4])
+    most_rows = most_bytes // (8 * len(scan.collect_schema()) or 1)
+    frame = scan.head(most_rows).collect()  # Counting the rows first would take as long as reading a short table.
+    if frame.height == most_rows or frame.estimated_size() > most_bytes:
+        return None, []
+    doubles = {series.name: series.to_numpy().data for series in frame if series.dtype == pl.Float64}
+    others = pl.DataFrame({series.name: series for series in frame if series.name not in doubles})
+    others.write_ipc_stream(stream := io.BytesIO(), compression="uncompressed")
+    facts = {"names": frame.columns, "n_rows": frame.height, "doubles": list(doubles)}
+    return facts, [*doubles.values(), stream.getbuffer()]
+
+
+def large_table(_: bytes, source: str, target: str, most_bytes: int) -> Answer:
+    """Write Parquet or Arrow IPC as plain Arrow, unless it is sure to pass `most_bytes`."""
+    import polars as pl
+
     with open(source, "rb") as stream:
-        start = stream.read(4)
+        scan = _scan(source, stream.read(4))
+    least_row_bytes = pl.DataFrame(schema=scan.collect_schema()).clear(8).estimated_size() // 8  # With only nulls.
+    if fits := scan.select(pl.len()).collect().item() * least_row_bytes <= most_bytes:
+        scan.sink_ipc(target, compression="uncompressed")
+    return fits, []
+
+
+def _scan(source: str | bytes, start: bytes) -> "pl.LazyFrame":
+    import polars as pl
+
     if start == b"PAR1":
-        frame = pl.scan_parquet(source, glob=False, hive_partitioning=False, credential_provider=None)
-    elif start == b"ARRO":
-        frame = pl.scan_ipc(source, glob=False, hive_partitioning=False, credential_provider=None)
-    else:
-        frame = pl.read_ipc_stream(source).lazy()
-    schema = frame.collect_schema()
-    few_rows = min(_FEW_BYTES, int(most_bytes)) // (8 * len(schema) or 1)
-    # Counting the rows first would take as long as reading a small table.
-    if (
-        is_small
-        and (whole := frame.head(few_rows).collect()).height < few_rows
-        and whole.estimated_size() <= _FEW_BYTES
-    ):
-        with open(target, "ab") as stream:  # Truncating a file, even an empty one, makes ext4 flush it.
-            whole.write_ipc_stream(stream, compression="uncompressed")
-        return "stream"
-    least_row_bytes = pl.DataFrame(schema=schema).clear(8).estimated_size() // 8  # If every cell is null.
-    if frame.select(pl.len()).collect().item() * least_row_bytes > int(most_bytes):
-        return "too large"
-    frame.sink_ipc(target, compression="uncompressed")
-    return "file"
+        return pl.scan_parquet(source, glob=False, hive_partitioning=False, credential_provider=None)
+    if start == b"ARRO":
+        return pl.scan_ipc(source, glob=False, hive_partitioning=False, credential_provider=None)
+    return pl.read_ipc_stream(source).lazy()
 
 
-def workbook(source: str, target: str, wanted: str | None = None) -> dict[str, Any]:
+def workbook(_: bytes, source: str, target: str, wanted: str | None) -> Answer:
     """Write one sheet as CSV: the one wanted, or else the first visible one that looks like a table."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -59,12 +73,12 @@ def workbook(source: str, target: str, wanted: str | None = None) -> dict[str, A
         # Sheet names differ in more than letter case, and a name comes before a position.
         by_key = {str(number): name for number, name in enumerate(names, 1)} | {name.casefold(): name for name in names}
         if wanted.casefold() not in by_key:
-            return {"sheet": None, "sheets": names}
+            return {"sheet": None, "sheets": names}, []
         sheet = book.get_sheet_by_name(by_key[wanted.casefold()])
     with open(target, "w", encoding="utf-8", newline="") as text:
         rows = sheet.iter_rows(preserve_errors=True) if sheet.height else ()
         csv.writer(text, lineterminator="\n").writerows(map(_spell, row) for row in rows)
-    return {"sheet": sheet.name, "sheets": names}
+    return {"sheet": sheet.name, "sheets": names}, []
 
 
 def _spell(cell: Any) -> str:
@@ -79,8 +93,21 @@ def _spell(cell: Any) -> str:
     return str(getattr(cell, "value", cell))  # An error cell has its text in `value`.
 
 
-CONVERTERS: dict[str, Callable[..., Any]] = {"columnar": columnar, "workbook": workbook}
+CONVERTERS: dict[str, Callable[..., Answer]] = {
+    "small_table": small_table,
+    "large_table": large_table,
+    "workbook": workbook,
+}
+
+
+def _serve(line: bytes) -> None:
+    """In both directions, a line of JSON starts with the number of bytes that follow it."""
+    size, converter, *arguments = json.loads(line)
+    facts, parts = CONVERTERS[converter](sys.stdin.buffer.read(size), *arguments)
+    with open(sys.stdout.fileno(), "wb", _BUFFER_BYTES, closefd=False) as replies:
+        replies.writelines([json.dumps([sum(part.nbytes for part in parts), facts]).encode() + b"\n", *parts])
+
 
 if __name__ == "__main__":
-    for converter, *arguments in map(json.loads, sys.stdin):
-        print(json.dumps(CONVERTERS[converter](*arguments)), flush=True)
+    for request in sys.stdin.buffer:
+        _serve(request)

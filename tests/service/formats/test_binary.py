@@ -34,7 +34,7 @@ def workbook(**sheets):
 
 @pytest.mark.parametrize("writer", ["write_parquet", "write_ipc", "write_ipc_stream"])
 def test_columnar_files(read, writer):
-    table = {"x": [1.5, None], "*": ["a", "NA"]}
+    table = {"x": [1.5, None], "*": ["a", "NA"], "": [1, 2], "^x$": [0.5, 2]}
     assert read(written(getattr(pl.DataFrame(table), writer))).columns() == table
 
 
