@@ -116,14 +116,22 @@ def binned_area(rows: Rows, scores: Callable[[Block], Vector]) -> float:
     return _area(rows.reduce(lambda b: _tally(np.searchsorted(edges, scores(b)), b.y, _weights(b), len(edges) + 1)))
 
 
-def area_under_curve(block: Block, scores: Vector) -> float:
+def area_under_curve(rows: Rows, scores: Callable[[Block], Vector]) -> float:
     """The chance that a row with y = 1 scores above one with y = 0, counting ties as half."""
-    if block.w is not None:
-        distinct, places = np.unique(scores, return_inverse=True)
-        return _area(_tally(places, block.y, block.w, len(distinct)))
-    ones, zeros = (map_in_threads if len(block) > 50_000 else map)(
-        lambda label: np.sort(np.compress(block.y == label, scores)), (1, 0)
-    )
+    if rows.most_rows > MOST_SORTED:
+        return binned_area(rows, scores)
+    parts = rows.reduce(lambda block: [(scores(block), block.y, block.w)])
+    if parts[0][2] is not None:
+        found, y, weights = map(np.concatenate, zip(*parts, strict=True))
+        distinct, places = np.unique(found, return_inverse=True)
+        return _area(_tally(places, y, weights, len(distinct)))
+
+    def sorted_scores(label: int) -> Vector:
+        chosen = np.concatenate([np.compress(y == label, found) for found, y, _ in parts])
+        chosen.sort()
+        return chosen
+
+    zeros, ones = (map_in_threads if len(parts) > 1 else map)(sorted_scores, (0, 1))
     return _pairs_in_order(zeros, ones) / (len(ones) * len(zeros)) if len(ones) and len(zeros) else math.nan
 
 

@@ -5,6 +5,7 @@ fixed by the data's shape alone, so an answer does not depend on the cores or ma
 """
 
 import functools
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -21,7 +22,7 @@ from solver.threads import map_in_threads, serial_blas
 T = TypeVar("T")
 
 CACHED_NUMBERS = 2**17  # A block this size stays in a core's second-level cache.
-BLOCKS_PER_TASK = 8
+BLOCKS_PER_TASK, FEWEST_TASKS = 8, 8
 FEW_ROWS = 256  # Setting up threads and buffers would cost more than the work on these.
 
 
@@ -77,8 +78,10 @@ class _Pass(Generic[T]):
         # Blocks that are kept share one allocation, which is large enough to get the system's huge pages.
         home = None if reuse or self.steps else _aligned(table.n_rows * width)
 
+        scratch_of = functools.cache(lambda _thread: _aligned(min(height, table.n_rows) * width))
+
         def blocks(starts: Sequence[int]) -> Iterator[Block]:
-            scratch = _aligned(min(height, table.n_rows) * width) if reuse else None
+            scratch = scratch_of(threading.get_ident()) if reuse else None
             for start in starts:
                 room = scratch if home is None else home[start * width :]
                 yield reader.read(start, min(start + height, table.n_rows), room, exact)
@@ -103,8 +106,8 @@ class _Pass(Generic[T]):
 
 
 def _tasks(items: Sequence[T]) -> list[Sequence[T]]:
-    size = min(BLOCKS_PER_TASK, max(1, len(items) // 8))
-    return [items[start : start + size] for start in range(0, len(items), size)]
+    count = max(min(len(items), FEWEST_TASKS), -(-len(items) // BLOCKS_PER_TASK))
+    return [items[k * len(items) // count : (k + 1) * len(items) // count] for k in range(count)]
 
 
 @dataclass

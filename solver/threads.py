@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ContextDecorator
-from contextvars import copy_context
-from typing import Any, TypeVar
+from contextvars import ContextVar, copy_context
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 import scipy.linalg  # noqa: F401 (loads scipy's own BLAS, so that the controller finds it)
 from threadpoolctl import ThreadpoolController
@@ -16,12 +17,12 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_this_thread = threading.local()
+_inside_map = ContextVar("inside_map", default=False)
 
 
 def _start_pool() -> None:
     global _pool
-    _pool = ThreadPoolExecutor(CORES, "solver", lambda: setattr(_this_thread, "pooled", True))
+    _pool = ThreadPoolExecutor(max(CORES - 1, 1), "solver")
 
 
 _pool: ThreadPoolExecutor
@@ -32,20 +33,48 @@ if hasattr(os, "register_at_fork"):
 
 def map_in_threads(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`function` of each item, in order. Calls made from inside another map run on their own thread."""
-    if len(items) < 2 or CORES == 1 or getattr(_this_thread, "pooled", False):
+    if len(items) < 2 or CORES == 1 or _inside_map.get():
         yield from map(function, items)
         return
     # Few tasks wait at a time: finished results stay few, and concurrent fits take turns.
-    pending: deque[Future[R]] = deque()
+    pending: deque[_Task[R]] = deque()
     try:
         for item in items:
-            pending.append(_pool.submit(copy_context().run, function, item))
+            pending.append(_Task(partial(function, item)))
             if len(pending) > 2 * CORES:
-                yield pending.popleft().result()
+                yield _next_result(pending)
         while pending:
-            yield pending.popleft().result()
+            yield _next_result(pending)
     finally:
-        wait([future for future in pending if not future.cancel()])
+        wait([task.future for task in pending if not task.future.cancel()])
+
+
+class _Task(Generic[R]):
+    """Work that is offered to the pool, and that the caller may take back."""
+
+    def __init__(self, work: Callable[[], R]) -> None:
+        context = copy_context()
+        context.run(_inside_map.set, True)
+        self._work = partial(context.run, work)
+        self.future: Future[R] = _pool.submit(self._work)
+
+    def take_back(self) -> None:
+        """Do the work on this thread, unless the pool has begun it."""
+        if self.future.cancel():
+            self.future = Future()
+            try:
+                self.future.set_result(self._work())
+            except BaseException as error:  # It is raised in its turn, so the first faulty row is the one named.
+                self.future.set_exception(error)
+
+
+def _next_result(pending: deque[_Task[R]]) -> R:
+    """The caller works instead of waiting, as waking a thread can take as long as a block does."""
+    for task in pending:
+        if pending[0].future.done():
+            break
+        task.take_back()
+    return pending.popleft().future.result()
 
 
 class _SerialBlas(ContextDecorator):

@@ -6,13 +6,13 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from solver.arrays import Matrix, Vector
-from solver.block import Block, join_blocks
+from solver.block import Block
 from solver.compiled import kernel
 from solver.errors import Separation
 from solver.inference.evidence import Evidence
 from solver.losses.likelihood import LogitLink
 from solver.losses.loss import Eta
-from solver.ranks import MOST_SORTED, area_under_curve, binned_area
+from solver.ranks import area_under_curve
 from solver.rows import Rows
 from solver.table import Label
 from solver.totals import Totals
@@ -61,15 +61,13 @@ class Logistic(LogitLink):
         )
 
     def metrics(self, rows: Rows, eta: Eta) -> dict[str, float]:
-        def sums(block: Block) -> tuple[float, float, float, list[Block]]:
+        def sums(block: Block) -> tuple[float, ...]:
             scores = eta(block)
             parts = self.value(block, scores), (scores >= 0) == (block.y == 1)
-            total, right = (float(block.weighted(part).sum()) for part in parts)
-            return total, right, block.weight, [Block(scores[:, None], block.y, block.index, block.w)] * sortable
+            return block.weight, *(float(block.weighted(part).sum()) for part in parts)
 
-        sortable = rows.most_rows <= MOST_SORTED
-        total, right, weight, blocks = rows.reduce(sums)
-        auc = area_under_curve(scored := join_blocks(blocks), scored.x[:, 0]) if sortable else binned_area(rows, eta)
+        weight, total, right = rows.reduce(sums)
+        auc = area_under_curve(rows, eta)
         return {"deviance": 2 * total, "log_loss": total / weight, "accuracy": right / weight, "auc": auc}
 
     def log_likelihood(self, fit: Evidence, totals: Totals, deviance: float) -> tuple[float, int]:

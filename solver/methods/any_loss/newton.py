@@ -94,8 +94,10 @@ def newton(
         if objective.shape.straight and not step.damping and _lands_exactly(objective, here, step):
             optimality = 0.0
             return ending(True, last=step)
-        rate = step.length / previous
-        if trusts_rate and 0 < rate < 0.01 and step.length * rate <= tolerance * unit:
+        rate = step.length / previous if previous < unit else math.inf  # From afar, a rate foretells nothing.
+        # With its own Hessians, Newton's method squares the rate at each step. Only half of that is counted on.
+        left = step.length * rate ** (1.5 if hessian is None and not step.damping else 1)
+        if trusts_rate and rate < 0.01 and left <= tolerance * unit:
             optimality *= rate
             return ending(True, last=step)
         creeping = step.length > previous / 2
