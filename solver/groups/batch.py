@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from solver.arrays import Indices, Mask, Matrix, Vector
+from solver.compiled import kernel
 from solver.design.design import Design
 from solver.design.outline import Outline
 from solver.design.reader import Reading
@@ -60,14 +61,7 @@ class Batch:
 
 def is_plain(spec: FitSpec) -> bool:
     """Whether the request is for least squares with classical inference, and no more."""
-    more = (
-        spec.parameters,
-        spec.penalty,
-        spec.bounds,
-        spec.label_columns,
-        spec.validate,
-        "diagnostics" in spec.include,
-    )
+    more = spec.parameters, spec.penalty, spec.bounds, spec.label_columns, spec.validate, "diagnostics" in spec.include
     ordinary = isinstance(spec.loss, Squared) and spec.method in ("auto", "normal") and spec.std_errors == "classical"
     return ordinary and not any(more)
 
@@ -131,14 +125,23 @@ def _times(matrices: Matrix, vectors: Matrix) -> Matrix:
     return np.ascontiguousarray(np.einsum("gij,gj->gi", matrices, vectors))
 
 
+@kernel("f8[:, :, ::1](f8[:, :, :])")
 def _inverse_roots(grams: Matrix) -> Matrix:
     """The inverse of each matrix's Cholesky factor, or NaN where it has none."""
     roots = np.zeros(grams.shape)
-    for j in range(grams.shape[1]):
-        known = roots[:, :j, :j]
-        along = _times(known.swapaxes(1, 2), grams[:, :j, j])
-        roots[:, j, j] = 1 / np.sqrt(grams[:, j, j] - np.square(along).sum(axis=1))
-        roots[:, :j, j] = -_times(known, along) * roots[:, j, j, None]
+    for g in range(len(grams)):
+        root = roots[g]
+        for j in range(len(root)):
+            pivot, root[j, j] = grams[g, j, j], 1.0
+            for k in range(j):
+                along = 0.0
+                for i in range(k + 1):
+                    along += root[i, k] * grams[g, i, j]
+                for i in range(k + 1):
+                    root[i, j] -= along * root[i, k]
+                pivot -= along * along
+            for i in range(j + 1):
+                root[i, j] /= np.sqrt(pivot)
     return roots
 
 

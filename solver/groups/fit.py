@@ -8,6 +8,7 @@ import numpy as np
 
 from solver.analysis.diagnostics import ROW_LISTS
 from solver.arrays import Mask, Vector
+from solver.design.unknown_names import unmatched_labels
 from solver.errors import (
     FormulaSyntax,
     Interrupted,
@@ -114,6 +115,7 @@ def fit_groups(source: Source, spec: FitSpec, new_rows: Source | None = None) ->
     _require_one_positive_class(models.values())
     model = GroupedModel(grouping, models, stack) if models or stack else None
     warnings = [*source.notices, *_notices(grouping, keyless, source.n_rows, list(failures))]
+    warnings += unmatched_labels(source, outline.label_comparisons)
     result = GroupedResult(spec.formula, list(grouping.kinds), [entries[k] for k in range(len(keys))], model, warnings)
     return _with_rows(result, source, spec, new_rows)
 

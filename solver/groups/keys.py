@@ -62,7 +62,7 @@ def find_groups(source: Source, by: Sequence[str]) -> Membership:
     if len(kinds) < len(by) or "matrix" in kinds.values():
         raise InvalidRequest("by must name different columns, each with one value in a row.", field="by")
     if isinstance(source, Table):
-        codes, keys = _limited_keys(kinds, source)
+        codes, keys = keys_in(kinds, source, limited=True)
         grouping = Grouping(kinds, sorted(keys))
         known = codes if keys == grouping.keys else grouping.recoded(codes, keys)
         return Membership(grouping, sizes_of(known, len(keys)), known)
@@ -77,7 +77,7 @@ def _widest(first: dict[str, Kind], second: dict[str, Kind]) -> dict[str, Kind]:
 
 
 def _census(kinds: Mapping[str, Kind], table: Table) -> Counter[Key]:
-    codes, keys = _limited_keys(kinds, table)
+    codes, keys = keys_in(kinds, table, limited=True)
     return Counter(dict(zip(keys, sizes_of(codes, len(keys)).tolist(), strict=True)))
 
 
@@ -90,28 +90,15 @@ def _require_few(count: int) -> None:
     require_within("max_groups", count, "The number of groups")
 
 
-def _limited_keys(kinds: Mapping[str, Kind], table: Table) -> tuple[Indices, list[Key]]:
-    columns = _key_columns(kinds, table)
-    codes, rows = _distinct_rows(columns)
-    _require_few(len(rows))
-    return codes, _keys_at(columns, rows)
-
-
-def keys_in(kinds: Mapping[str, Kind], table: Table) -> tuple[Indices, list[Key]]:
-    """The keys that the table holds, and each row's position among them."""
-    columns = _key_columns(kinds, table)
-    codes, rows = _distinct_rows(columns)
-    return codes, _keys_at(columns, rows)
-
-
-def _key_columns(kinds: Mapping[str, Kind], table: Table) -> list[Column]:
-    # New rows may give a boolean or a date as its number.
+def keys_in(kinds: Mapping[str, Kind], table: Table, limited: bool = False) -> tuple[Indices, list[Key]]:
+    """Each row's position among the keys that the table holds, and those keys. `limited` refuses too many."""
     found = {name: read_column(table, name, kind) for name, kind in kinds.items()}
-    return [Column(kinds[name], column.values, column.levels) for name, column in found.items()]
-
-
-def _keys_at(columns: Sequence[Column], rows: Indices) -> list[Key]:
-    return list(zip(*(map(column.label, column.values[rows].tolist()) for column in columns), strict=True))
+    # New rows may give a boolean or a date as its number.
+    columns = [Column(kinds[name], column.values, column.levels) for name, column in found.items()]
+    codes, rows = _distinct_rows(columns)
+    if limited:
+        _require_few(len(rows))
+    return codes, list(zip(*(map(column.label, column.values[rows].tolist()) for column in columns), strict=True))
 
 
 def _distinct_rows(columns: Sequence[Column]) -> tuple[Indices, Indices]:

@@ -1,6 +1,6 @@
 """A model for each group, which sends every row to its own group's."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar, get_args
@@ -51,6 +51,10 @@ class GroupedModel:
     def _all_models(self) -> list[Model]:
         return [*([self.stack.template] if self.stack else []), *self.models.values()]
 
+    @property
+    def _first(self) -> Model:
+        return self._all_models[0]
+
     @cached_property
     def _places(self) -> Indices:
         """Each group's entry in the stack, or -1. The last two stand for the codes MISSING and UNKNOWN."""
@@ -66,21 +70,21 @@ class GroupedModel:
     @cached_property
     def inputs(self) -> Mapping[str, Kind]:
         """The columns that a prediction needs, the key's among them."""
-        return {**self._all_models[0].inputs, **self.grouping.kinds}
+        return {**self._first.inputs, **self.grouping.kinds}
 
     @property
     def loss(self) -> Loss:
         """The first group's. A parameter that was estimated, such as Huber's delta, differs between groups."""
-        return self._all_models[0].loss
+        return self._first.loss
 
     @property
     def design(self) -> Design:
         """The first group's. The formula and the kinds of columns are the same in all."""
-        return self._all_models[0].design
+        return self._first.design
 
     @property
     def widths(self) -> Mapping[str, int]:
-        return self._all_models[0].widths
+        return self._first.widths
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -121,7 +125,7 @@ class GroupedModel:
         source = as_new_rows(data, self.inputs)
         check_interval(interval, level)
         require_memory(source.n_rows * (len(self.inputs) + (6 if interval is None else 12)), "the predictions")
-        names = self._names(source, self._all_models[0].inputs)
+        names = self._names(source, self._first.inputs)
         parts = list(source.map(partial(self._predict_table, interval, level, lenient), names))
         found = np.concatenate([values for values, _, _ in parts], axis=1)
         warnings = [*source.notices, *dict.fromkeys(notice for _, _, notices in parts for notice in notices)]
@@ -154,7 +158,7 @@ class GroupedModel:
                 if notice.code != "missing_inputs":
                     notices.setdefault(notice.code, Notice(notice.code, self._in_group(part, notice.detail)))
 
-        self._each_part(table, self._all_models[0].inputs, lenient, predict)
+        self._each_part(table, self._first.inputs, lenient, predict)
         return found, classes, list(notices.values())
 
     @serial_blas
@@ -173,7 +177,7 @@ class GroupedModel:
 
     def _scored(self, source: Source, lenient: bool) -> Block:
         """The rows that have a response and a prediction, with their model's value as the only column."""
-        model = self._all_models[0]
+        model = self._first
         reading = Reading(carried=dict.fromkeys(model.loss.columns, False), lenient=lenient)
         used = [*model.design.outline.used, *reading.carried]
         require_memory(source.n_rows * (len(used) + 10), "scoring the rows")
@@ -195,12 +199,10 @@ class GroupedModel:
 
         return [block for part in self._each_part(table, used, reading.lenient, score) for block in part]
 
-    def _names(self, source: Source, used: Sequence[str] | Mapping[str, Kind]) -> list[str]:
+    def _names(self, source: Source, used: Collection[str]) -> list[str]:
         return list(dict.fromkeys(source.resolve(name, "data") for name in (*used, *self.grouping.kinds)))
 
-    def _each_part(
-        self, table: Table, used: Sequence[str] | Mapping[str, Kind], lenient: bool, work: Callable[[_Part], T]
-    ) -> list[T]:
+    def _each_part(self, table: Table, used: Collection[str], lenient: bool, work: Callable[[_Part], T]) -> list[T]:
         # A column's own faults name rows of the whole table, so they must surface before it is cut up.
         kinds = self.design.kinds
         for name in used:

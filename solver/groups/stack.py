@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from solver.arrays import Indices, Matrix, Vector
 from solver.block import Block
 from solver.design.reader import Reading
 from solver.document import load_model, numbers_in
 from solver.errors import NotFinite
-from solver.inference.uncertainty import Uncertainty, row_lengths
+from solver.inference.uncertainty import row_lengths
 from solver.model import Model
 from solver.spec import Interval
 from solver.table import Table
@@ -76,7 +77,7 @@ class Stack:
 
 def t_multipliers(df: Vector, level: float) -> Vector:
     distinct, places = np.unique(df, return_inverse=True)
-    return np.array([Uncertainty(np.zeros((0, 0)), value).multiplier(level) for value in distinct.tolist()])[places]
+    return np.asarray(-special.stdtrit(distinct, (1 - level) / 2)[places])
 
 
 def load_single(document: Mapping[str, Any]) -> Model:

@@ -206,3 +206,8 @@ def test_long_keys_in_a_later_partition_make_every_key_text():
     table = {"g": [5, 5, 5, 2**60, 2**60, 5], "y": [1, 2, 3, 7, 9, 6]}
     groups = solver.fit(Partitions(table, 2), "y ~ 1", by="g").groups
     assert [(group["metrics"]["n"], type(group["key"]["g"])) for group in groups] == [(2, str), (4, str)]
+
+
+def test_a_misspelt_label_is_reported_though_the_groups_are_fitted_together():
+    result = solver.fit(sample(0), "y ~ max(kind == 'q', kind == 'R')", by="g")
+    assert [warning.code for warning in result.warnings] == ["label_not_found"]
