@@ -12,6 +12,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
@@ -135,11 +136,6 @@ def use_dates(axis: Axis) -> None:
     axis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
 
 
-def outlined(width: float) -> list[Any]:
-    """Path effects that keep a line or text visible over a dark patch of points."""
-    return [withStroke(linewidth=width, foreground="white")]
-
-
 def draw_points(axes: Axes, x: Vector, y: Vector, colour: str = POINT, marker: str = "o") -> None:
     """A dot for each row or, where dots would merge into a blot, their density."""
     if len(x) <= MOST_POINTS:
@@ -162,6 +158,18 @@ def draw_points(axes: Axes, x: Vector, y: Vector, colour: str = POINT, marker: s
     axes.use_sticky_edges = False
     bar = axes.figure.colorbar(image, ax=axes, label="Rows per cell", format="{x:,.0f}", aspect=30, pad=0.02)
     bar.minorticks_off()
+
+
+def draw_local_means(axes: Axes, x: Vector, y: Vector) -> Line2D:
+    """The mean of y in bins of x that hold equal numbers of rows."""
+    bins = int(np.clip(np.sqrt(len(x)) / 2, 1, 30))
+    edges = np.quantile(x[:: max(1, len(x) // 20_000)], np.linspace(0, 1, bins + 1)[1:-1])
+    which = np.searchsorted(edges, x)
+    counts = np.bincount(which)
+    means = (np.bincount(which, values)[counts > 0] / counts[counts > 0] for values in (x, y))
+    outline = withStroke(linewidth=2.6, foreground="white")  # It keeps the line visible over a dark patch of points.
+    style: dict[str, Any] = {"markersize": 3, "linewidth": 1.2, "path_effects": [outline], "zorder": 4}
+    return axes.plot(*means, "s-", color="black", gid="means", **style)[0]
 
 
 def extent(values: Vector) -> tuple[float, float]:

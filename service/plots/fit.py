@@ -1,10 +1,9 @@
 """The data with the model drawn through it, in as many dimensions as a page allows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -24,19 +23,20 @@ CURVE_STEPS, SURFACE_STEPS, MOST_LEVELS = 600, 21, 30
 def draw(scene: Scene) -> Figure:
     by, kinds = [scene.source.resolve(name) for name in scene.options.by], scene.result.model.inputs
     names = list(dict.fromkeys([*scene.outline.inputs, *by]))
+    if len(names) > 2 or "matrix" in kinds.values():
+        return _observed_against_predicted(scene)
     named = {*by, *scene.outline.labels, *_made_categories(scene)}
     labels = [name for name in names if name in named or kinds[name] in ("text", "boolean")]
-    if len(names) <= 2 and "matrix" not in kinds.values():  # No line can be drawn along a constant.
-        labels += [name for name in names if name not in labels and not np.ptp(scene.column(name).values)]
+    # No line can be drawn along a constant.
+    labels += [name for name in names if name not in labels and not np.ptp(scene.column(name).values)]
     numbers = [name for name in names if name not in labels]
-    if "matrix" not in kinds.values() and len(names) <= 2:
-        levels = _levels(scene.column(labels[0], as_labels=True)) if labels else None
-        if len(numbers) == 2:
-            return _surface(scene, *numbers)
-        if len(numbers) == 1 and (levels is None or len(levels[1]) <= len(COLOURS)):
-            return _curves(scene, numbers[0], labels[0] if labels else None)
-        if len(names) == 1 and levels is not None and len(levels[1]) <= MOST_LEVELS:
-            return _strips(scene, labels[0])
+    n_levels = len(_levels(scene, labels[0])[1]) if labels else 0
+    if len(numbers) == 2:
+        return _surface(scene, *numbers)
+    if len(numbers) == 1 and n_levels <= len(COLOURS):
+        return _curves(scene, numbers[0], labels[0] if labels else None)
+    if len(names) == 1 and n_levels <= MOST_LEVELS:
+        return _strips(scene, labels[0])
     return _observed_against_predicted(scene)
 
 
@@ -46,7 +46,8 @@ def _made_categories(scene: Scene) -> list[str]:
     return [call.arguments[0].name for call in calls if isinstance(call.arguments[0], Name)]
 
 
-def _levels(column: Column) -> tuple[Column, list[float]]:
+def _levels(scene: Scene, name: str) -> tuple[Column, list[float]]:
+    column = scene.column(name, as_labels=True)
     return column, sorted(np.unique(column.values)[: MOST_LEVELS + 1].tolist(), key=column.label)
 
 
@@ -69,21 +70,22 @@ def _sample(count: int, most: int = MOST_POINTS) -> Indices:
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
 
 
-def _residual_lines(scene: Scene, axes: Axes, x: Vector) -> None:
+def _residual_lines(scene: Scene, lines: Callable[..., object], x: Vector) -> None:
+    """`lines` is the axes' `vlines` or `hlines`."""
     if scene.spec.residual_lines:
         points, rows = scene.points, _sample(len(x))
         ends = points.predicted[rows], points.observed[rows]
-        axes.vlines(x[rows], *ends, colors=FAINT, linewidths=0.8, gid="residuals", zorder=1.7)
+        lines(x[rows], *ends, colors=FAINT, linewidths=0.8, gid="residuals", zorder=1.7)
 
 
 def _curves(scene: Scene, name: str, group: str | None) -> Figure:
     x, observed = scene.column(name), scene.points.observed
     figure, axes = canvas.new_axes(scene.title, name, scene.response)
-    groups, levels = _levels(scene.column(group, as_labels=True)) if group else (x, [0.0])
+    groups, levels = _levels(scene, group) if group else (x, [0.0])
     by_colour = group is not None and len(observed) <= MOST_POINTS
     if not by_colour:
         canvas.draw_points(axes, x.values, observed)
-    _residual_lines(scene, axes, x.values)
+    _residual_lines(scene, axes.vlines, x.values)
     # A pole or a wild band must not squash the data into a line.
     reach = np.ptp(observed) or 1.0
     visible = observed.min() - reach, observed.max() + reach
@@ -114,7 +116,7 @@ def _curves(scene: Scene, name: str, group: str | None) -> Figure:
 
 
 def _strips(scene: Scene, name: str) -> Figure:
-    column, levels = _levels(scene.column(name, as_labels=True))
+    column, levels = _levels(scene, name)
     figure, axes = canvas.new_axes(scene.title, scene.response, name, max(3.0, 1.6 + 0.35 * len(levels)))
     places, firsts = np.zeros(len(column.values)), []
     for place, level in enumerate(levels):
@@ -122,10 +124,7 @@ def _strips(scene: Scene, name: str) -> Figure:
         firsts.append(np.argmax(column.values == level))
     places += np.random.default_rng(0).uniform(-0.25, 0.25, len(places))
     canvas.draw_points(axes, scene.points.observed, places)
-    if scene.spec.residual_lines:
-        rows = _sample(len(places))
-        ends = scene.points.predicted[rows], scene.points.observed[rows]
-        axes.hlines(places[rows], *ends, colors=FAINT, linewidths=0.8, gid="residuals", zorder=1.7)
+    _residual_lines(scene, axes.hlines, places)
     fitted, steps = _predict(scene, {name: column.take(np.array(firsts))}), np.arange(len(levels))
     legend: list[tuple[Any, str]] = [
         (axes.plot(fitted.predictions, steps, "D", color=MODEL, gid="fit", zorder=4)[0], "Fit")
@@ -174,21 +173,10 @@ def _observed_against_predicted(scene: Scene) -> Figure:
     predicted, observed = scene.points.predicted, scene.points.observed
     figure, axes = canvas.new_axes(scene.title, f"Predicted {scene.response}", f"Observed {scene.response}")
     canvas.draw_points(axes, predicted, observed)
-    _residual_lines(scene, axes, predicted)
+    _residual_lines(scene, axes.vlines, predicted)
     ends = [predicted.min(), predicted.max()]
     legend = [(axes.plot(ends, ends, color=MODEL, linewidth=2, gid="fit", zorder=3)[0], "Perfect prediction")]
     if scene.options.loss.two_classes:
-        legend.append((draw_local_means(axes, predicted, observed), "Share observed among similar rows"))
+        legend.append((canvas.draw_local_means(axes, predicted, observed), "Share observed among similar rows"))
     canvas.add_legend(figure, legend)
     return figure
-
-
-def draw_local_means(axes: Axes, x: Vector, y: Vector) -> Line2D:
-    """The mean of y in bins of x that hold equal numbers of rows."""
-    bins = int(np.clip(np.sqrt(len(x)) / 2, 1, 30))
-    edges = np.quantile(x[:: max(1, len(x) // 20_000)], np.linspace(0, 1, bins + 1)[1:-1])
-    which = np.searchsorted(edges, x)
-    counts = np.bincount(which)
-    means = (np.bincount(which, values)[counts > 0] / counts[counts > 0] for values in (x, y))
-    style: dict[str, Any] = {"markersize": 3, "linewidth": 1.2, "path_effects": canvas.outlined(2.6), "zorder": 4}
-    return axes.plot(*means, "s-", color="black", gid="means", **style)[0]

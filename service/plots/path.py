@@ -10,11 +10,9 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from service.plots import canvas
 from service.plots.canvas import COLOURS, FAINT, GREY, POINT
 from service.plots.scene import Scene
-from solver.arrays import Vector
-from solver.block import Block
 from solver.design.reader import Reading
 from solver.errors import InvalidRequest
-from solver.products import transposed_times
+from solver.penalties.moments import moments_of
 from solver.summary import figure as spelled
 
 
@@ -31,7 +29,9 @@ def draw(scene: Scene) -> Figure:
     strengths, terms = np.array(path["lambda"]), path["terms"][first:]
     coefficients = np.array(path["coefficients"], dtype=float).T[first:]
     if penalty["standardize"]:
-        coefficients = coefficients * _deviations(scene)[first:, None]
+        # In its column's SDs, each coefficient is as the penalty sees it, and they can share one axis.
+        rows = scene.single.model.rows(scene.source, Reading(weights=scene.options.weights))
+        coefficients = coefficients * moments_of(rows).spreads[first:-1, None]
     order = np.argsort(-np.fmax.reduce(np.abs(coefficients), axis=1, initial=0), kind="stable")
     legend: list[tuple[Any, str]] = []
     for j, colour, dashes in zip(order, COLOURS, ["-", "--", "-."] * 3, strict=False):
@@ -64,15 +64,3 @@ def draw(scene: Scene) -> Figure:
     figure.align_ylabels()
     canvas.add_legend(figure, legend)
     return figure
-
-
-def _deviations(scene: Scene) -> Vector:
-    """In its column's SDs, each coefficient is as the penalty sees it, and they can share one axis."""
-    rows = scene.single.model.rows(scene.source, Reading(weights=scene.options.weights))
-
-    def sums(block: Block) -> tuple[float, Vector, Vector]:
-        weights = block.weighted(np.ones(len(block)))
-        return weights.sum(), block.transposed_times(weights), transposed_times(block.x**2, weights)
-
-    weight, totals, squares = rows.reduce(sums)
-    return np.sqrt(np.maximum(squares / weight - (totals / weight) ** 2, 0))

@@ -1,14 +1,11 @@
 """What the model leaves unexplained: against its predictions, as a histogram, and beside a normal sample."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 from scipy import special
 
 from service.plots import canvas
 from service.plots.canvas import GREY, MODEL, MOST_POINTS, POINT
-from service.plots.fit import draw_local_means
 from service.plots.scene import Scene
 
 NAMED_ROWS = 3
@@ -20,7 +17,7 @@ def draw_against_predictions(scene: Scene) -> Figure:
     canvas.draw_points(axes, points.predicted, points.residuals)
     axes.axhline(0, color=MODEL, linewidth=1.5, zorder=3)
     if len(points.index) >= 30:
-        canvas.add_legend(figure, [(draw_local_means(axes, points.predicted, points.residuals), "Local mean")])
+        canvas.add_legend(figure, [(canvas.draw_local_means(axes, points.predicted, points.residuals), "Local mean")])
     sizes = np.abs(points.residuals)
     largest = np.argpartition(-sizes, min(NAMED_ROWS, len(sizes) - 1))[:NAMED_ROWS]
     named: list[float] = []
@@ -29,15 +26,8 @@ def draw_against_predictions(scene: Scene) -> Figure:
         stands_out = sizes[k] > 3 * sizes.mean() and all(abs(at[1] - other) > 0.06 * sizes.max() for other in named)
         if stands_out:
             named.append(at[1])
-            style: dict[str, Any] = {
-                "ha": "left" if on_left else "right",
-                "va": "center",
-                "fontsize": 8.5,
-                "color": GREY,
-            }
-            axes.annotate(
-                f"row {points.index[k] + 1:,}", at, (6 if on_left else -6, 0), textcoords="offset points", **style
-            )
+            text, offset, side = f"row {points.index[k] + 1:,}", 6 if on_left else -6, "left" if on_left else "right"
+            axes.annotate(text, at, (offset, 0), textcoords="offset points", ha=side, va="center", size=8.5, c=GREY)
     return figure
 
 

@@ -20,15 +20,7 @@ from solver.spec import Bounds, limits_of
 from solver.summary import figure as spelled
 
 CONTOURS = 14
-_OPTIMUM: dict[str, Any] = {
-    "marker": "*",
-    "ms": 15,
-    "color": MODEL,
-    "mec": "white",
-    "ls": "",
-    "zorder": 9,
-    "gid": "optimum",
-}
+_STAR: dict[str, Any] = {"marker": "*", "ms": 15, "c": MODEL, "mec": "white", "ls": "", "zorder": 9, "gid": "optimum"}
 
 
 def draw_cost(scene: Scene) -> Figure:
@@ -86,7 +78,7 @@ def _landscape(
     if len(names) == 1:
         figure, axes = canvas.new_axes(title, names[0], height)
         axes.plot(axes_values[0], values, color=POINT, linewidth=2, gid="cost")
-        (mark,) = axes.plot(*at, minimum, **_OPTIMUM)
+        (mark,) = axes.plot(*at, minimum, **_STAR)
         # A wall that rises without end would flatten everything else.
         if (ceiling := minimum + 8 * (np.ma.median(values) - minimum)) > minimum and ceiling < values.max():
             axes.set_ylim(minimum - 0.05 * (ceiling - minimum), ceiling)
@@ -94,11 +86,11 @@ def _landscape(
         figure, space = canvas.new_space(title, names[0], names[1], height)
         mesh = np.meshgrid(*axes_values, indexing="ij")
         space.plot_surface(*mesh, values.filled(np.nan), cmap="viridis", antialiased=False, linewidth=0, gid="cost")
-        (mark,) = space.plot(*at, minimum, **_OPTIMUM)
+        (mark,) = space.plot(*at, minimum, **_STAR)
     else:
         figure, axes = canvas.new_axes(title, names[0], names[1], height=5.0)
         _contours(axes, height, axes_values, values)
-        (mark,) = axes.plot(*at, **_OPTIMUM)
+        (mark,) = axes.plot(*at, **_STAR)
     place = ", ".join(f"{canvas.label(name, 18)} = {spelled(optimum[name], 5)}" for name in names)
     canvas.add_legend(figure, [(mark, f"Minimum {spelled(minimum, 5)} at {place}")])
     return figure

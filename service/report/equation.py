@@ -2,19 +2,12 @@
 
 import math
 
-import numpy as np
-
+from solver.analysis.diagnostics import link_name
 from solver.expression.nodes import Name, Node, Number, rewrite
-from solver.losses.loss import Loss
 from solver.result import FitResult
 from solver.summary import figure
 
 MOST_TERMS = 16
-
-
-def link_name(loss: Loss) -> str:
-    """Known by the prediction at zero, so that a new loss need say nothing about it."""
-    return {0.0: "", 0.5: "logit", 1.0: "log"}.get(float(loss.mean(np.zeros(1))[0]), "link")
 
 
 def equation(result: FitResult, response: str) -> list[str]:
@@ -22,15 +15,11 @@ def equation(result: FitResult, response: str) -> list[str]:
     outline, loss = result.model.design.outline, result.model.loss
     left = f"{link_name(loss)}({response})" if link_name(loss) else response
     if outline.curve is not None:
-        estimates = result.estimates
-
-        def estimated(node: Node) -> Node:
-            known = isinstance(node, Name) and math.isfinite(estimates.get(node.name, math.nan))
-            return (
-                Number(estimates[node.name], figure(estimates[node.name])) if known and isinstance(node, Name) else node
-            )
-
-        return [f"{left} =", str(rewrite(outline.curve, estimated)).replace("*", " · ").replace("`", "")]
+        known: dict[Node, Node] = {
+            Name(name): Number(value, figure(value)) for name, value in result.estimates.items() if math.isfinite(value)
+        }
+        curve = rewrite(outline.curve, lambda node: known.get(node, node))
+        return [f"{left} =", str(curve).replace("*", " · ").replace("`", "")]
     rows = [row for row in result.coefficients if math.isfinite(row.estimate) and row.estimate]
     parts = [
         f"{'−' if row.estimate < 0 else '+'} {figure(abs(row.estimate))}"

@@ -12,9 +12,10 @@ from service.plots.canvas import render
 from service.plots.catalogue import PLOTS
 from service.plots.scene import Scene
 from service.plots.schemas import SVG, PlotKind, PlotRequest
-from service.report.equation import equation, link_name
+from service.report.equation import equation
 from service.storage.store import Store
 from solver import summary
+from solver.analysis.diagnostics import link_name
 from solver.result import FitResult
 from solver.table import Table
 

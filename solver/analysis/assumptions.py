@@ -23,9 +23,8 @@ def inflation_factors(problem: Problem, factor: Factor) -> list[dict[str, Any]]:
     first = problem.rows.intercept
     values = np.square(factor.triangle[first:]).sum(axis=0) * np.square(factor.root).sum(axis=1)
     values = np.where(np.isin(np.arange(len(values)), factor.kept), np.maximum(values, 1.0), math.nan)
-    return [{"term": term, "value": value} for term, value in zip(problem.form.names, values.tolist(), strict=True)][
-        first:
-    ]
+    pairs = zip(problem.form.names[first:], values[first:].tolist(), strict=True)
+    return [{"term": term, "value": value} for term, value in pairs]
 
 
 class _Run(NamedTuple):

@@ -19,6 +19,7 @@ from solver.errors import Interrupted, Notice, RegressdError, listing
 from solver.inference.classical import Influence, influence
 from solver.inference.refit import refit
 from solver.inference.sandwich import FULL_LEVERAGE, Whitened, whitener
+from solver.losses.loss import Loss
 from solver.methods.factorisation import Factor, factorise, sharpened
 from solver.metrics import is_perfect, ratio
 from solver.model import Model
@@ -77,15 +78,16 @@ class _Gauge:
     def standardised(self, scale: float, block: Block) -> Vector:
         """Pearson residuals where there is a link, and otherwise weighted ones over `scale`."""
         loss = self.model.loss
-        if self.whiten is not None and _has_link(self.model):
+        if self.whiten is not None and link_name(loss):
             _, scores, curvatures = self.whiten(block)
             return np.asarray(-scores / np.sqrt(np.maximum(curvatures, 1e-300)))
         residuals = (block.y - loss.mean(self.model.eta(block))) / scale
         return residuals if block.w is None else residuals * np.sqrt(block.w)
 
 
-def _has_link(model: Model) -> bool:
-    return bool(model.loss.mean(np.zeros(1))[0])
+def link_name(loss: Loss) -> str:
+    """Empty without a link. It is known by the prediction at zero, so that a new loss need say nothing about it."""
+    return {0.0: "", 0.5: "logit", 1.0: "log"}.get(float(loss.mean(np.zeros(1))[0]), "link")
 
 
 def _leading(values: Vector) -> Indices:
@@ -117,7 +119,7 @@ def diagnose(problem: Problem, solution: Solution, model: Model, totals: Totals)
     }
     residuals = partial(gauge.standardised, math.sqrt(totals.squares / totals.weight))
     columns = partial(model.form.jacobian, coefficients=model.coefficients)
-    testable = noisy and not _has_link(model) and (is_curve or factor is not None)
+    testable = noisy and not link_name(model.loss) and (is_curve or factor is not None)
     report |= {
         "vif": [] if factor is None else inflation_factors(problem, factor),
         "durbin_watson": durbin_watson(rows, residuals) if noisy else math.nan,

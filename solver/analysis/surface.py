@@ -44,13 +44,8 @@ def surface(data: Data, formula: str = "y ~ .", *, vary: Vary, **options: Any) -
         if getattr(spec, name) and getattr(spec, name) != getattr(default, name):
             raise InvalidRequest(f"{name} has no effect on a surface, which is one fit's cost. Remove it.", field=name)
     problem = pose(source, spec)
-    _axes_of(problem, vary)  # A faulty grid is refused before the fit, which may be long.
-    reply = surface_of(problem, solve(problem), vary)
-    return reply | {"warnings": [*(notice.to_dict() for notice in source.notices), *reply["warnings"]]}
-
-
-def surface_of(problem: Problem, solution: Solution, vary: Vary) -> dict[str, Any]:
-    places, given = _axes_of(problem, vary)
+    places, given = _axes_of(problem, vary)  # A faulty grid is refused before the fit, which may be long.
+    solution = solve(problem)
     model = model_of(problem, solution)
     optimum = problem.form.reported(solution.coefficients, solution.low)[places] + 0.0
     chosen = _ranges(problem, solution, model, places, optimum) if any(axis is None for axis in given) else []
@@ -69,7 +64,7 @@ def surface_of(problem: Problem, solution: Solution, vary: Vary) -> dict[str, An
         "cost": np.where(np.isfinite(cost), cost, np.nan).reshape([len(axis) for axis in axes]),
         "optimum": dict(zip(vary, optimum.tolist(), strict=True)),
         "minimum": solution.objective,
-        "warnings": [notice.to_dict() for notice in warnings],
+        "warnings": [notice.to_dict() for notice in (*source.notices, *warnings)],
     }
 
 

@@ -55,9 +55,8 @@ def _chain(first: Any, second: Any) -> Any:
 
 
 def _log_cosh(a: Any) -> Any:
-    size = np.abs(a)
-    capped = np.minimum(size, 20.0)  # From there on the slope is 1 to the last digit.
-    return np.log1p(2 * np.square(np.sinh(capped / 2))) + (size - capped)
+    value = np.log1p(2 * np.square(np.sinh(0.5 * a)))
+    return np.where(value == np.inf, np.abs(a) - math.log(2), value) if np.isinf(value).any() else value
 
 
 def _log_add_exp(a: Any, b: Any) -> Any:

@@ -13,7 +13,7 @@ _ADVICE = {
     ),
     "where ifelse if_else if case_when": "Write where(test, then, otherwise) with numbers, inside C() for categories.",
     "pmax pmin maximum minimum clip": "Write max(a, b) or min(a, b).",
-    "ceiling trunc int as.integer signif round": "Write floor(x), ceil(x) or round(x), and round(10*x)/10 for decimals.",
+    "ceiling trunc as.integer signif round": "Write floor(x), ceil(x) or round(x), and round(10*x)/10 for decimals.",
     "is.na isna isnull notna": "Rows with a missing value are left out, so add this to the table as a column.",
     "pow power square": "Write x^2.",
     "expit plogis logistic inv.logit": "Write sigmoid(x).",
@@ -27,6 +27,9 @@ _ADVICE = {
     "cbind": (
         "A fit has one response. For successes s in n trials, write s/n ~ x with the loss "
         '{"kind": "binomial", "trials": "n"}.'
+    ),
+    "SSlogis SSmicmen SSasymp SSgompertz SSfpl SSbiexp SSweibull": (
+        'Write the curve out, as in y ~ a*x/(k + x), and list its "parameters". It needs no starting values.'
     ),
     "lm glm ols nls": 'Send only the formula, as in y ~ x. A family goes in "loss".',
 }
