@@ -95,8 +95,8 @@ async def _lifespan(app: FastAPI, bare: bool) -> AsyncIterator[None]:
             state.store.open()
             # The first start compiles the kernels, and health checks must pass meanwhile.
             state.warming = background.submit(_warm_up)
-            # Readiness does not wait for matplotlib, but the first picture should not either.
-            background.submit(importlib.import_module, "service.report.page")
+            for module in ("scipy.optimize", "service.report.page"):  # Too slow for readiness or a request to wait for.
+                background.submit(importlib.import_module, module)
         if getattr(state, "serving", False):  # Walking all that has loaded would stall every request at once.
             background.submit(gc.freeze)
         yield

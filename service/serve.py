@@ -3,22 +3,23 @@
 import os
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import uvicorn
 from fastapi import FastAPI
-from pydantic import ValidationError
 
 from service.keys import own_key
-from service.settings import Settings
+from service.settings import Settings, read_settings
 from service.startup import hasten
+from service.storage.store import Store
 from service.web.access import is_loopback
 from service.web.prometheus import SHARED_FOLDER
+from solver.errors import RegressdError
 
 
 def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
     """Serve until SIGINT or SIGTERM, then finish the requests in hand."""
-    settings = _read_settings()
+    settings = _checked_settings()
     # Workers are new processes, which learn everything from the environment.
     if not (is_loopback(host) or settings.api_keys or settings.predict_keys):
         os.environ["REGRESSD_API_KEYS"] = own_key(settings.data_dir)
@@ -40,12 +41,15 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
         )
 
 
-def _read_settings() -> Settings:
+def _checked_settings() -> Settings:
+    """A faulty setting or store ends the program with one sentence, where a worker would give a stack trace."""
     try:
-        return Settings()
-    except ValidationError as error:
-        faults = (f"REGRESSD_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
-        raise SystemExit("\n".join(faults)) from None
+        settings = read_settings()
+        with closing(Store(settings)) as store:
+            store.open()
+    except (ValueError, RegressdError) as error:
+        raise SystemExit(str(error)) from None
+    return settings
 
 
 def create_worker() -> FastAPI:

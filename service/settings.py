@@ -4,7 +4,7 @@ import dataclasses
 import os
 from typing import Annotated, Any, TypeVar
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, create_model
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, create_model
 from pydantic_settings import BaseSettings, NoDecode
 
 from service.formats import ReadLimits
@@ -35,3 +35,12 @@ class Settings(JobSettings):
     time_limit_seconds: PositiveFloat = 60
     limits: Limits = Field(default_factory=lambda: _from_environment(Limits))
     read_limits: ReadLimits = Field(default_factory=lambda: _from_environment(ReadLimits))
+
+
+def read_settings(**overrides: Any) -> Settings:
+    """Raises ValueError with the name of each faulty variable."""
+    try:
+        return Settings(**overrides)
+    except ValidationError as error:
+        faults = (f"REGRESSD_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors())
+        raise ValueError(" ".join(faults)) from None

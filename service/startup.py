@@ -5,10 +5,7 @@ import gc
 import importlib
 import os
 import pkgutil
-import sys
 import threading
-from types import ModuleType
-from typing import Any
 
 import solver
 
@@ -25,23 +22,6 @@ def hasten() -> None:
     timer.daemon = True
     timer.start()
     atexit.register(gc.freeze)  # Nor need Python search it on the way out.
-
-
-def load_on_demand() -> None:
-    """For a process that runs one command: put off what libraries prepare on import, as little of it is used."""
-    import numpy
-    import pydantic
-
-    pydantic.BaseModel.model_config["defer_build"] = True
-    for name in ("f2py", "ma", "polynomial", "random", "testing"):  # scipy touches every attribute of numpy.
-        vars(numpy).setdefault(name, _Unloaded(f"numpy.{name}"))
-    # httpx has a command line of its own, which imports rich. It does without if this import fails.
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
-
-
-class _Unloaded(ModuleType):
-    def __getattr__(self, name: str) -> Any:
-        return getattr(importlib.import_module(self.__name__), name)
 
 
 def warm_up() -> None:

@@ -43,7 +43,7 @@ def _text(name: str, values: Any, column: Column) -> Column:
     def spelled(cell: Any) -> str:
         return str(cell if isinstance(cell, numbers.Integral) else column.label(cell))
 
-    return _from_cells(name, [None if _is_missing(cell) else spelled(cell) for cell in values])
+    return _from_cells(name, [None if is_missing(cell) else spelled(cell) for cell in values])
 
 
 def _from_polars(name: str, series: Any) -> Column:
@@ -78,17 +78,17 @@ def _column(name: str, values: Any) -> Column:
     return _from_cells(name, array.tolist())
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     # NaN and NaT differ from themselves, and pandas' NA answers the question with itself.
     return cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same
 
 
 def _from_cells(name: str, cells: list[Any]) -> Column:
-    distinct = [cell for cell in dict.fromkeys(cells) if not _is_missing(cell)]
+    distinct = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
     if distinct and all(isinstance(cell, str) for cell in distinct):
         codes = {level: code for code, level in enumerate(distinct)}
         return Column("text", np.array([codes.get(cell, -1) for cell in cells], np.int32), distinct)
-    cells = [None if _is_missing(cell) else cell for cell in cells]
+    cells = [None if is_missing(cell) else cell for cell in cells]
     if distinct and all(isinstance(cell, datetime.date) for cell in distinct):
         return _column(name, np.array([cell and _in_utc(cell) for cell in cells], "datetime64[us]"))
     for row, cell in enumerate(cells, 1):

@@ -3,7 +3,6 @@
 import click
 
 from service.cli import analyses, stored
-from service.cli.session import OWN_PROCESS
 from service.startup import hasten
 
 
@@ -30,4 +29,4 @@ for command in (*analyses.COMMANDS, *stored.COMMANDS):
 
 def main() -> None:
     hasten()
-    commands(obj=OWN_PROCESS)
+    commands()

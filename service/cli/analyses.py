@@ -7,20 +7,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from service.cli import layouts
-from service.cli.flags import fields_of, model_flags, search_flags, sheet_flag, vary_flag
-from service.cli.session import Session, with_session
+from service.cli.flags import fields_of, include_flag, model_flags, search_flags, sheet_flag, vary_flag
+from service.cli.session import OUTPUT, Session, with_session
 from solver.summary import summarise
 
 if TYPE_CHECKING:
     from service.fit.results import FitResult
 
-OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
-
 
 @click.command()
 @model_flags
 @click.option("--predict", metavar="FILE", help="New rows to predict.")
-@click.option("--include", multiple=True, metavar="PART", help="residuals, covariance, diagnostics or path.")
+@include_flag
 @click.option("--save-as", metavar="NAME", help="Store the model as a new version.")
 @click.option("--job", is_flag=True, help="Run as a job, with a progress bar. Ctrl-C cancels it.")
 @click.option("--report", type=OUTPUT, help="Write an HTML report to this file instead.")
@@ -34,6 +32,8 @@ def fit(session: Session, data: str, predict: str | None, job: bool, report: Pat
     if report and (job or session.as_json):
         raise click.UsageError("--report goes with neither --job nor --json.")
     fields = fields_of(flags)
+    if not session.as_json and (unseen := {"residuals", "covariance", "path"} & set(fields.get("include", ()))):
+        raise click.UsageError(f"--include {min(unseen)} needs --json, as a summary has no place for it.")
     fields["data"] = session.table(data)
     if predict is not None or "interval" in fields:
         fields["predict"] = True if predict is None else session.table(predict)

@@ -1,5 +1,6 @@
 """The flags that describe a model, and the request fields that they become. The server checks their values."""
 
+import csv
 import json
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,6 +14,11 @@ def _numbers(text: str) -> list[float]:
     return [float(part) for part in text.split(",")]
 
 
+def _names(text: str) -> list[str]:
+    """A name that holds a comma goes in double quotes, as in CSV."""
+    return next(csv.reader([text], skipinitialspace=True), [])
+
+
 def _count_or_column(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
 
@@ -23,6 +29,8 @@ def _kind_or_json(text: str) -> Any:
 
 def _start(text: str) -> tuple[str, float]:
     name, _, value = text.rpartition("=")
+    if not name:
+        raise ValueError("write NAME=VALUE, as in k=0.5")
     return name, float(value)
 
 
@@ -47,6 +55,9 @@ def _flags(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
+include_flag = click.option(
+    "--include", type=_names, multiple=True, metavar="PART[,…]", help="diagnostics, residuals, covariance or path."
+)
 sheet_flag = click.option("--sheet", help="The sheet of an xlsx file.")
 vary_flag = click.option("--vary", type=_axis, multiple=True, metavar="TERM[=V1,V2,…]", help="A term to vary.")
 interval_flags = _flags(
@@ -81,7 +92,7 @@ model_flags = _flags(
     click.option("--cluster", metavar="COLUMN", help="Clusters the standard errors."),
     click.option("--resamples", type=int, help="For the bootstrap."),
     click.option("--validate", type=_count_or_column, metavar="COUNT|COLUMN", help="Adds out-of-fold metrics."),
-    click.option("--by", multiple=True, metavar="COLUMN", help="One fit for each value."),
+    click.option("--by", type=_names, multiple=True, metavar="COLUMN[,…]", help="One fit for each value."),
     interval_flags,
     sheet_flag,
 )
@@ -97,6 +108,8 @@ def fields_of(flags: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in flags.items() if value is not None and value != () and value is not False}
     for name in {"start", "bounds", "vary"} & fields.keys():
         fields[name] = dict(fields[name])
+    for name in {"by", "include"} & fields.keys():
+        fields[name] = [item for listed in fields[name] for item in listed]
     if "parameters" in fields:
         fields["parameters"] = fields["parameters"].replace(",", " ").split()
     if len(fields.get("lambda", ())) == 1:

@@ -6,11 +6,11 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from service.startup import load_on_demand
 from solver.errors import RegressdError
 from solver.summary import printable
 
@@ -21,7 +21,18 @@ if TYPE_CHECKING:
     from service.client.tables import Data
 
 LONG_UPLOAD_BYTES = 20 * 2**20
-OWN_PROCESS = object()  # The click context's object, unless another program calls the commands.
+
+
+class _Output(click.Path):
+    """A file to write. It is checked before the work, which may be long or may store a model."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not (folder := Path(value).parent).is_dir():
+            self.fail(f"There is no folder {str(folder)!r}.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+OUTPUT = _Output(dir_okay=False, writable=True, path_type=Path)
 
 
 class Session:
@@ -32,8 +43,7 @@ class Session:
     def client(self) -> "Client":
         from service.client import Client
 
-        url = self.url if self.url is None or "://" in self.url else f"http://{self.url}"
-        return self.stack.enter_context(Client(url, self.key))
+        return self.stack.enter_context(Client(self.url, self.key))
 
     @functools.cached_property
     def progress(self) -> "Progress":
@@ -56,6 +66,9 @@ class Session:
         file = self.stack.enter_context(click.open_file(argument, "rb"))
         if argument == "-" or not os.path.isfile(argument):
             return io.BytesIO(file.read())  # A pipe has no length to announce.
+        outputs = (value for value in click.get_current_context().params.values() if isinstance(value, Path))
+        if any(output.exists() and output.samefile(argument) for output in outputs):
+            raise click.UsageError(f"The output would replace the input, {printable(argument)}. Name another file.")
         if (size := os.path.getsize(argument)) < LONG_UPLOAD_BYTES:
             return file
         return self.progress.wrap_file(file, size, description=f"Sending {printable(argument)}")  # type: ignore[arg-type]
@@ -81,8 +94,6 @@ def with_session(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(*, url: str | None, key: str | None, as_json: bool, **arguments: Any) -> None:
-        if click.get_current_context().obj is OWN_PROCESS:
-            load_on_demand()
         import httpx
 
         from service.client import ServerError

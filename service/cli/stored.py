@@ -5,10 +5,9 @@ from typing import IO, Any
 
 import click
 
-from service.cli.analyses import OUTPUT
 from service.cli.flags import fields_of, interval_flags, sheet_flag
 from service.cli.layouts import records
-from service.cli.session import Session, with_session
+from service.cli.session import OUTPUT, Session, with_session
 from service.models.csv_reply import csv_text
 from solver.summary import Reply, aligned, metrics_text, prediction_table, summarise
 
@@ -96,14 +95,25 @@ def alias(session: Session, name: str, alias: str, version: int) -> None:
     session.show(session.client.set_alias(name, alias, version), lambda reply: f"{name}@{alias} is {_saved(reply)}")
 
 
+@models.command()
+@click.argument("name")
+@click.argument("alias")
+@with_session
+def unalias(session: Session, name: str, alias: str) -> None:
+    """Remove ALIAS. Its version stays."""
+    session.client.delete_alias(name, alias)
+
+
 @models.command("delete")
 @click.argument("model")
-@click.option("--yes", is_flag=True, help="Do not ask before deleting every version.")
+@click.option("--yes", is_flag=True, help="Do not ask, as is done unless a version's number is given.")
 @with_session
 def delete_model(session: Session, model: str, yes: bool) -> None:
     """Delete one version (name@3), or every version of a name."""
-    if "@" not in model and not yes:
-        click.confirm(f"Delete every version of {model}?", abort=True, err=True)
+    name, _, version = model.partition("@")
+    if not (yes or version.isdecimal()):
+        found = _saved(session.client.model(model).model_dump()["model"])
+        click.confirm(f"Delete {found}?" if version else f"Delete every version of {name}?", abort=True, err=True)
     session.client.delete_model(model)
 
 
@@ -127,7 +137,7 @@ def import_model(session: Session, name: str, file: IO[bytes]) -> None:
 @click.group(invoke_without_command=True)
 @with_session
 def datasets(session: Session) -> None:
-    """List the stored datasets, or add or delete one."""
+    """List the stored datasets, or work on one."""
     if _lists():
         session.show(list(session.client.datasets()), records("id", "rows", "created_at", empty="No datasets."))
 
@@ -143,6 +153,16 @@ def add(session: Session, data: str, sheet: str | None) -> None:
     session.warn(reply.warnings)
 
 
+@datasets.command()
+@click.argument("path")
+@with_session
+def register(session: Session, path: str) -> None:
+    """Make a dataset of the Parquet files in a folder under REGRESSD_DATASET_ROOTS, and print its id."""
+    reply = session.client.register(path)
+    session.show(reply, lambda plain: plain["id"])
+    session.warn(reply.warnings)
+
+
 @datasets.command("delete")
 @click.argument("dataset_id", metavar="ID")
 @with_session
@@ -154,7 +174,7 @@ def delete_dataset(session: Session, dataset_id: str) -> None:
 @click.group(invoke_without_command=True)
 @with_session
 def jobs(session: Session) -> None:
-    """List the jobs, or wait for or cancel one."""
+    """List the jobs, or work on one."""
     if _lists():
         session.show(list(session.client.jobs()), records(*_JOB_COLUMNS, empty="No jobs."))
 
@@ -173,6 +193,14 @@ def result(session: Session, job_id: str) -> None:
 def cancel(session: Session, job_id: str) -> None:
     """Stop a job."""
     session.show(session.client.cancel(job_id), lambda reply: records(*_JOB_COLUMNS)([reply]))
+
+
+@jobs.command("delete")
+@click.argument("job_id", metavar="ID")
+@with_session
+def delete_job(session: Session, job_id: str) -> None:
+    """Forget a job that has ended."""
+    session.client.delete_job(job_id)
 
 
 COMMANDS = (predict, evaluate, models, datasets, jobs)

@@ -33,7 +33,7 @@ class ServerError(Exception):
 class Client:
     """Without a `url` it runs the service in this process, on the same stored models as a local server.
 
-    A table is a path, a binary file, a dict of columns, a list of rows, a data frame, or a dataset:
+    A table is a path, a file, a dict of columns, a list of rows, a data frame, or a dataset:
     what `upload` returned, or `Stored(id)`.
     """
 
@@ -44,7 +44,7 @@ class Client:
 
             transport = InProcess()
         self._http = httpx.Client(
-            base_url=url or "http://localhost",
+            base_url="http://localhost" if url is None else url if "://" in url else f"http://{url}",
             headers={"Authorization": f"Bearer {key}"} if key else {},
             timeout=httpx.Timeout(timeout, connect=10),
             transport=transport,
@@ -126,6 +126,10 @@ class Client:
         reply = self._send("PUT", _path("models", name, "aliases", alias), {"version": version})
         return Alias.model_validate_json(reply.content)
 
+    def delete_alias(self, name: str, alias: str) -> None:
+        """Its version stays."""
+        self._send("DELETE", _path("models", name, "aliases", alias))
+
     def delete_model(self, ref: str) -> None:
         """A bare name deletes every version."""
         self._send("DELETE", _path("models", ref))
@@ -139,6 +143,13 @@ class Client:
 
     def upload(self, data: Data, *, sheet: str | None = None) -> Dataset:
         return self._post(Dataset, "/v1/datasets", data=data, sheet=sheet)
+
+    def register(self, path: str) -> Dataset:
+        """A dataset of the Parquet files in a folder that the server can read."""
+        return self._post(Dataset, "/v1/datasets/register", path=path)
+
+    def dataset(self, dataset_id: str) -> Dataset:
+        return Dataset.model_validate_json(self._send("GET", _path("datasets", dataset_id)).content)
 
     def datasets(self) -> Iterator[Dataset]:
         return self._pages(Dataset, "/v1/datasets", "id")
@@ -167,6 +178,9 @@ class Client:
     def cancel(self, job_id: str) -> Job:
         return Job.model_validate_json(self._send("POST", _path("jobs", job_id, "cancel")).content)
 
+    def delete_job(self, job_id: str) -> None:
+        self._send("DELETE", _path("jobs", job_id))
+
     def result(self, job_id: str, on_progress: Callable[[Progress], None] | None = None) -> FitResult:
         """Wait for a job to end. One that failed or was canceled raises `ServerError`."""
         while (job := self.job(job_id, wait=0.25 if on_progress else 30)).status in ACTIVE:
@@ -178,7 +192,7 @@ class Client:
             )
         return job.result
 
-    def _post(self, kind: type[Reply], path: str, **fields: Any) -> Reply:
+    def _post(self, kind: type[Reply], path: str, /, **fields: Any) -> Reply:
         return kind.model_validate_json(self._send("POST", path, fields).content)
 
     def _pages(self, kind: type[Reply], path: str, cursor: str) -> Iterator[Reply]:

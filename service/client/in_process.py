@@ -1,5 +1,6 @@
 """The application inside the caller's own process, so that no server is needed."""
 
+import atexit
 import threading
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
@@ -9,10 +10,10 @@ from anyio.from_thread import start_blocking_portal
 from fastapi import APIRouter
 
 from service.app import create_app, include, router_of
-from service.settings import Settings
+from service.settings import read_settings
 
-# The package behind each path after /v1/, where its name differs.
-_PACKAGES = {"plot": "plots"}
+# The packages behind each path after /v1/, where that is not the one of the same name.
+_PACKAGES = {"plot": ["plots"], "datasets": ["folders", "datasets"]}
 
 
 class InProcess(httpx.BaseTransport):
@@ -20,12 +21,13 @@ class InProcess(httpx.BaseTransport):
 
     def __init__(self) -> None:
         # The caller owns this process: there is nobody to ask for a key, and nobody else to keep time for.
-        settings = Settings(log_requests=False, api_keys=(), predict_keys=(), time_limit_seconds=1e9)
+        settings = read_settings(log_requests=False, api_keys=(), predict_keys=(), time_limit_seconds=1e9)
         self._app = create_app(settings, bare=True)
         self._transport = httpx.ASGITransport(self._app, raise_app_exceptions=False)
         self._loaded: set[str] = set()
         self._loading, self._stack = threading.Lock(), ExitStack()
         self._portal = self._stack.enter_context(start_blocking_portal())
+        atexit.register(self.close)  # Any later, the loop's thread could no longer answer, and Python would hang.
         self._start(self._app.router)
 
     def _start(self, router: APIRouter) -> None:
@@ -34,9 +36,9 @@ class InProcess(httpx.BaseTransport):
     def _load(self, resource: str) -> None:
         with self._loading:
             if resource not in self._loaded:
-                router = router_of(_PACKAGES.get(resource, resource))
-                self._start(router)
-                include(self._app, router)
+                for router in map(router_of, _PACKAGES.get(resource, [resource])):
+                    self._start(router)
+                    include(self._app, router)
                 self._loaded.add(resource)
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
@@ -59,4 +61,5 @@ class InProcess(httpx.BaseTransport):
         return httpx.Response(reply.status_code, headers=reply.headers, content=await reply.aread())
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         self._stack.close()

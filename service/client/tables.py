@@ -1,17 +1,22 @@
 """A request's body, from its fields and whichever kinds of table the caller has."""
 
 import io
-import math
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import orjson
 
+from service.client.values import in_microseconds, plain, table_json
 from service.datasets.schemas import Dataset
 from solver.frames import Frame
+from solver.table import common_length
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Stored(NamedTuple):
@@ -31,13 +36,29 @@ def body_of(fields: Mapping[str, Any], opened: ExitStack) -> dict[str, Any]:
     if isinstance(given.get("data"), Stored | Dataset):
         given["dataset"] = given.pop("data").id
     tables = {name: given[name] for name in ("data", "predict") if not isinstance(given.get(name, True), bool)}
+    if isinstance(tables.get("predict"), Stored | Dataset):
+        raise ValueError("A fit predicts only rows that are sent. Save the model, and predict the dataset with that.")
+    options = {name: _option(name, value) for name, value in given.items() if name not in tables}
     if all(map(_is_plain, tables.values())):
-        return {"content": _json(given), "headers": {"Content-Type": "application/json"}}
-    others = {name: value for name, value in given.items() if name not in tables}
+        encoded = {name: orjson.Fragment(table_json(table)) for name, table in tables.items()}
+        return {"content": orjson.dumps(options | encoded), "headers": {"Content-Type": "application/json"}}
     return {
-        "data": {name: value if isinstance(value, str) else _json(value) for name, value in others.items()},
+        "data": {name: value if isinstance(value, str) else orjson.dumps(value) for name, value in options.items()},
         "files": {name: _file(table, opened) for name, table in tables.items()},
     }
+
+
+def _option(name: str, value: Any) -> Any:
+    if name == "bounds" and isinstance(value, Mapping):
+        value = {term: _open_ended(ends) for term, ends in value.items()}
+    return plain(value, nan="nan")  # As null, it would ask for the default.
+
+
+def _open_ended(ends: Any) -> Any:
+    match plain(ends, nan="nan"):
+        case [low, high]:
+            return [None if low == "-inf" else low, None if high == "inf" else high]
+    return ends
 
 
 def _is_plain(table: Any) -> bool:
@@ -46,36 +67,45 @@ def _is_plain(table: Any) -> bool:
     return isinstance(table, list | tuple)
 
 
-def _json(value: Any) -> bytes:
-    encoded = orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
-    # NaN becomes null, which is right. Infinity would too, and its row would be dropped as missing.
-    if b"null" in encoded and _has_infinity(value):
-        raise ValueError("JSON cannot hold infinity. Use None for a missing value or an open bound.")
-    return encoded
-
-
-def _has_infinity(value: Any) -> bool:
-    if isinstance(value, Mapping | list | tuple):
-        return any(map(_has_infinity, value.values() if isinstance(value, Mapping) else value))
-    return isinstance(value, float | np.floating) and math.isinf(value)
-
-
 def _file(table: Any, opened: ExitStack) -> tuple[str, IO[bytes] | bytes]:
     if isinstance(table, str | os.PathLike):
         table = opened.enter_context(open(table, "rb"))  # noqa: SIM115 (the stack closes it)
-    if isinstance(table, io.IOBase | IO):
-        return os.path.basename(str(getattr(table, "name", "table"))), table  # type: ignore[return-value]
-    return ("table.json", _json(table)) if _is_plain(table) else ("table.arrow", _arrow(table))
+    if isinstance(table, io.TextIOBase):
+        return "table", table.read().encode()
+    if isinstance(table, bytes):
+        return "table", table
+    if hasattr(table, "read") and not hasattr(table, "columns"):
+        return os.path.basename(str(getattr(table, "name", "table"))), table
+    return ("table.json", table_json(table)) if _is_plain(table) else ("table.arrow", _arrow(table))
 
 
 def _arrow(table: Any) -> bytes:
     import polars as pl
 
-    def series(column: Any) -> pl.Series:
-        if hasattr(column, "isna"):  # pandas, whose own types polars reads only with pyarrow.
-            is_numpy = isinstance(column.dtype, np.dtype) and column.dtype != object
-            column = column.to_numpy() if is_numpy else column.to_numpy(object, na_value=None).tolist()
-        return pl.Series(column, strict=False)
+    if isinstance(table, pl.LazyFrame):
+        table = table.collect()
+    if not isinstance(table, Mapping) and not hasattr(table, "columns"):
+        raise ValueError(f"A table needs named columns, as in {{'X': X, 'y': y}}, which {type(table).__name__} lacks.")
+    keys = list(table if isinstance(table, Mapping) else table.columns)
+    if repeated := [name for name, count in Counter(map(str, keys)).items() if count > 1]:
+        raise ValueError(f"More than one column is named {repeated[0]!r}. Rename or drop the others.")
+    columns = {str(key): _series(table[key]) for key in keys}
+    common_length({name: len(column) for name, column in columns.items()})
+    return pl.DataFrame(columns).write_ipc(None).getvalue()
 
-    names = table if isinstance(table, Mapping) else table.columns
-    return pl.DataFrame({str(name): series(table[name]) for name in names}).write_ipc(None).getvalue()
+
+def _series(column: Any) -> "pl.Series":
+    """Mixed cells are sent as text for the server to judge, as polars would make a number of a date among numbers."""
+    import polars as pl
+
+    if isinstance(column, pl.Series) and column.dtype != pl.Object:
+        return column
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufmM" and not np.ma.is_masked(column):
+        return pl.Series(in_microseconds(np.asarray(column)))
+    cells = plain(list(column))
+    types = set(map(type, cells)) - {type(None)}
+    if str(dtype) != "category" and (len(types) == 1 or types <= {int, float}):
+        return pl.Series(cells, strict=False)
+    labels = [cell if cell is None or isinstance(cell, str) else orjson.dumps(cell).decode() for cell in cells]
+    return pl.Series(labels, dtype=pl.Categorical if str(dtype) == "category" else pl.String)

@@ -40,16 +40,20 @@ class DatasetRecord:
         return Dataset(id=self.id, rows=self.rows, created_at=self.created_at, **orjson.loads(self.description))
 
 
+def has_column_file(store: Store, dataset_id: str) -> bool:
+    """Such a dataset opens at once and without the database, as its file is kept only while its row exists."""
+    return bool(_ID.fullmatch(dataset_id)) and store.dataset_path(dataset_id).exists()
+
+
 def open_partitioned(store: Store, dataset_id: str) -> Partitioned:
-    record = find_dataset(store, dataset_id)
-    if record.kind == "parquet":
+    if not has_column_file(store, dataset_id) and (record := find_dataset(store, dataset_id)).kind == "parquet":
         from service.folders.operations import open_folder  # It imports polars, which would slow the server's start.
 
         return open_folder(store, record)
     try:
-        return ColumnFile(store.dataset_path(record.location), store.settings.max_mapped_bytes).partitioned(record.id)
+        return ColumnFile(store.dataset_path(dataset_id), store.settings.max_mapped_bytes).partitioned(dataset_id)
     except StorageUnavailable:
-        find_dataset(store, record.id)  # It may just have been deleted.
+        find_dataset(store, dataset_id)  # It may just have been deleted.
         raise
 
 

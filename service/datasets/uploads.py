@@ -1,6 +1,7 @@
 """Receiving a dataset onto the disk, so that its size does not depend on memory."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from io import BytesIO
@@ -19,7 +20,7 @@ from solver.errors import InvalidRequest, shorten
 from solver.table import Table
 
 MOST_EXPANSION = 20
-LONGEST_SHEET_NAME = 1024
+_LONGEST_NAME = 1024
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,16 @@ async def receive_file(request: Request, path: Path, sheet: str | None) -> Recei
         form = FormReader(content_type, lambda name: _destination(name, file))
         await _drain(request, form.write)
     parts = form.finish()
-    if "data" not in parts:
+    if "data" not in parts or (parts["data"].filename is None and _is_one_word(path)):
         raise InvalidRequest("Send the file as the field 'data', as in curl -F data=@cars.csv.", field="data")
     if "sheet" in parts:
         sheet = parts["sheet"].text() or sheet
     return ReceivedFile(path, parts["data"].filename or "", parts["data"].content_type or "", sheet)
+
+
+def _is_one_word(path: Path) -> bool:
+    """Such as a file's name, sent in its place."""
+    return path.stat().st_size < _LONGEST_NAME and not re.search(rb"[\n{\[]", path.read_bytes())
 
 
 async def _drain(request: Request, write: Callable[[bytes], object]) -> None:
@@ -76,6 +82,6 @@ class _SheetName(BytesIO):
 
     def write(self, content: object, /) -> int:
         written = super().write(content)  # type: ignore[arg-type]
-        if self.tell() > LONGEST_SHEET_NAME:
+        if self.tell() > _LONGEST_NAME:
             raise InvalidRequest("'sheet' is too long for a sheet's name.", field="sheet")
         return written

@@ -30,6 +30,9 @@ _NO_PARAMETERS = RequestParameters()
 
 def infer(loaded: Loaded, body: Body, header_length: str | None) -> Response:
     request, binary = _split(body, header_length)
+    if (version := request.model_version or "").isdecimal() and version != str(loaded.version):
+        path = f"/v2/models/{loaded.name}/versions/{shorten(version)}/infer"
+        raise InvalidRequest(f"The path, not 'model_version', picks the version. Post to {path}.")
     parameters = request.parameters or _NO_PARAMETERS
     table = table_of(tensors.decode(request.inputs, binary), loaded.model)
     values = predict_rows(loaded, table, parameters.interval, parameters.level)

@@ -72,7 +72,7 @@ async def infer(request: Request, ref: Ref) -> Response:
     """Predict from one tensor per column, as JSON or under the binary tensor extension."""
     body, header_length = await read_body(request), header(request.scope, _HEADER_LENGTH) or None
     loaded = await request.app.state.models.get(ref)
-    return await run_prediction(request, loaded, body.content, lambda: operations.infer(loaded, body, header_length))
+    return await run_prediction(request, loaded, body, lambda: operations.infer(loaded, body, header_length))
 
 
 @router.get("/v2/models/{name}/versions/{version}")

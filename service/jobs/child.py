@@ -72,4 +72,5 @@ if __name__ == "__main__":
     hasten()
     with suppress(OSError):  # When memory runs out, Linux should kill this process and not the server.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    Child(Connection(int(sys.argv[1]))).serve()
+    with suppress(EOFError):  # The server has gone before it sent its settings.
+        Child(Connection(int(sys.argv[1]))).serve()

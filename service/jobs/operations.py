@@ -43,13 +43,14 @@ def submit(store: Store, settings: JobSettings, body: Body, key: str | None) -> 
     spec = body.parse(FitRequest)
     check(spec, open_source(spec, store))
     fresh = {"id": new_id("job"), "status": "queued", "stage": "queued", "fraction": 0, "attempts": 0, "crashes": 0}
-    request = {"content_type": body.content_type.encode(), "request_bytes": len(body.content)}
+    content = body.content
+    request = {"content_type": body.content_type.encode(), "request_bytes": len(content)}
     values = {"created_at": timestamp(), "dataset_id": spec.dataset, **fresh, **request, **identity}
     try:
         with store.transaction() as connection:
             row = connection.execute(_ADD, values).one()
             _require_room(connection, settings)
-            records.write_content(connection, row.id, body.content)
+            records.write_content(connection, row.id, content)
             checkpoint()  # A caller who has gone would never learn the id.
     except IntegrityError:  # Since the checks above, a twin request has arrived or the dataset has gone.
         if earlier := _earlier(store, identity):

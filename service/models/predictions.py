@@ -50,7 +50,7 @@ def evaluate(loaded: Loaded, spec: TableRequest, store: Store) -> dict[str, Any]
     try:
         metrics = loaded.model.evaluate(source)
     except UnknownColumn as error:
-        raise _lacks_column(loaded, error) from None
+        raise _lacks_column(loaded, error, ", and is scored against its response") from None
     warnings = list(source.notices)
     if dropped := metrics.get("n_dropped"):
         warnings.append(
@@ -59,9 +59,10 @@ def evaluate(loaded: Loaded, spec: TableRequest, store: Store) -> dict[str, Any]
     return {"metrics": metrics, "model": loaded.identity, "warnings": warnings}
 
 
-def _lacks_column(loaded: Loaded, error: UnknownColumn) -> UnknownColumn:
+def _lacks_column(loaded: Loaded, error: UnknownColumn, more: str = "") -> UnknownColumn:
     """The formula is fixed by now, so the fault is the table's."""
-    detail = f"{error.detail} Model {loaded.name!r} predicts from {listing(loaded.model.inputs) or 'no column'}."
+    inputs = listing(loaded.model.inputs) or "no column"
+    detail = f"{error.detail} Model {loaded.name!r} predicts from {inputs}{more}."
     return UnknownColumn(detail, **error.facts | {"field": "data"})
 
 

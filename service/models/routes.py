@@ -4,6 +4,7 @@ from contextlib import asynccontextmanager
 from typing import Annotated
 
 from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
+from fastapi.responses import PlainTextResponse
 
 from service.fit.results import SavedModel
 from service.models import operations, predictions
@@ -28,6 +29,7 @@ from service.web.openapi import also, request_body
 from service.web.replies import JSON, json_reply, negotiate
 from service.web.specs import TableRequest
 from service.web.work import offload
+from solver.summary import summarise
 
 
 @asynccontextmanager
@@ -88,7 +90,7 @@ async def predict(request: Request, ref: Ref) -> Response:
         reply = predictions.predict(loaded, body, state.store, not request.scope["may_only_predict"])
         return predictions.as_csv(reply) if media_type == CSV else json_reply(reply)
 
-    return await run_prediction(request, loaded, body.content, answer)
+    return await run_prediction(request, loaded, body, answer)
 
 
 @router.post(
@@ -98,6 +100,7 @@ async def predict(request: Request, ref: Ref) -> Response:
 )
 async def evaluate(request: Request, ref: Ref) -> Response:
     """Score a stored model on rows that hold the response too."""
+    negotiate(request, (JSON,))
     state, body = request.app.state, await read_body(request)
     loaded = await state.models.get(ref)
     return await offload(
@@ -111,10 +114,12 @@ def list_models(request: Request, paging: Annotated[Paging, Query()]) -> Page[Mo
     return operations.list_models(request.app.state.store, paging)
 
 
-@router.get("/v1/models/{ref}", response_model=StoredResult)
+@router.get("/v1/models/{ref}", response_model=StoredResult, responses=also("text/plain"))
 def get_model(request: Request, ref: Ref) -> Response:
-    """A version's fit result, without per-row values."""
-    return json_reply(operations.read_result(request.app.state.store, Reference.parse(ref)))
+    """A version's fit result, without per-row values. `Accept` picks JSON or a summary table (`text/plain`)."""
+    media_type = negotiate(request, (JSON, "text/plain"))
+    result = operations.read_result(request.app.state.store, Reference.parse(ref))
+    return json_reply(result) if media_type == JSON else PlainTextResponse(summarise(result))
 
 
 @router.get("/v1/models/{name}/versions")

@@ -8,6 +8,7 @@ from typing import TypeVar
 from starlette.requests import Request
 
 from service.models.cache import Loaded
+from service.web.bodies import Body
 from service.web.work import new_run, offload
 from solver.run import running
 
@@ -19,18 +20,17 @@ _INLINE_WORK = 2 * 10**7
 _ESCAPED_LETTER = re.compile(rb"\\u00[67]")
 
 
-async def run_prediction(request: Request, loaded: Loaded, body: bytes, function: Callable[[], T]) -> T:
+async def run_prediction(request: Request, loaded: Loaded, body: Body, function: Callable[[], T]) -> T:
     """`function` reads `body` and predicts. It runs at once if it is small, and else joins the queue."""
     if not (_holds_few_rows(body) and request.app.state.warming.done()):
         return await offload(request, function)
     with running(new_run(request)):
-        return function() if len(body) * loaded.size <= _INLINE_WORK else await asyncio.to_thread(function)
+        return function() if body.size * loaded.size <= _INLINE_WORK else await asyncio.to_thread(function)
 
 
-def _holds_few_rows(body: bytes) -> bool:
+def _holds_few_rows(body: Body) -> bool:
     """Only JSON shows its size: a file may be packed. It must not name a dataset, plainly or by escapes."""
-    return (
-        len(body) <= _SMALL_BODY_BYTES
-        and body.lstrip().startswith(b"{")
-        and not (b'"dataset"' in body or _ESCAPED_LETTER.search(body))
-    )
+    if body.size > _SMALL_BODY_BYTES:
+        return False
+    content = body.content
+    return content.lstrip().startswith(b"{") and not (b'"dataset"' in content or _ESCAPED_LETTER.search(content))

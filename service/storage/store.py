@@ -66,7 +66,7 @@ class Store:
             self.model_changes += 1
 
     def dataset_path(self, dataset_id: str) -> Path:
-        """`dataset_id` is one that the server made, never a caller's text."""
+        """`dataset_id` has the form of an id, and so cannot lead out of the folder."""
         return self._datasets / dataset_id
 
     @contextmanager

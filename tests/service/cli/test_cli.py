@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.serving import ROOT
 from service.cli import commands
 from service.cli.flags import fields_of
 
@@ -31,6 +33,9 @@ def test_a_model_is_fitted_saved_listed_moved_and_used(run):
     run("models", "alias", "copy", "live", "1")
     assert [entry["aliases"] for entry in json.loads(run("models", "--json"))] == [{"live": 1}, {}]
     assert run("predict", "copy@live", "new.csv").split() == ["Row", "Prediction", "1", "19.55"]
+    assert "Delete copy@1?" in run("models", "delete", "copy@live", stdin="n\n", code=1)
+    run("models", "unalias", "copy", "live")
+    assert "no alias" in run("predict", "copy@live", "new.csv", code=1)
     assert "R-squared: 0.99566" in run("evaluate", "line", "line.csv")
     run("models", "delete", "line", stdin="n\n", code=1)
     assert "1.94" in run("models", "show", "line")
@@ -67,6 +72,24 @@ def test_failures_exit_with_their_cause(run):
     assert "Did you mean 'x'?" in run("fit", "line.csv", "y ~ xx", code=1)
     assert "absent.csv" in run("fit", "absent.csv", code=1)
     assert "--lambda needs --penalty" in run("fit", "line.csv", "--lambda", "1", code=2)
+    assert "needs --json" in run("fit", "line.csv", "--include", "diagnostics,covariance", code=2)
+    assert "no folder" in run("fit", "line.csv", "--report", "absent/line.html", code=2)
+    assert "replace the input" in run("predict", "m", "new.csv", "-o", "./new.csv", code=2)
+
+
+def test_a_faulty_setting_is_named(run, monkeypatch):
+    monkeypatch.setenv("REGRESSD_MAX_TERMS", "many")
+    assert "REGRESSD_MAX_TERMS" in run("fit", "line.csv", code=1)
+
+
+def test_a_fit_that_stores_nothing_loads_no_database_and_makes_no_folder(run):
+    command = [sys.executable, "-X", "importtime", "-m", "service", "fit", "line.csv"]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    assert "1.94" in done.stdout
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert "polars" in imported
+    assert not imported & {"sqlalchemy", "matplotlib", "scipy.optimize", "scipy.stats", "numba.np.linalg"}
+    assert not Path("data").exists()
 
 
 def test_flags_become_nested_fields():

@@ -1,5 +1,7 @@
 import io
 import math
+from datetime import date, timedelta
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -42,13 +44,50 @@ def test_every_kind_of_table_gives_the_same_fit(service, tmp_path):
         assert (result.predictions, result.metrics.n_dropped) == ([31], 1)
 
 
-def test_infinity_never_passes_for_a_missing_value(service):
-    columns = {"x": [1, 2, math.inf, 4], "y": [1, 2, 3, 5]}
-    with pytest.raises(ValueError, match="infinity"):
-        service.fit(columns)
-    with pytest.raises(ServerError, match="row 3") as raised:
-        service.fit(pd.DataFrame(columns))
-    assert raised.value.code == "not_finite"
+Y = [3.0, 5, 7, 11]
+DAYS = ["1970-01-02", "1970-01-03", "1970-01-04", "1970-01-06"]
+
+
+def forms_of(column):
+    """As JSON, and as Arrow from a mapping and from a frame."""
+    return [{"x": column, "y": Y}, {"x": column, "y": np.array(Y)}, pd.DataFrame({"x": column, "y": Y})]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [Decimal("1.0"), Decimal(2), Decimal(3), Decimal(5)],
+        [1, pd.NA, 3, 5],
+        [*pd.to_datetime(DAYS[:3]), pd.NaT],
+        np.array(DAYS, "M8[s]"),
+        [timedelta(days) for days in (1, 2, 3, 5)],
+        np.ma.masked_array([1, 2, 99, 5], [0, 0, 1, 0]),
+    ],
+)
+def test_cells_mean_the_same_in_every_kind_of_table(service, column):
+    for table in forms_of(column):
+        assert [row.estimate for row in service.fit(table).coefficients] == pytest.approx([1, 2])
+
+
+@pytest.mark.parametrize(("cell", "code"), [(math.inf, "not_finite"), (date(2020, 1, 1), "not_a_number")])
+def test_an_odd_cell_is_refused_only_where_it_is_used(service, cell, code):
+    for table in forms_of([1, 2, cell, 4]):
+        assert service.fit(table, "y ~ 1").metrics.n == 4
+        with pytest.raises(ServerError, match="row 3") as raised:
+            service.fit(table)
+        assert raised.value.code == code
+
+
+def test_categories_stay_categories_and_nan_is_none_of_them(service):
+    for table in (*forms_of(["a", "b", math.nan, "b"]), *forms_of(pd.Categorical([1, 2, None, 2]))):
+        assert [row.estimate for row in service.fit(table).coefficients] == [3, 5]
+
+
+def test_an_infinite_bound_is_open_but_nan_is_no_option(service):
+    line = {"x": [1, 2, 3, 5], "y": Y}
+    assert service.fit(line, bounds={"x": (-np.inf, np.float32(1))}).coefficients[1].estimate == 1
+    with pytest.raises(ServerError, match="level"):
+        service.fit(line, level=math.nan)
 
 
 def test_lists_run_past_one_page(service):

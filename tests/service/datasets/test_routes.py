@@ -94,3 +94,8 @@ def test_a_refused_upload_leaves_nothing(make_client, tmp_path):
     assert [client.post("/v1/datasets", **upload).status_code for upload, _ in refusals] == [s for _, s in refusals]
     assert client.get("/v1/datasets").json() == {"data": [], "has_more": False}
     assert [*(tmp_path / "data/datasets").iterdir(), *(tmp_path / "data/pending").iterdir()] == []
+
+
+def test_a_files_name_sent_in_its_place_is_told_how_to_send_the_file(client):
+    assert "data=@" in client.post("/v1/datasets", files={"data": (None, "cars.csv")}).json()["detail"]
+    assert client.post("/v1/datasets", files={"data": (None, CSV)}).status_code == 201

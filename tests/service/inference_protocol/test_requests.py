@@ -80,3 +80,8 @@ def test_a_grouped_model_lists_its_key_among_the_inputs(client):
     data = {"x": [1, 2, 3] * 2, "g": list("aaabbb"), "y": [1, 2, 4, 2, 4, 7]}
     client.post("/v1/fit", json={"data": data, "by": "g", "save_as": "groups"})
     assert [given["name"] for given in client.get("/v2/models/groups").json()["inputs"]] == ["x", "g"]
+
+
+def test_a_version_in_the_body_must_be_the_one_that_answers(infer):
+    row = tensor("input-0", [1, 3], [1, 2, 3])
+    assert [infer(row, model_version=version).status_code for version in ("", "1", "2")] == [200, 200, 400]

@@ -109,3 +109,8 @@ def test_a_job_that_keeps_crashing_fails_alone_and_with_the_cause(client, eventu
     assert (failed["status"], failed["attempts"], failed["error"]["code"]) == ("failed", 2, "job_crashed")
     assert "memory" in failed["error"]["detail"]
     assert client.post("/v1/fit", json=LINE).status_code == 200
+
+
+def test_waiting_for_a_job_runs_it_where_no_server_does(make_client):
+    job = make_client(job_processes=0).post("/v1/jobs", json=LINE).headers["location"]
+    assert finished(make_client(job_processes=1), job)["status"] == "succeeded"

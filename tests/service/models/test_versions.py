@@ -107,3 +107,8 @@ def test_a_version_stands_or_falls_with_the_callers_transaction(store):
         find_version(store, Reference("m"))
     with store.transaction() as connection:
         assert add_version(connection, "m", Export.of(result)) == {"name": "m", "version": 1}
+
+
+def test_a_stored_fit_can_be_read_as_a_summary(client):
+    save(client, 12.5)
+    assert "12.5" in client.get("/v1/models/m", headers={"Accept": "text/plain"}).text.partition("\nx ")[2]
