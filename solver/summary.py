@@ -15,7 +15,7 @@ _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
 _METRIC_LINES = (
     {"sigma": "Residual standard error", "df_residual": "Degrees of freedom"},
     {"r2": "R-squared", "adjusted_r2": "Adjusted R-squared", "r2_uncentered": "Uncentred R-squared"},
-    {"f_statistic": "F statistic", "f_p_value": "Its p-value"},
+    {"f_statistic": "Classical F statistic", "f_p_value": "Its p-value"},
     {"accuracy": "Accuracy", "auc": "AUC", "log_loss": "Log loss"},
     {"rmse": "RMSE", "mae": "MAE"},
     {"deviance": "Deviance", "log_likelihood": "Log-likelihood", "aic": "AIC", "bic": "BIC"},

@@ -118,6 +118,8 @@ class Source(ABC):
         if field not in ("formula", "data", "loss") and re.search(r"[,~+*/^(]", name):
             several = field in ("by", "columns")
             hint += f" {field} takes " + ('names, as in ["a", "b"]' if several else "one name") + ", and no arithmetic."
+        elif field == "loss" and "+" in name:
+            hint += ' To add up trials, list the columns, as in ["a", "b"].'
         raise UnknownColumn(f"The data has no column {shorten(name)!r}. {hint}", column=name, field=field)
 
 

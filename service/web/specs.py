@@ -1,5 +1,7 @@
 """The base of every request's schema, and plain messages for what fails it."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Annotated, Any, Self, TypeVar, get_args
@@ -138,6 +140,8 @@ def explain(errors: Sequence[Mapping[str, Any]], given: Any) -> InvalidRequest:
         stop = "" if wanted.endswith((".", "?")) else "."
         return InvalidRequest(f"{subject} is not valid. {wanted}{stop}", **facts)
     shown = f", not {shorten(repr(value))}" if isinstance(value, str | int | float) else ""
+    if deepest["type"] == "list_type" and isinstance(value, str):
+        shown += f". Write it as {shorten(json.dumps(re.split(r'[, ]+', value[:200]), ensure_ascii=False), 200)}"
     return InvalidRequest(f"{subject}{wanted.removeprefix('Input')}{shown}.", **facts)
 
 

@@ -8,7 +8,7 @@ from solver.design.bases import BASES
 from solver.design.terms import Term, expand, nesting_advice
 from solver.design.unknown_names import unknown_name
 from solver.errors import FormulaSyntax, InvalidRequest, shorten
-from solver.expression.functions import check_functions
+from solver.expression.functions import FUNCTIONS, check_functions
 from solver.expression.nodes import Call, Name, Node, Number, names_in, rewrite, summands, walk
 from solver.expression.parser import parse_formula, require_shallow
 from solver.run import Limits, current_run
@@ -16,6 +16,7 @@ from solver.table import Column, Table
 
 LEARNED_SCALINGS = ("center", "scale")
 _WHOLE_TERMS = ("C", "offset", *BASES)
+_KNOWN = {*FUNCTIONS, ":", ".", *LEARNED_SCALINGS, *_WHOLE_TERMS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +83,10 @@ def _outline(
     formula: str, columns: tuple[str, ...], reserved: tuple[str, ...], parameters: tuple[str, ...], _limits: Limits
 ) -> Outline:
     parsed, resolver = parse_formula(formula), _Resolver(formula, columns, parameters)
+    for call in (*walk(parsed.response), *walk(parsed.right)):
+        # An unknown function comes first, as its arguments may be no columns at all.
+        if isinstance(call, Call) and call.function not in _KNOWN:
+            check_functions(call, "formula", (*LEARNED_SCALINGS, *_WHOLE_TERMS))
     response = rewrite(parsed.response, resolver)
     _check_factor(response, whole_terms=("C",))
     if isinstance(response, Call) and response.function == "C" and len(response.arguments) > 1:

@@ -128,11 +128,11 @@ def train(
     if whole:
         if not len(first):
             raise no_rows(first.gaps)
-        if first.x_low is None:
-            return Training(design, rows.kept(), weightless)
-        if is_shifted:
+        if is_shifted and first.x_low is not None:
             shift_columns(first.x.T, first.x_low.T, shift)
-        rows.held, rows.with_low_parts = [first], True
+        if first.x_low is not None or not is_shifted:
+            rows.held, rows.with_low_parts = [first], first.x_low is not None
+        rows = rows.kept()
     return Training(design, rows, weightless)
 
 
@@ -226,16 +226,16 @@ def _working_coordinates(design: Design, first: Block, shifted: bool) -> tuple[f
     count = min(len(first), SAMPLED_ROWS)
     means, sizes, whole = _profile(np.ascontiguousarray(first.x.T), count)
     anchor, size, _ = _profile(first.target[None, :], count)
-    names, every_size = [*design.names, design.outline.response], sizes.tolist() + size.tolist()
-    if extreme := [str(name) for name, size in zip(names, every_size, strict=True) if _is_extreme(size)]:
-        raise out_of_range(extreme)
+    if extreme := _extreme(np.concatenate([sizes, size])).tolist():
+        names = [*design.names, str(design.outline.response)]
+        raise out_of_range([names[j] for j in extreme])
     shift = means if shifted else np.zeros(len(means))
     shift[:1] = shift[design.layout.is_indicator] = 0.0
     return float(anchor[0]), shift, np.where(whole | design.layout.exact_columns, 0.0, np.abs(shift))
 
 
-def _is_extreme(size: float) -> bool:
-    return size > LARGEST or 0 < size < SMALLEST
+def _extreme(sizes: Vector) -> Indices:
+    return ((sizes > LARGEST) | ((sizes > 0) & (sizes < SMALLEST))).nonzero()[0]
 
 
 def out_of_range(names: Sequence[str]) -> NotFinite:

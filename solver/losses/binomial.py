@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -18,30 +19,35 @@ from solver.totals import Totals
 
 @dataclass(frozen=True)
 class Binomial(LogitLink):
-    """Half the binomial deviance. The response is the share of successes in `trials`, a column. Predicts chances."""
+    """Half the binomial deviance, which predicts chances.
+
+    The response is the share of successes in `trials`: a column, or a list of columns to add up.
+    """
 
     kind: Literal["binomial"] = "binomial"
-    trials: str | None = None
+    trials: str | list[str] | None = None
 
     @property
     def columns(self) -> Sequence[str]:
-        return () if self.trials is None else (self.trials,)
+        return [self.trials] if isinstance(self.trials, str) else self.trials or ()
 
     def _counts(self, block: Block) -> Vector:
-        return np.ones(len(block)) if self.trials is None else block.columns[self.trials].values
+        counts = [block.columns[name].values for name in self.columns]
+        return reduce(np.add, counts) if counts else np.ones(len(block))
 
     def check(self, block: Block) -> None:
         advice = 'Write it as successes/n, with {"kind": "binomial", "trials": "n"}.'
         refuse_response(block, (block.y < 0) | (block.y > 1), "The binomial loss needs a share from 0 to 1", advice)
-        if self.trials is None:
+        if not self.columns:
             # One trial cannot give a fraction, and supposing that it did would make the standard errors wrong.
             refuse_response(block, block.y % 1 > 0, "Without trials, the response must be 0 or 1", advice)
             return
-        column, name = block.columns[self.trials], shorten(self.trials)
-        if column.kind != "number":
-            raise NotANumber(f"The trials {name!r} must be one number in each row.", field="loss")
-        if (faulty := ~((column.values > 0) & (column.values < np.inf))).any():
-            row, count = int(block.index[faulty][0]) + 1, column.values[faulty][0]
+        for name in self.columns:
+            if block.columns[name].kind != "number":
+                raise NotANumber(f"The trials {shorten(name)!r} must be one number in each row.", field="loss")
+        counts, name = self._counts(block), shorten(" + ".join(self.columns))
+        if (faulty := ~((counts > 0) & (counts < np.inf))).any():
+            row, count = int(block.index[faulty][0]) + 1, counts[faulty][0]
             detail = f"Trials must be positive and finite, but {name!r} is {count:g} in row {row}."
             raise InvalidRequest(f"{detail} Correct or remove that row.", field="loss", row=row)
 

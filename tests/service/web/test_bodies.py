@@ -76,6 +76,7 @@ def test_a_digest_ignores_the_boundary_but_not_the_fields():
         ({"penalty": {"lambda": 1}}, "penalty", '"kind"'),
         ({"loss": "hubert"}, "loss", "Did you mean 'huber'?"),
         ({"loss": {"kind": "huber", "tau": 0.5}}, "loss", "no field 'tau'"),
+        ({"parameters": "Vm,K"}, "parameters", 'Write it as ["Vm", "K"]'),
         ({"loss": {"kind": "quantile", "tau": "high"}}, "loss", "'loss.tau' should be a valid number"),
         ({"level": "0.9"}, "level", "not '0.9'"),
         ({"seed": True}, "seed", "integer"),

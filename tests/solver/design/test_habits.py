@@ -119,3 +119,8 @@ def test_too_many_columns_to_describe_are_refused_before_most_are_read():
     with pytest.raises(TooLarge, match="covariances"):
         solver.describe(table)
     assert len(read) < 10_000
+
+
+def test_an_unknown_function_is_named_before_its_arguments():
+    with pytest.raises(solver.RegressdError, match="no function 'cut'"):
+        solver.fit({"x": [1, 2, 3], "y": [1, 3, 2]}, "y ~ cut(x, breaks)")

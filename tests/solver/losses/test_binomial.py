@@ -41,3 +41,9 @@ def test_a_stored_model_predicts_chances_without_the_trials():
 def test_a_refusal_names_the_cause(formula, loss, changes, message):
     with pytest.raises(solver.RegressdError, match=message):
         solver.fit(DATA | changes, formula, loss=loss)
+
+
+def test_trials_may_be_a_sum_of_columns():
+    data = DATA | {"f": np.subtract(DATA["n"], DATA["s"])}
+    summed = solver.fit(data, "s/(s + f) ~ x", loss={"kind": "binomial", "trials": ["s", "f"]})
+    assert_allclose(column(summed, "std_error"), column(solver.fit(data, "s/n ~ x", loss=LOSS), "std_error"))
