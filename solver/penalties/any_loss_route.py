@@ -15,7 +15,8 @@ from solver.methods.narrowing import on_columns
 from solver.methods.restraints import Restraints
 from solver.penalties.grid import NullFit
 from solver.penalties.moments import deviations_of, moments_of, scatter_of
-from solver.penalties.newton_path import along, mean_gradients, newton_path
+from solver.penalties.newton_path import newton_path
+from solver.penalties.paths import mean_gradients, mean_losses
 from solver.penalties.plan import Plan
 from solver.penalties.ridge import effective_degrees
 from solver.penalties.rotation import Rotation
@@ -41,11 +42,11 @@ class AnyLossRoute:
         unit = at_rest.loss.unit(sample, sample.linear(at_rest.coefficients))
         self._smooth = _is_smooth(at_rest.loss, sample)
         if problem.spec.method == "coordinate_descent" and not self._smooth:
-            detail = (
-                f'Coordinate descent stalls on this {self._loss.kind} loss: it needs a smooth, convex one. Use "auto".'
-            )
+            detail = f'Coordinate descent needs a smooth, convex loss, unlike this {self._loss.kind} one. Use "auto".'
             raise InvalidRequest(detail, field="method")
-        self._scoring, self._rotates = at_rest.loss, plan.l1_share == 0 and not problem.spec.bounds
+        self._scoring, self._is_ridge = at_rest.loss, plan.l1_share == 0 and not problem.spec.bounds
+        is_wide = self._rows.width > min(WIDEST_FOR_KERNEL, self._rows.count)
+        self._is_screened = plan.l1_share > 0 and self._smooth and is_wide
         gradient = slopes_at(self._rows, at_rest.loss, at_rest.coefficients) * MARGIN / self._rows.count
         sizes = np.hypot(self.moments.spreads, self.moments.means * (not plan.free_intercept))[:-1]
         self.null = self._checked(NullFit(restraints, at_rest.coefficients, gradient, sizes, unit))
@@ -54,18 +55,20 @@ class AnyLossRoute:
     def _at_rest(self, rows: Rows, restraints: Restraints) -> Minimum:
         restraints = restraints.pinned(restraints.penalised).scaled(0.0)
         columns = np.flatnonzero(restraints.movable | (restraints.rest != 0))
-        return self._minimum(rows, restraints, columns if len(columns) else np.zeros(1, int), None)
+        return self._minimum(rows, restraints, columns=columns if len(columns) else np.zeros(1, int))
 
     def _checked(self, null: NullFit) -> NullFit:
         """At a kink the gradient is one of many, and may understate the strength that keeps every term at rest."""
         for _ in range(MOST_DOUBLINGS if null.l1_top and not self._smooth and self._folds is not None else 0):
-            found = self._minimum(self._rows, null.restraints.scaled(null.l1_top), None, null.coefficients).coefficients
+            found = self._minimum(self._rows, null.restraints.scaled(null.l1_top), null.coefficients).coefficients
             if (found == null.coefficients)[null.restraints.penalised].all():
                 break
             null = replace(null, gradient=null.gradient * 2)
         return null
 
-    def _minimum(self, rows: Rows, restraints: Restraints, columns: Indices | None, start: Vector | None) -> Minimum:
+    def _minimum(
+        self, rows: Rows, restraints: Restraints, start: Vector | None = None, columns: Indices | None = None
+    ) -> Minimum:
         """For `restraints` at their strength, with all but `columns` at 0."""
         columns = np.arange(rows.width) if columns is None else columns
         own = restraints.on(columns).scaled(rows.count)
@@ -92,29 +95,23 @@ class AnyLossRoute:
         if start is None and fold is not None:
             # The fit to all rows has seen the held-out ones, so a fold makes its own start.
             start = self._at_rest(rows, restraints).coefficients
-        start = np.clip(self.null.coefficients if start is None else start, restraints.lower, restraints.upper)
-        if self._rotates and rows.count < restraints.penalised.sum():
-            rotation = Rotation(rows, restraints)
+        start = restraints.clipped(self.null.coefficients if start is None else start)
+        if rotation := self._rotation(rows, restraints):
             return rotation.back(self._follow(rotation.rows, rotation.restraints, strengths, rotation.forth(start)))
-        if self._is_screened():
-            return screened_path(
-                restraints,
-                strengths,
-                start,
-                lambda columns, batch, origin: self._follow(
-                    on_columns(rows, columns).kept(), restraints.on(columns), batch, origin
-                ),
-                partial(mean_gradients, rows, self._loss),
-            )
-        return self._follow(rows, restraints, strengths, start)
+        if not self._is_screened:
+            return self._follow(rows, restraints, strengths, start)
 
-    def _is_screened(self) -> bool:
-        sparse = self._plan.l1_share > 0 and self._smooth
-        return sparse and self._rows.width > min(WIDEST_FOR_KERNEL, self._rows.count)
+        def on_working_set(columns: Indices, batch: Vector, origin: Vector) -> Matrix:
+            return self._follow(on_columns(rows, columns).kept(), restraints.on(columns), batch, origin)
+
+        return screened_path(restraints, strengths, start, on_working_set, partial(mean_gradients, rows, self._loss))
+
+    def _rotation(self, rows: Rows, restraints: Restraints) -> Rotation | None:
+        return Rotation(rows, restraints) if self._is_ridge and rows.count < restraints.penalised.sum() else None
 
     def _follow(self, rows: Rows, restraints: Restraints, strengths: Vector, start: Vector) -> Matrix:
         def safeguarded(strength: float, origin: Vector) -> Vector:
-            return self._minimum(rows, restraints.scaled(strength), None, origin).coefficients
+            return self._minimum(rows, restraints.scaled(strength), origin).coefficients
 
         if self._smooth:
             return newton_path(rows, self._loss, restraints, strengths, start, safeguarded)
@@ -122,28 +119,20 @@ class AnyLossRoute:
 
     def errors(self, fold: int, path: Matrix) -> Vector:
         assert self._folds is not None
-        rows, loss = self._folds.held_out(self._rows, fold), self._scoring
-        if loss.per_row:
-            return rows.reduce(partial(_losses, loss, path)) / rows.count
-        block = rows.whole("a cost that is no mean over rows")
-        with np.errstate(all="ignore"):
-            return loss.cost_in(block, along(path, block))
+        return mean_losses(self._folds.held_out(self._rows, fold), self._scoring, path)
 
     def solution(self, strength: float, start: Vector | None) -> Solution:
         rows, restraints = self._rows, self._restraints.scaled(strength)
-        if self._rotates and rows.count < restraints.penalised.sum():
-            rotation = Rotation(rows, self._restraints)
-            found = self._best(
-                rotation.rows, rotation.restraints.scaled(strength), start if start is None else rotation.forth(start)
-            )
+        if rotation := self._rotation(rows, self._restraints):
+            start = start if start is None else rotation.forth(start)
+            found = self._best(rotation.rows, rotation.restraints.scaled(strength), start)
             found = replace(found, coefficients=rotation.back(found.coefficients[None])[0])
-        elif self._is_screened():
+        elif self._is_screened:
             start = self.path(None, self.null.approach(strength), None)[-1] if start is None else start
             # Every column that is nearly pulled off 0 takes part, so the final steps cannot wake another.
             pulls = np.abs(mean_gradients(rows, self._loss, start[None])[0])
-            found = self._minimum(
-                rows, restraints, np.flatnonzero((start != 0) | (pulls >= 0.99 * restraints.l1)), start
-            )
+            columns = np.flatnonzero((start != 0) | (pulls >= 0.99 * restraints.l1))
+            found = self._minimum(rows, restraints, start, columns)
         else:
             found = self._best(rows, restraints, start)
         warnings = list(found.warnings)
@@ -156,10 +145,10 @@ class AnyLossRoute:
 
     def _best(self, rows: Rows, restraints: Restraints, start: Vector | None) -> Minimum:
         """A warm start finds only the nearest minimum, so a cost that may have several is searched as well."""
-        found = self._minimum(rows, restraints, None, start)
+        found = self._minimum(rows, restraints, start)
         if found.proven or start is None:
             return found
-        return min(found, self._minimum(rows, restraints, None, None), key=lambda minimum: minimum.objective)
+        return min(found, self._minimum(rows, restraints), key=lambda minimum: minimum.objective)
 
     def _degrees(self, found: Minimum, restraints: Restraints) -> float:
         """Those of the weighted least squares that matches the loss's curvature; without one, the free count."""
@@ -174,9 +163,7 @@ class AnyLossRoute:
         rows = self._rows.transformed(curved)
         moments = deviations_of(rows.whole()) if rows.count < rows.width else scatter_of(rows)
         cost = SquaredCost(moments, self._plan)
-        restraints = restraints.scaled(rows.count / moments.weight).pinned(
-            np.arange(rows.width) < self._plan.free_intercept
-        )
+        restraints = self._plan.without_intercept(restraints.scaled(rows.count / moments.weight))
         return effective_degrees(cost, restraints, at) + self._plan.free_intercept
 
 
@@ -189,8 +176,3 @@ def _is_smooth(loss: Loss, sample: Block) -> bool:
 
 def _fold_weights(folds: Folds, block: Block) -> Vector:
     return np.bincount(folds.of(block), block.w, len(folds)).astype(float)
-
-
-def _losses(loss: Loss, path: Matrix, block: Block) -> Vector:
-    with np.errstate(all="ignore"):
-        return np.asarray(block.weighted(loss.value(block, along(path, block))).sum(axis=1))

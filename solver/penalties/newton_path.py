@@ -7,17 +7,15 @@ where the steps do not shrink briskly the batch is halved, and at last a safegua
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from solver.arrays import Matrix, Vector
 from solver.block import Block
-from solver.design.training import SMALLEST
 from solver.losses.loss import Loss
-from solver.methods.any_loss.robust_scale import robust_scale
 from solver.methods.quadratic.solve import Descent
 from solver.methods.restraints import Restraints
+from solver.penalties.paths import mean_gradients, scaled_at
 from solver.products import gram
 from solver.ranks import sample_of
 from solver.rows import Rows
@@ -86,7 +84,7 @@ def _iterate(
 ) -> tuple[int, bool]:
     """Improve `guesses` in place with one hessian. Returns how many have settled, and whether the rest may yet."""
     middle = guesses[len(guesses) // 2].copy()
-    hessian, curvature = _hessian(rows, _at_own_scale(rows, loss, middle), middle)
+    hessian, curvature = _hessian(rows, scaled_at(rows, loss, middle), middle)
     if not (curvature > 0 and np.isfinite(hessian.trace())):
         return 0, False
     # With one strength's L2 part standing in for all, the factor too serves the whole batch.
@@ -138,27 +136,3 @@ def _hessian(rows: Rows, loss: Loss, at: Vector) -> tuple[Matrix, float]:
 
     hessian, curvature = rows.reduce(sums)
     return hessian / rows.count, curvature / rows.count
-
-
-def mean_gradients(rows: Rows, loss: Loss, path: Matrix) -> Matrix:
-    """The mean loss's gradient at each row of `path`."""
-    if loss.needs_scale:
-        return np.vstack([mean_gradients(rows, _at_own_scale(rows, loss, at), at[None]) for at in path])
-    return rows.reduce(partial(_gradients, loss, path)) / rows.count
-
-
-def _at_own_scale(rows: Rows, loss: Loss, at: Vector) -> Loss:
-    if not loss.needs_scale:
-        return loss
-    return loss.at_scale(max(robust_scale(rows, at), SMALLEST))
-
-
-def _gradients(loss: Loss, path: Matrix, block: Block) -> Matrix:
-    with np.errstate(all="ignore"):
-        return block.weighted(loss.slope(block, along(path, block))) @ block.x
-
-
-def along(path: Matrix, block: Block) -> Matrix:
-    """The model's values, with a row for each of `path`."""
-    eta = path @ block.x.T
-    return eta if block.offset is None else eta + block.offset

@@ -55,6 +55,10 @@ class Plan:
         restraints = Restraints(self.l1_share * scales, (1 - self.l1_share) * scales**2, self.lower, self.upper)
         return restraints.pinned(self.idle(moments))
 
+    def without_intercept(self, restraints: Restraints) -> Restraints:
+        """With a free intercept held at 0, for centred columns."""
+        return restraints.pinned(np.arange(len(self.names)) < self.free_intercept)
+
 
 def plan_of(problem: Problem) -> Plan:
     penalty, rows, (lower, upper) = problem.spec.penalty, problem.rows, problem.bounds()

@@ -6,7 +6,7 @@ Hastie, Tibshirani and Friedman (2009), "The Elements of Statistical Learning", 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +14,7 @@ from scipy import linalg
 
 from solver.arrays import EPSILON, Indices, Matrix, Vector
 from solver.methods.restraints import Restraints
-from solver.penalties.moments import Deviations, as_run
+from solver.penalties.moments import as_run
 from solver.penalties.squared_cost import SquaredCost
 
 NORMAL_REACH = 1e10  # The condition number of the penalised normal equations that still leaves six digits.
@@ -75,7 +75,7 @@ def _parts(restraints: Restraints) -> tuple[Indices, Indices, Vector]:
 
 def spectrum_of(cost: SquaredCost, restraints: Restraints) -> Spectrum:
     """From the smaller of the two Gram matrices, which is quick but squares the condition number."""
-    if isinstance(cost.moments, Deviations):
+    if cost.is_wide:
         return spectrum_from_root(cost.root, restraints, _by_row_products)
     penalised, loose, scales = _parts(restraints)
     hessian, split = cost.hessian(np.append(loose, penalised)), len(loose)
@@ -116,12 +116,19 @@ def spectrum_from_root(
     return Spectrum(penalised, loose, scales, coupling * scales, solver @ solver.T, *decompose(root, rank))
 
 
-def ridge_path(cost: SquaredCost, spectrum: Spectrum, strengths: Vector, start: Vector) -> Matrix:
-    if not spectrum.reaches(strengths[-1]):
-        if not isinstance(cost.moments, Deviations):
-            return cost.descend(strengths, start)  # Its Cholesky factors do not mind columns of unlike sizes.
-        spectrum = spectrum_from_root(cost.root, cost.restraints, by_svd)
-    return spectrum.steps(cost.gradients(np.zeros((1, cost.width)))[0], strengths, in_span=True)
+class RidgeCost(SquaredCost):
+    """Without L1 terms or bounds, so that the path has a closed form."""
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        return spectrum_of(self, self.restraints)
+
+    def path(self, strengths: Vector, start: Vector) -> Matrix:
+        if not (spectrum := self.spectrum).reaches(strengths[-1]):
+            if not self.is_wide:
+                return super().path(strengths, start)  # Its Cholesky factors do not mind columns of unlike sizes.
+            spectrum = spectrum_from_root(self.root, self.restraints, by_svd)
+        return self.completed(spectrum.steps(self.gradient_at_zero, strengths, in_span=True))
 
 
 @dataclass(frozen=True)
@@ -179,5 +186,5 @@ def effective_degrees(cost: SquaredCost, restraints: Restraints, coefficients: V
     if not restraints.l2[free].any():
         return float(free.sum())
     restraints = restraints.pinned(~free)
-    triangle = None if isinstance(cost.moments, Deviations) else by_cholesky(cost, restraints)
+    triangle = None if cost.is_wide else by_cholesky(cost, restraints)
     return triangle.degrees if triangle else spectrum_of(cost, restraints).degrees(1.0)

@@ -19,13 +19,18 @@ class SquaredCost:
 
     def __init__(self, moments: Scatter | Deviations, plan: Plan) -> None:
         self.moments, self.plan, self.width = moments, plan, len(plan.names)
-        self.restraints = plan.restraints(moments).pinned(np.arange(self.width) < plan.free_intercept)
+        self.restraints = plan.without_intercept(plan.restraints(moments))
+        self.is_wide = isinstance(moments, Deviations)
         self._uncentred = moments.means * (not plan.free_intercept)
 
     @cached_property
     def sizes(self) -> Vector:
         """The root mean square of each column, and last of the target, as this cost sees them."""
         return np.hypot(self.moments.spreads, self._uncentred)
+
+    @cached_property
+    def gradient_at_zero(self) -> Vector:
+        return np.asarray(self.gradients(np.zeros((1, self.width)))[0])
 
     def hessian(self, columns: Indices) -> Matrix:
         hessian = self.moments.among(columns)
@@ -57,19 +62,22 @@ class SquaredCost:
             path[:, 0] = means[-1] - path[:, 1:] @ means[1:-1]
         return path
 
-    def descend(self, strengths: Vector, start: Vector, restraints: Restraints | None = None) -> Matrix:
+    def path(self, strengths: Vector, start: Vector) -> Matrix:
+        return self.completed(self.descend(strengths, start, self.restraints))
+
+    def descend(self, strengths: Vector, start: Vector, restraints: Restraints) -> Matrix:
         """The minimum at each strength by coordinate descent: on all columns if tall, and a working set if wide."""
-        restraints = restraints or self.restraints
-        start, at_zero = restraints.clipped(start), self.gradients(np.zeros((1, self.width)))[0]
+        start = restraints.clipped(start)
 
         def solve(columns: Indices, batch: Vector, origin: Vector) -> Matrix:
             hessian = self.hessian(columns)
-            descent = Descent(hessian, at_zero[columns] + hessian @ origin, origin, restraints.on(columns))
+            gradient = self.gradient_at_zero[columns] + hessian @ origin
+            descent = Descent(hessian, gradient, origin, restraints.on(columns))
             if len(path := descent.along(batch)) < len(batch):
                 raise self.not_converged(columns, descent.coefficients)
             return path
 
-        if isinstance(self.moments, Scatter):
+        if not self.is_wide:
             return solve(np.arange(self.width), strengths, start)
         return screened_path(restraints, strengths, start, solve, self.gradients)
 

@@ -18,7 +18,6 @@ from solver.methods.least_squares import residual_products
 from solver.methods.quadratic.solve import minimise_quadratic
 from solver.methods.restraints import Restraints
 from solver.penalties import ridge
-from solver.penalties.moments import Deviations
 from solver.penalties.squared_cost import SquaredCost
 from solver.penalties.ties import tie_notices
 from solver.problem import Solution
@@ -54,26 +53,23 @@ def by_descent(cost: SquaredCost, restraints: Restraints) -> Corrector:
     return Corrector("coordinate_descent", correct)
 
 
-def in_closed_form(
-    cost: SquaredCost, strength: float, rows: Rows, method: str, known: ridge.Spectrum | None
-) -> Corrector:
+def in_closed_form(cost: ridge.RidgeCost, strength: float, rows: Rows, method: str) -> Corrector:
     """Ridge, by the fastest decomposition that `method` allows and that keeps its digits."""
-    wide, restraints = isinstance(cost.moments, Deviations), cost.restraints.scaled(strength)
+    wide, restraints = cost.is_wide, cost.restraints.scaled(strength)
 
     def newton(name: str, step: Callable[[Vector], Vector], degrees: float) -> Corrector:
         return Corrector(name, lambda at, gradient: at + step(gradient + 2 * restraints.l2 * at), degrees)
 
     def filtered(name: str, spectrum: ridge.Spectrum) -> Corrector:
         def correct(at: Vector, gradient: Vector) -> Vector:
-            return np.asarray(
-                at + spectrum.steps(gradient + 2 * restraints.l2 * at, np.array([strength]), in_span=not at.any())[0]
-            )
+            steps = spectrum.steps(gradient + 2 * restraints.l2 * at, np.array([strength]), in_span=not at.any())
+            return np.asarray(at + steps[0])
 
         return Corrector(name, correct, spectrum.degrees(strength))
 
     if method in ("auto", "normal"):
-        if wide and (spectrum := known or ridge.spectrum_of(cost, cost.restraints)).reaches(strength):
-            return filtered("normal", spectrum)
+        if wide and cost.spectrum.reaches(strength):
+            return filtered("normal", cost.spectrum)
         if not wide and (triangle := ridge.by_cholesky(cost, restraints)):
             return newton("normal", triangle.step, triangle.degrees)
         if method == "normal":
@@ -148,4 +144,4 @@ def _duality_gap(restraints: Restraints, at: Vector, gradient: Vector, sizes: Ve
 
 def _is_definite(cost: SquaredCost, restraints: Restraints) -> bool:
     """Whether the data alone fix the coefficients, so that a penalty lost in rounding does no harm."""
-    return not isinstance(cost.moments, Deviations) and ridge.by_cholesky(cost, restraints) is not None
+    return not cost.is_wide and ridge.by_cholesky(cost, restraints) is not None

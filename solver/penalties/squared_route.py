@@ -10,12 +10,14 @@ from solver.arrays import Indices, Matrix, Vector
 from solver.block import Block
 from solver.errors import Singular
 from solver.folds import Folds, members_of
+from solver.losses.squared import Squared
 from solver.methods.factorisation import CHOLESKY_REACH
 from solver.penalties import squared_finish
 from solver.penalties.grid import NullFit
-from solver.penalties.moments import Deviations, Scatter, as_run, scatter_of
+from solver.penalties.moments import Deviations, Scatter, scatter_of
+from solver.penalties.paths import mean_losses, total_losses
 from solver.penalties.plan import Plan
-from solver.penalties.ridge import Spectrum, ridge_path, spectrum_of
+from solver.penalties.ridge import RidgeCost
 from solver.penalties.squared_cost import SquaredCost, with_target
 from solver.problem import Problem, Solution
 from solver.products import WIDEST_FOR_KERNEL
@@ -28,42 +30,35 @@ CANCELLATION = 1e-7  # A sum of squares this small beside its terms is taken fro
 
 class SquaredRoute:
     def __init__(self, problem: Problem, plan: Plan, folds: Folds | None) -> None:
-        self._rows, self._plan, self._method = problem.rows, plan, problem.spec.method
-        self._closed = plan.l1_share == 0 and not problem.spec.bounds and self._method != "coordinate_descent"
-        if not self._closed and plan.factor is not None and plan.factor.sensitivity > CHOLESKY_REACH:
+        self._rows, self._method = problem.rows, problem.spec.method
+        closed = plan.l1_share == 0 and not problem.spec.bounds and self._method != "coordinate_descent"
+        if not closed and plan.factor is not None and plan.factor.sensitivity > CHOLESKY_REACH:
             raise Singular(
                 "The terms that the penalty excludes are too nearly dependent for coordinate descent. Exclude fewer, "
                 "or use legendre or spline for high powers.",
                 field="penalty",
             )
         self._data = _Held(self._rows, folds) if _is_better_held(self._rows, folds) else _Summed(self._rows, folds)
-        self._whole = SquaredCost(self._data.training(None), plan)
+        self._cost_of = partial(RidgeCost if closed else SquaredCost, plan=plan)
+        self._whole = self._cost_of(self._data.training(None))
         self.moments, self.weights = self._whole.moments, self._data.weights
-        self._spectrum: Spectrum | None = None
         restraints = self._whole.restraints
         at_rest = self._whole.descend(np.zeros(1), restraints.rest, restraints.pinned(restraints.penalised))
         sizes = self._whole.sizes
         self.null = NullFit(restraints, at_rest[0], self._whole.gradients(at_rest)[0], sizes[:-1], float(sizes[-1]))
 
     def path(self, fold: int | None, strengths: Vector, start: Vector | None) -> Matrix:
-        cost = self._whole if fold is None else SquaredCost(self._data.training(fold), self._plan)
-        start = cost.restraints.rest if start is None else start
-        if not self._closed:
-            return cost.completed(cost.descend(strengths, start))
-        if fold is None:
-            spectrum = self._spectrum = self._spectrum or spectrum_of(cost, cost.restraints)
-        else:
-            spectrum = spectrum_of(cost, cost.restraints)
-        return cost.completed(ridge_path(cost, spectrum, strengths, start))
+        cost = self._whole if fold is None else self._cost_of(self._data.training(fold))
+        return cost.path(strengths, cost.restraints.rest if start is None else start)
 
     def errors(self, fold: int, path: Matrix) -> Vector:
         return self._data.errors(fold, path)
 
     def solution(self, strength: float, start: Vector | None) -> Solution:
         cost, restraints = self._whole, self._whole.restraints.scaled(strength)
-        if self._closed:
-            corrector = squared_finish.in_closed_form(cost, strength, self._rows, self._method, self._spectrum)
-            start = corrector.correct(np.zeros(cost.width), cost.gradients(np.zeros((1, cost.width)))[0])
+        if isinstance(cost, RidgeCost):
+            corrector = squared_finish.in_closed_form(cost, strength, self._rows, self._method)
+            start = corrector.correct(np.zeros(cost.width), cost.gradient_at_zero)
         else:
             corrector = squared_finish.by_descent(cost, restraints)
             start = self.path(None, self.null.approach(strength), None)[-1] if start is None else start
@@ -94,7 +89,7 @@ class _Held:
         return Deviations.of([(self._block, np.flatnonzero(self._folds != fold))])
 
     def errors(self, fold: int, path: Matrix) -> Vector:
-        return np.asarray(_squared_errors(path, self._block.take(self._folds == fold)) / self.weights[fold])
+        return np.asarray(total_losses(Squared(), path, self._block.take(self._folds == fold)) / self.weights[fold])
 
 
 class _Summed:
@@ -117,13 +112,7 @@ class _Summed:
         if (errors > CANCELLATION * np.square(np.abs(vectors) @ part.spreads)).all():
             return np.asarray(errors)
         assert self._folds is not None
-        held_out = self._folds.held_out(self._rows, fold)
-        return np.asarray(held_out.reduce(partial(_squared_errors, path)) / held_out.count)
-
-
-def _squared_errors(path: Matrix, block: Block) -> Vector:
-    used = as_run(np.flatnonzero(path.any(axis=0)))
-    return np.asarray(block.weighted(np.square(path[:, used] @ block.x.T[used] - block.target)).sum(axis=1))
+        return mean_losses(self._folds.held_out(self._rows, fold), Squared(), path)
 
 
 def _scatters(rows: Rows, folds: Folds | None) -> list[Scatter]:

@@ -1,0 +1,51 @@
+"""The model's values, losses and gradients at every point of a path, in one pass over the rows.
+
+A path is a matrix with a row of coefficients for each strength.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from solver.arrays import Matrix, Vector
+from solver.block import Block
+from solver.design.training import SMALLEST
+from solver.losses.loss import Loss
+from solver.methods.any_loss.robust_scale import robust_scale
+from solver.rows import Rows
+
+
+def total_losses(loss: Loss, path: Matrix, block: Block) -> Vector:
+    with np.errstate(all="ignore"):
+        return np.asarray(block.weighted(loss.value(block, _etas(path, block))).sum(axis=1))
+
+
+def mean_losses(rows: Rows, loss: Loss, path: Matrix) -> Vector:
+    if loss.per_row:
+        return rows.reduce(partial(total_losses, loss, path)) / rows.count
+    block = rows.whole("a cost that is no mean over rows")
+    with np.errstate(all="ignore"):
+        return loss.cost_in(block, _etas(path, block))
+
+
+def mean_gradients(rows: Rows, loss: Loss, path: Matrix) -> Matrix:
+    if loss.needs_scale:
+        return np.vstack([mean_gradients(rows, scaled_at(rows, loss, at), at[None]) for at in path])
+    return rows.reduce(partial(_gradients, loss, path)) / rows.count
+
+
+def scaled_at(rows: Rows, loss: Loss, at: Vector) -> Loss:
+    """With the scale of the residuals `at` these coefficients, if the loss needs one."""
+    return loss.at_scale(max(robust_scale(rows, at), SMALLEST)) if loss.needs_scale else loss
+
+
+def _gradients(loss: Loss, path: Matrix, block: Block) -> Matrix:
+    with np.errstate(all="ignore"):
+        return block.weighted(loss.slope(block, _etas(path, block))) @ block.x
+
+
+def _etas(path: Matrix, block: Block) -> Matrix:
+    # Copying out the columns in use pays only where they are a small share.
+    used = np.flatnonzero(path.any(axis=0))
+    eta = path[:, used] @ block.x.T[used] if 3 * len(used) < path.shape[1] else path @ block.x.T
+    return eta if block.offset is None else eta + block.offset
