@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
-from typing import IO
+from typing import IO, Any
 
 from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
@@ -45,24 +45,11 @@ class Part:
 class FormReader:
     """Give it the body with `write`, then `finish`. `open_part(name)` says where each part's bytes go."""
 
-    def __init__(self, content_type: str, open_part: Callable[[str], IO[bytes]] = lambda _: BytesIO()) -> None:
-        self._open_part = open_part
-        self._parts: dict[str, Part] = {}
-        self._headers: dict[bytes, bytes] = {}
-        self._header_name, self._header_value = bytearray(), bytearray()
-        self._complete = False
+    def __init__(self, content_type: str, open_part: Callable[[str], IO[bytes]]) -> None:
+        # The parser must not refer back to its owner, or uploads would stay in memory until a garbage collection.
+        self._collector = _Collector(open_part)
         try:
-            self._parser = MultipartParser(
-                _boundary(content_type),
-                {
-                    "on_header_field": lambda data, start, end: self._header_name.extend(data[start:end]),
-                    "on_header_value": lambda data, start, end: self._header_value.extend(data[start:end]),
-                    "on_header_end": self._end_header,
-                    "on_headers_finished": self._begin_part,
-                    "on_part_data": self._add_to_part,
-                    "on_end": self._end,
-                },
-            )
+            self._parser = MultipartParser(_boundary(content_type), self._collector.callbacks())
         except FormParserError:
             raise _malformed("its boundary is not valid") from None
 
@@ -73,12 +60,33 @@ class FormReader:
             raise _malformed("it does not follow its boundary") from None
 
     def finish(self) -> dict[str, Part]:
-        if not self._complete:
+        if not self._collector.is_complete:
             raise _malformed("it ends before its closing boundary")
-        for part in self._parts.values():
+        for part in self._collector.parts.values():
             if isinstance(part.file, BytesIO):
                 part.file.truncate()  # It may have been given more room than it needed.
-        return self._parts
+        return self._collector.parts
+
+
+class _Collector:
+    """Makes parts out of the parser's events."""
+
+    def __init__(self, open_part: Callable[[str], IO[bytes]]) -> None:
+        self.parts: dict[str, Part] = {}
+        self.is_complete = False
+        self._open_part = open_part
+        self._headers: dict[bytes, bytes] = {}
+        self._header_name, self._header_value = bytearray(), bytearray()
+
+    def callbacks(self) -> Any:
+        return {
+            "on_header_field": lambda data, start, end: self._header_name.extend(data[start:end]),
+            "on_header_value": lambda data, start, end: self._header_value.extend(data[start:end]),
+            "on_header_end": self._end_header,
+            "on_headers_finished": self._begin_part,
+            "on_part_data": self._add_to_part,
+            "on_end": self._end,
+        }
 
     def _end_header(self) -> None:
         self._headers[bytes(self._header_name).lower()] = bytes(self._header_value).strip()
@@ -91,21 +99,21 @@ class FormReader:
         name = _decode(options.get(b"name"))
         if name is None:
             raise _malformed("one of its parts has no name")
-        if name in self._parts:
+        if name in self.parts:
             raise InvalidRequest(
                 f"The field {shorten(name)!r} is given twice. Give it once, and write a list as JSON.",
                 field=shorten(name),
             )
-        if len(self._parts) == _MOST_PARTS:
+        if len(self.parts) == _MOST_PARTS:
             raise _malformed(f"it has more than {_MOST_PARTS} parts")
         filename, content_type = _decode(options.get(b"filename")), _decode(headers.get(b"content-type"))
-        self._current = self._parts[name] = Part(name, filename, content_type, self._open_part(name), headers)
+        self._current = self.parts[name] = Part(name, filename, content_type, self._open_part(name), headers)
 
     def _add_to_part(self, data: bytes, start: int, end: int) -> None:
         self._current.file.write(memoryview(data)[start:end])
 
     def _end(self) -> None:
-        self._complete = True
+        self.is_complete = True
 
 
 def join_parts(parts: dict[str, Part], content_type: str) -> bytes:
