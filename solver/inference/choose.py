@@ -29,8 +29,6 @@ def check_std_errors(spec: FitSpec) -> None:
     """Refuse what no data could make possible."""
     if _wants_sandwich(spec) and spec.penalty is not None:
         raise _no_sandwich(spec, "a penalised fit, whose coefficients are biased on purpose")
-    if _wants_sandwich(spec) and not spec.loss.per_row:
-        raise _no_sandwich(spec, "a cost that is no sum over rows")
 
 
 def _wants_sandwich(spec: FitSpec) -> bool:
@@ -74,7 +72,8 @@ def _sandwich(problem: Problem, solution: Solution) -> tuple[Matrix, int, str]:
     """The root, the number of independent units, and the kind."""
     spec, kind = problem.spec, str(problem.spec.std_errors)
     if (parts := influence(problem, solution)) is None:
-        raise _no_sandwich(spec, "this loss, which has no curvature at its optimum")
+        flaw = "has no curvature at its optimum" if spec.loss.per_row else "is no smooth sum over rows"
+        raise _no_sandwich(spec, f"this loss, which {flaw}")
     if kind == "classical":
         # As in R, only a linear least-squares fit is adjusted for its coefficients.
         kind = "hc1" if solution.loss.normal_errors and not spec.parameters else "hc0"

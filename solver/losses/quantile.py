@@ -51,25 +51,30 @@ class Pinball(Loss):
         return Shape(straight=True)
 
     def estimating_terms(self, fit: Evidence) -> Derivatives | None:
-        terms = self._kernel_terms(fit)
-        return None if terms is None else lambda block, eta: (self.derivatives(block, eta)[0], terms(block, eta)[1])
+        """A row on the fit counts as above it (Parente and Santos Silva, 2016), whichever way it was rounded."""
+        if not (width := self._kernel_width(fit)):
+            return None
+
+        def terms(block: Block, eta: Vector) -> tuple[Vector, Vector]:
+            lowered = eta - (1e-9 * width + 64 * EPSILON * np.abs(eta))
+            return self.derivatives(block, lowered)[0], _smoothed(*self.prices, width, block, eta)[1]
+
+        return terms
 
     def covariance(self, fit: Evidence) -> Uncertainty | None:
         """Powell's (1991) kernel sandwich, as `se = "ker"` in R's quantreg."""
-        terms = self._kernel_terms(fit)
-        root = None if terms is None else sandwich(fit, terms)
+        width = self._kernel_width(fit)
+        root = sandwich(fit, partial(_smoothed, *self.prices, width)) if width else None
         return None if root is None else Uncertainty(root, fit.df)
 
-    def _kernel_terms(self, fit: Evidence) -> Derivatives | None:
-        eta, (above, below) = fit.eta, self.prices
-        block = without_design(fit.rows, eta)
+    def _kernel_width(self, fit: Evidence) -> float:
+        """0 where the residuals are mere rounding."""
+        block, (above, below) = without_design(fit.rows, fit.eta), self.prices
         residuals, rounding = block.y - block.x[:, 0], 64 * EPSILON * float(np.abs(block.x).max())
         low, high = np.quantile(np.sort(residuals), [0.25, 0.75])
         deviation = float(residuals.std(ddof=1))
         spread = min(deviation, (high - low) / 1.34) if high - low > rounding else deviation
-        if not spread > rounding:
-            return None
-        return partial(_smoothed, above, below, spread * _bandwidth(above / (above + below), len(residuals)))
+        return spread * _bandwidth(above / (above + below), len(residuals)) if spread > rounding else 0.0
 
     def log_likelihood(self, fit: Evidence, totals: Totals, deviance: float) -> tuple[float, int]:
         """That of the asymmetric Laplace distribution, as in quantreg."""

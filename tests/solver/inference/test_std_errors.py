@@ -125,7 +125,7 @@ def test_failed_resamples_are_counted_or_refused():
     ("formula", "options", "message"),
     [
         ("y ~ a", {"std_errors": "hc1", "penalty": "ridge"}, "bootstrap"),
-        ("y ~ a", {"cluster": "site", "loss": {"kind": "custom", "expression": "sqrt(mean(r^2))"}}, "bootstrap"),
+        ("y ~ a", {"cluster": "site", "loss": {"kind": "custom", "expression": "max(abs(r))"}}, "bootstrap"),
         ("y ~ a + alone", {"std_errors": "hc3"}, "row 4 alone"),
         ("y ~ a + site", {"std_errors": "hc2", "cluster": "site"}, "the cluster 's"),
         ("y ~ a", {"cluster": "same"}, "two clusters"),
@@ -159,3 +159,16 @@ def test_a_row_alone_in_its_level_leaves_hc3_undefined_under_a_likelihood(n):
     table = {"a": a, "alone": alone, "y": random.poisson(np.exp(a / 2)) + alone}
     with pytest.raises(InvalidRequest, match="row 6"):
         errors(table, "y ~ a + alone", loss="poisson", std_errors="hc3")
+
+
+@pytest.mark.parametrize("options", [{"std_errors": "hc0"}, {"cluster": "site"}])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_quantile_sandwich_does_not_depend_on_the_units(seed, options):
+    table, loss = sample(seed), {"kind": "quantile", "tau": 0.9}
+    rescaled = errors(table.assign(y=table.y * 0.7), loss=loss, **options)
+    assert_allclose(rescaled, 0.7 * errors(table, loss=loss, **options), rtol=1e-9)
+
+
+def test_a_rising_function_of_a_mean_has_the_mean_s_sandwich():
+    rmse = {"kind": "custom", "expression": "sqrt(mean(r^2))"}
+    assert_allclose(errors(sample(0), loss=rmse, std_errors="hc3"), errors(sample(0), std_errors="hc3"))
