@@ -5,6 +5,7 @@ strengths share one hessian, and one pass over the rows gives all their gradient
 where the steps do not shrink briskly the batch is halved, and at last a safeguarded solver takes over.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from solver.arrays import Matrix, Vector
 from solver.block import Block
+from solver.compiled import kernel
 from solver.losses.loss import Loss
 from solver.methods.quadratic.solve import Descent
 from solver.methods.restraints import Restraints
@@ -23,7 +25,7 @@ from solver.rows import Rows
 LONGEST_BATCH = 10
 BATCH_FALL = 0.5
 MOST_HESSIANS, MOST_STEPS = 4, 12
-SLOW = 0.3
+SLOW = 0.5  # Steps that shrink by less than this call for a new hessian.
 FARTHEST = 10.0
 SETTLED = 1e-6  # The error left in the model's value, in the loss's unit.
 DAMPING = 1e-10
@@ -90,40 +92,63 @@ def _iterate(
     # With one strength's L2 part standing in for all, the factor too serves the whole batch.
     hessian[np.diag_indices_from(hessian)] += DAMPING * hessian.diagonal() + 2 * batch.mean() * restraints.l2
     descent = Descent(hessian, np.zeros(len(middle)), middle, replace(restraints, l2=0 * restraints.l2))
-    done, previous, before = 0, np.inf, None
+    done, previous, memory = 0, np.inf, np.full((len(batch), 3, len(middle)), np.nan)
     slow = 1.0 if loss.needs_scale else SLOW  # A new hessian would not hasten the scale.
     for turn in range(MOST_STEPS):
         strengths, at = batch[done:], guesses[done:]
-        gradients = mean_gradients(rows, loss, at) + 2 * np.outer(strengths, restraints.l2) * at
-        if not np.isfinite(gradients.sum()):
+        gradients = mean_gradients(rows, loss, at)
+        if not _carry_to(middle, gradients, at, hessian, strengths, restraints.l2):
             return done, False
         order = slice(None, None, (-1) ** turn)  # To and fro, so that the factor starts where it was left.
-        found = descent.along(strengths[order], (gradients + (middle - at) @ hessian)[order])[order]
+        found = descent.along(strengths[order], gradients[order])[order]
         if len(found) < len(at):
             return done, False
-        steps = found - at
-        latest = np.array([found, steps, steps @ hessian])
-        lengths = np.sqrt(np.abs(np.vecdot(steps, latest[2])) / curvature) / unit
-        rate = lengths.max() / previous
+        lengths = _accelerate(at, found, hessian, memory[done:]) / (math.sqrt(curvature) * unit)
+        longest = lengths.max()
+        rate = longest / previous
         # What is left is about the step times the rate at which the steps shrink.
-        settled = int(np.cumprod(lengths * (1.0 if before is None else max(2 * rate, 0.1)) <= SETTLED).sum())
-        at[:] = found if before is None else _accelerated(latest, before)
-        at[:settled], done = found[:settled], done + settled
-        if done == len(batch) or not (rate < slow and lengths.max() < FARTHEST):
-            return done, rate < 1 and lengths.max() < FARTHEST
-        previous, before = lengths.max(), latest[:, settled:]
+        settled = int(np.cumprod(lengths * (max(2 * rate, 0.1) if turn else 1.0) <= SETTLED).sum())
+        at[:settled], done, previous = found[:settled], done + settled, longest
+        if done == len(batch) or not (rate < slow and longest < FARTHEST):
+            return done, rate < 1 and longest < FARTHEST
     return done, True
 
 
-def _accelerated(latest: Matrix, before: Matrix) -> Matrix:
-    """The mixture of the last two answers whose step is shortest (Anderson, 1965).
+# These two are kernels because each of numpy's many small steps would hand the GIL to another fold and wait for it.
 
-    Each argument stacks the answers, the steps to them, and those steps times the hessian.
+
+@kernel("b1(V, f8[:, ::1], M, M, S, V)")
+def _carry_to(origin: Vector, gradients: Matrix, at: Matrix, hessian: Matrix, strengths: Vector, l2: Vector) -> bool:
+    """Add the L2 terms to the `gradients`, and move them along the quadratic to `origin`. False if any is infinite."""
+    bent, total = (origin - at) @ hessian, 0.0
+    for k in range(len(at)):
+        for j in range(origin.size):
+            gradients[k, j] += 2 * strengths[k] * l2[j] * at[k, j] + bent[k, j]
+            total += gradients[k, j]
+    return math.isfinite(total)
+
+
+@kernel("f8[::1](f8[:, ::1], f8[:, :], M, f8[:, :, ::1])", reorder=True)
+def _accelerate(at: Matrix, found: Matrix, hessian: Matrix, memory: Matrix) -> Vector:
+    """Move `at` to the mixture of the last two answers whose step is shortest (Anderson, 1965).
+
+    Returns the lengths of the steps to `found`, as the hessian measures them. `memory` holds each strength's last
+    answer, the step to it, and that step times the hessian. It starts as NaN.
     """
-    moved, change, bent = latest - before
-    sizes = np.vecdot(bent, change)
-    shares = np.vecdot(bent, latest[1]) / np.where(sizes > 0, sizes, np.inf)
-    return np.asarray(latest[0] - shares.clip(-5, 1)[:, None] * moved)
+    steps = np.ascontiguousarray(found - at)
+    bent, lengths = steps @ hessian, np.empty(len(at))
+    for k in range(len(at)):
+        last, last_step, last_bent = memory[k, 0], memory[k, 1], memory[k, 2]
+        length = size = along = 0.0
+        for j in range(last.size):
+            length += steps[k, j] * bent[k, j]
+            size += (bent[k, j] - last_bent[j]) * (steps[k, j] - last_step[j])
+            along += (bent[k, j] - last_bent[j]) * steps[k, j]
+        lengths[k] = math.sqrt(abs(length))
+        for j in range(last.size):
+            at[k, j] = found[k, j] - (min(max(along / size, -5), 1) * (found[k, j] - last[j]) if size > 0 else 0.0)
+            last[j], last_step[j], last_bent[j] = found[k, j], steps[k, j], bent[k, j]
+    return lengths
 
 
 def _hessian(rows: Rows, loss: Loss, at: Vector) -> tuple[Matrix, float]:
