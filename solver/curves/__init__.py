@@ -1,1 +1,6 @@
-"""Curves that are nonlinear in their parameters, and the minimum of a written function."""
+"""Curves that are nonlinear in their parameters.
+
+`solve` runs a fit. It descends from the start (`descend_squares`, `descend_any_loss`), looks for lower
+optima (`rivals`, `search_squares`, `search_any_loss`) and picks one (`choice`, `labelling`). Prediction
+needs only `form`.
+"""

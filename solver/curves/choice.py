@@ -6,7 +6,7 @@ import numpy as np
 
 from solver.arrays import Mask
 from solver.curves.optimum import Optimum
-from solver.curves.search import SAMPLE_ROWS, Explorer
+from solver.curves.search_squares import SAMPLE_ROWS, Explorer
 from solver.errors import NotConverged, NotFinite, Notice, RegressdError, listing
 from solver.problem import Problem
 
@@ -46,7 +46,7 @@ def _ran_off(explorer: Explorer, end: Optimum) -> bool:
     """Whether only rounding ended the descent: parameters have merged, or huge terms cancel to their last digits."""
     curve = explorer.squares.curve
     terms = np.abs(end.triangle[:, : curve.n_linear] * end.point[: curve.n_linear]).sum()
-    cancels = end.blur > 1e-3 * end.cost and terms > FAR_OUT * explorer.squares.response_length
+    cancels = end.blur > 1e-5 * end.cost and terms > FAR_OUT * explorer.squares.response_length
     return bool(curve.nonlinear.any() and (cancels or not end.is_isolated) and _far_out(explorer, end).any())
 
 

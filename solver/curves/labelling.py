@@ -11,27 +11,30 @@ import numpy as np
 
 from solver.arrays import Matrix, Vector
 from solver.block import Block
-from solver.curves.form import Separated, outputs_on
-from solver.curves.squares import Squares
-from solver.curves.structure import components
+from solver.curves.form import outputs_on
+from solver.curves.search_squares import SAMPLE_ROWS, Explorer
+from solver.curves.structure import Separated
 
 MOST_CHANGES = 30
 LARGEST_GROUP = 4
 
 
 @np.errstate(all="ignore")
-def relabelled(squares: Squares, sample: Block, point: Vector, hints: Vector) -> Vector:
-    """The equal curve nearest the `hints`; else with fewest negative values, least angles and rising order."""
-    curve = squares.curve
+def relabelled(explorer: Explorer, point: Vector) -> Vector:
+    """The equal curve nearest the start; else with fewest negative values, least angles and rising order."""
+    squares, curve, hints = explorer.squares, explorer.squares.curve, explorer.hints
+    if (point * hints > 0).all() and not curve.angles and not any(_swaps(point, curve.components, hints)):
+        return point
+    sample = explorer.landscape(SAMPLE_ROWS[0]).sample
     drawn = curve.values(point, sample)
     same = squares.on(replace(sample, y=drawn, w=None))
     allowed = 1e-18 * np.square(drawn - drawn.mean()).sum() + (100 * same.linearise_at(point[None]).noise[0]) ** 2
-    found = components(curve.graph, curve.root, curve.parameters[curve.n_linear :])
-    groups = [[curve.names.index(name.name) for name in names] for names in found]
     for _ in range(MOST_CHANGES):
         half_turns = _half_turns(curve, sample, point)
         changed = [
-            turned for other in _rearranged(point, groups, hints) for turned in _turned(other, half_turns, hints)
+            turned
+            for other in _rearranged(point, curve.components, hints)
+            for turned in _turned(other, half_turns, hints)
         ]
         inside = ((squares.lower <= changed) & (changed <= squares.upper))[:, curve.n_linear :].all(axis=1)
         others, gaps = same.project(np.array(changed)[inside])
@@ -51,14 +54,18 @@ def _rearranged(point: Vector, groups: list[list[int]], hints: Vector) -> Iterat
         flipped = point.copy()
         flipped[list(places)] *= -1
         yield flipped
-    for first, second in itertools.combinations(small, 2):
-        if len(first) != len(second) or not set(first).isdisjoint(second):
-            continue
-        # Terms that lie in the hints' order in any one respect, such as their place, are already matched.
-        if not ((point[first] - point[second]) * (hints[first] - hints[second]) > 0).any():
-            swapped = point.copy()
-            swapped[first + second] = point[second + first]
-            yield swapped
+    for first, second in _swaps(point, groups, hints):
+        swapped = point.copy()
+        swapped[first + second] = point[second + first]
+        yield swapped
+
+
+def _swaps(point: Vector, groups: list[list[int]], hints: Vector) -> Iterator[tuple[list[int], list[int]]]:
+    """Pairs of like terms. Those in the hints' order in any one respect, such as their place, are already matched."""
+    for first, second in itertools.combinations(groups, 2):
+        alike = len(first) == len(second) <= LARGEST_GROUP and set(first).isdisjoint(second)
+        if alike and not ((point[first] - point[second]) * (hints[first] - hints[second]) > 0).any():
+            yield first, second
 
 
 def _half_turns(curve: Separated, sample: Block, point: Vector) -> dict[int, float]:

@@ -1,5 +1,6 @@
 """A curve's sum of squares on a sample of rows, as the global search explores it."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -7,15 +8,52 @@ import numpy as np
 from solver.arrays import Indices, Mask, Matrix, Vector
 from solver.block import Block
 from solver.curves.form import outputs_on
-from solver.curves.spectrum import Spectrum
 from solver.curves.squares import Squares, candidates_of
-from solver.curves.structure import components
 from solver.methods.nonlinear.draws import RANDOM_ROWS, Probes, Space
 from solver.methods.nonlinear.global_search import Candidates
 
 BATCH = 400  # Some choices in drawing hold for a whole batch.
 ROUGH_TOLERANCE = 1e-4
 PATTERNED = 2.5  # Standard errors of the correlation between neighbouring residuals.
+OVERSAMPLING = 8
+MOST_CYCLES = 2**15
+PEAKS = 24
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The frequencies worth trying for a wave, from the periodogram of what is still unexplained.
+
+    They are in cycles across the data: the strongest `peaks`, and the `highest` that the spacing resolves.
+    """
+
+    peaks: Vector
+    highest: float
+
+    @classmethod
+    def of(cls, x: Vector, unexplained: Vector, sampled: float) -> "Spectrum":
+        """`sampled` is the share of all rows that these are."""
+        distinct = np.unique(x[np.isfinite(x)])
+        if len(distinct) < 3 or len(distinct) < len(np.unique(x)):
+            return cls(np.ones(1), 1.0)
+        place, span = x - distinct[0], distinct[-1] - distinct[0]
+        # Past half a cycle per typical gap lie the aliases, which fit evenly spaced data just as well.
+        highest = min(span / (2 * float(np.quantile(np.diff(distinct), sampled / 2))), MOST_CYCLES)
+        cells = 2 ** int(np.ceil(np.log2(8 * highest)))
+        centred, trend = unexplained - unexplained.mean(), place / span - np.mean(place / span)
+        level = centred - trend * (centred @ trend / (trend @ trend))
+        grid = np.bincount(np.rint(place / span * cells).astype(int), level)
+        power = np.abs(np.fft.rfft(grid, OVERSAMPLING * cells))[: int(OVERSAMPLING * highest) + 2]
+        tops = 1 + np.flatnonzero((power[1:-1] >= power[:-2]) & (power[1:-1] > power[2:]))
+        strongest = tops[np.argsort(-power[tops], kind="stable")[:PEAKS]]
+        return cls(strongest / OVERSAMPLING if len(strongest) else np.ones(1), highest)
+
+    def sweeps(self, count: int, rng: np.random.Generator) -> Vector:
+        """Angles in radians: mostly near a peak, and otherwise anywhere, on a log scale."""
+        ranks = (len(self.peaks) * rng.random(count) ** 3).astype(int)
+        near = np.abs(self.peaks[ranks] + rng.standard_normal(count) * rng.choice([0.05, 0.2, 0.8], count))
+        anywhere = 0.1 * (10 * self.highest) ** rng.random(count)
+        return 2 * np.pi * np.minimum(np.where(rng.random(count) < 0.6, near, anywhere), self.highest)
 
 
 class CurveLandscape:
@@ -29,16 +67,13 @@ class CurveLandscape:
     ) -> None:
         self.squares, self.curve = squares.on(sample), squares.curve
         self.sample, self.pool, self.sampled, self.hints, self.rng = sample, pool, sampled, hints, rng
-        self.space = Space(self.curve.graph, self.curve.root, self.curve.parameters, squares.lower, squares.upper)
         self.inputs = {name: pool.value_of(name) for name in self.curve.inputs}
         self.most_steps = 25
         self._spectra: dict[tuple[int, bytes], Spectrum] = {}
 
     @cached_property
     def groups(self) -> list[Mask]:
-        parameters = self.curve.parameters
-        found = components(self.curve.graph, self.curve.root, parameters[self.curve.n_linear :])
-        return [np.array([name in names for name in parameters]) for names in found]
+        return [np.isin(np.arange(len(self.hints)), places) for places in self.curve.components]
 
     def draw(self, count: int) -> Matrix:
         unhinted = np.isnan(self.hints)
@@ -64,14 +99,22 @@ class CurveLandscape:
     def leaves_room(self, point: Vector) -> bool:
         """Whether the curve explains little, or neighbouring rows share their errors (von Neumann, 1941)."""
         sample = self.sample
-        roots = 1.0 if sample.w is None else np.sqrt(sample.w)
-        residuals = roots * (sample.y - self.curve.values(point, sample))
-        squares, spread = residuals @ residuals, np.square(roots * (sample.y - sample.y.mean())).sum()
-        if not 1e-20 * spread < squares < spread / 2:
-            return not squares <= 1e-20 * spread
+        residuals = sample.y - self.curve.values(point, sample)
+        if sample.w is not None:
+            residuals *= np.sqrt(sample.w)
+        squares = residuals @ residuals
+        if not 1e-20 * self.spread < squares < self.spread / 2:
+            return not squares <= 1e-20 * self.spread
         ordered = (residuals[np.argsort(sample.value_of(name), kind="stable")] for name in self.inputs)
         needed = min(PATTERNED / np.sqrt(len(sample)), 0.3)
         return any(errors[1:] @ errors[:-1] > needed * squares for errors in ordered)
+
+    @cached_property
+    def spread(self) -> float:
+        """The sum of squares that a constant leaves."""
+        y = self.sample.y
+        centred = y - y.sum() / len(y)
+        return float(self.sample.weighted(centred) @ centred)
 
     @cached_property
     def _deviations(self) -> Vector:
@@ -90,7 +133,8 @@ class CurveLandscape:
             self.pool.y[rows],
             lambda angle: self._spectrum(angle, unexplained).sweeps(count, self.rng),
         )
-        return self.space.draw(np.tile(point, (count, 1)), free, probes, self.rng)
+        space = Space(self.curve.graph, self.curve.root, self.curve.parameters, self.squares.lower, self.squares.upper)
+        return space.draw(np.tile(point, (count, 1)), free, probes, self.rng)
 
     def _probe_rows(self, count: int, unexplained: Vector) -> Indices:
         """Half of them fall where there is most left to explain."""

@@ -70,15 +70,18 @@ class Identified:
     @classmethod
     def of(cls, optimum: Optimum, free: Mask) -> "Identified":
         moving = free & ~optimum.idle & optimum.triangle[:, :-1].any(axis=0)
-        columns = (optimum.triangle * np.append(moving, False)).T
-        triangle = triangles_of(np.array([columns], order="C"))[0, :-1, :-1]
+        columns = np.array([optimum.triangle.T], order="C")
+        columns[0, :-1][~moving] = 0.0
+        triangle = triangles_of(columns)[0, :-1, :-1]
         kept = triangle.diagonal() > 0
-        root = np.zeros((len(free), np.count_nonzero(kept)))
-        root[kept] = linalg.solve_triangular(triangle[kept][:, kept], np.eye(root.shape[1]), check_finite=False)
-        dependent, lengths = moving & ~kept, np.hypot.reduce(triangle, axis=0)
-        shares = lengths[:, None] * (root @ (triangle[kept][:, dependent] / lengths[dependent]))
-        tangled = dependent | (np.abs(shares) > 1e-6).any(axis=1)
-        return cls(root, np.flatnonzero(tangled), np.flatnonzero(free & ~moving))
+        # A row of the identity stands in for each row of zeros, and leaves the inverse of the rest as it is.
+        root = linalg.lapack.dtrtri(triangle + np.diag(~kept))[0][:, kept]
+        tangled = moving & ~kept
+        if tangled.any():
+            lengths = np.hypot.reduce(triangle, axis=0)
+            shares = lengths[:, None] * (root @ (triangle[kept][:, tangled] / lengths[tangled]))
+            tangled |= (np.abs(shares) > 1e-6).any(axis=1)
+        return cls(root, tangled.nonzero()[0], (free & ~moving).nonzero()[0])
 
     def notices(self, names: Sequence[str]) -> list[Notice]:
         notices = []

@@ -6,15 +6,17 @@ from functools import partial
 import numpy as np
 
 from solver.arrays import Vector
-from solver.curves import least_squares, stand_ins
-from solver.curves.any_loss import Costs
+from solver.curves import search_any_loss, search_squares
 from solver.curves.choice import choose, not_converged
-from solver.curves.finish import finish
-from solver.curves.form import Curve, separated
+from solver.curves.descend_any_loss import Costs
+from solver.curves.descend_squares import finish
+from solver.curves.form import Curve
+from solver.curves.labelling import relabelled
 from solver.curves.optimum import Identified, Optimum
 from solver.curves.samples import pool_of
-from solver.curves.search import Explorer
-from solver.curves.squares import Squares
+from solver.curves.search_squares import Explorer
+from solver.curves.squares import FEW_ROWS, Squares
+from solver.curves.structure import separated
 from solver.errors import InvalidRequest, Notice, TooFewRows
 from solver.losses.squared import Squared
 from solver.methods.nonlinear.starts import hints_of
@@ -33,14 +35,14 @@ def solve_curve(problem: Problem) -> Solution:
     start = _completed(squares, hints) if spec.start else None
     if isinstance(spec.loss, Squared):
         local = None if start is None else finish(squares, explorer.head_start(start))
-        ends = [*filter(None, [local]), *least_squares.rival_optima(explorer, local)]
+        ends = [*filter(None, [local]), *search_squares.rival_optima(explorer, local)]
     else:
         costs = Costs(squares, spec.loss)
         local = None if start is None else costs.finish(start)
-        ends = [*filter(None, [local]), *stand_ins.rival_optima(explorer, costs, local)]
-        ends = stand_ins.comparable(costs, ends)
+        ends = [*filter(None, [local]), *search_any_loss.rival_optima(explorer, costs, local)]
+        ends = search_any_loss.comparable(costs, ends)
     best, notices = choose(problem, explorer, local, ends)
-    if not np.array_equal(labelled := explorer.labelled(best.point), best.point):
+    if not np.array_equal(labelled := relabelled(explorer, best.point), best.point):
         same = _descend(problem, squares, labelled)
         best = replace(same, steps=best.steps) if same.converged and same.cost <= best.cost + best.blur else best
     return _solution(problem, squares, best, notices)
@@ -72,7 +74,9 @@ def _squares_of(problem: Problem) -> Squares:
         rows.collect(spec.loss.check)
     curve = separated(form)
     order = [form.names.index(name) for name in curve.names]
-    return Squares(curve, rows if rows.count > THREADS_PAY else rows.on_one_thread(), lower[order], upper[order])
+    return Squares(
+        curve, rows.on_one_thread() if FEW_ROWS < rows.count <= THREADS_PAY else rows, lower[order], upper[order]
+    )
 
 
 def _completed(squares: Squares, hints: Vector) -> Vector | None:

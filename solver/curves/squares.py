@@ -9,7 +9,8 @@ import numpy as np
 
 from solver.arrays import Mask, Matrix, Vector
 from solver.block import Block
-from solver.curves.form import Separated, values_at
+from solver.curves.form import values_at
+from solver.curves.structure import Separated
 from solver.expression.program import Program
 from solver.methods.nonlinear.global_search import SAME_COST, Candidates
 from solver.methods.nonlinear.levenberg_marquardt import Linearised, levenberg_marquardt
@@ -30,7 +31,7 @@ class Squares:
     upper: Vector
 
     def on(self, block: Block) -> "Squares":
-        return replace(self, rows=Rows.of(block))
+        return Squares(self.curve, Rows.of(block), self.lower, self.upper)
 
     def holding(self, point: Vector, held: Mask) -> Self:
         """The same problem with the `held` parameters fixed as in `point`."""
@@ -51,16 +52,17 @@ class Squares:
     def linearise_at(self, points: Matrix) -> Linearised:
         return Linearised.of(points, self._triangles(self.curve.slopes, points), self.response_length)
 
-    def _linearise_trials(self, points: Matrix, to_beat: Vector) -> Linearised:
+    def _linearise_trials(self, points: Matrix, to_beat: Vector | None) -> Linearised:
         """On tall data, the linear parameters are solved for only where a point is much the worse without."""
-        count = self.curve.n_linear
-        if count and self.rows.most_rows <= FEW_ROWS:
+        if to_beat is None or not (count := self.curve.n_linear):
+            return self.linearise_at(points)
+        if self.rows.most_rows <= FEW_ROWS:
             return self.linearise_at(self.project(points)[0])
         found = self.linearise_at(points)
         with np.errstate(all="ignore"):
             gains = np.square(found.triangles[:, :count, -1]).sum(axis=1)
             stale = ~(gains < found.squares / 10) | ((found.squares > to_beat) & (found.squares - gains < to_beat))
-        if count and stale.any():
+        if stale.any():
             found.put(stale, self.linearise_at(self.project(points[stale])[0]))
         return found
 
@@ -68,7 +70,7 @@ class Squares:
         self, starts: Matrix, tolerance: float, most_steps: int, first_damping: float = 1e-2
     ) -> tuple[Linearised, int]:
         bounds = self.lower, self.upper
-        starts = np.clip(starts, *bounds)
+        starts = starts.clip(*bounds)
         return levenberg_marquardt(
             self._linearise_trials, starts, self.curve.n_linear, bounds, tolerance, most_steps, first_damping
         )

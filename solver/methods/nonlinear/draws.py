@@ -13,12 +13,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from solver.arrays import Mask, Matrix, Vector
-from solver.curves.structure import WAVES
 from solver.expression.functions import FUNCTIONS
 from solver.expression.graph import Graph
 from solver.expression.nodes import COMPARISONS, Name
 
 RANDOM_ROWS = 6
+WAVES = ("sin", "cos")
 # Values have a column for each draw and, if they depend on the data, a row for each of its probe rows.
 Goal: TypeAlias = Any
 

@@ -71,9 +71,9 @@ class Effort:
 
     draws: int
     descents: int
-    patience: int
-    patience_in_doubt: int
-    most_rounds: int
+    patience: int = 1
+    patience_in_doubt: int = 1
+    most_rounds: int = 1
 
 
 def search(landscape: Landscape, effort: Effort, rng: np.random.Generator, known: Candidates) -> Candidates:

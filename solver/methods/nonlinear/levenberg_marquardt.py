@@ -19,6 +19,7 @@ from solver.run import checkpoint
 
 MOST_REFUSALS = 12
 LEAST_DAMPING = 1e-24
+SHORT_STEP = 1e-3  # As a share of the residuals.
 # What is kept about each descent. `PROMISED` is the fall in the sum of squares that its trial step should bring.
 OPTIMALITY, DAMPING, REFUSALS, PROMISED = range(4)
 _LINEARISED = "f8[:, ::1], f8[:, :, ::1], f8[::1], f8[::1], f8[::1]"
@@ -52,7 +53,7 @@ class Linearised(NamedTuple):
 
 
 def levenberg_marquardt(
-    linearise: Callable[[Matrix, Vector], Linearised],
+    linearise: Callable[[Matrix, Vector | None], Linearised],
     starts: Matrix,
     n_undamped: int,
     bounds: tuple[Vector, Vector],
@@ -63,16 +64,17 @@ def levenberg_marquardt(
     """Where each start ends, and the number of steps.
 
     `linearise` is told the sums of squares to beat, and may improve the undamped parameters, which come first.
+    It is told None where the steps are too short for that to matter.
     """
     here = linearise(starts, np.full(len(starts), np.inf))
     books, scales = np.zeros((len(starts), 4)), np.zeros(starts.shape)
     books[:, OPTIMALITY], books[:, DAMPING] = np.nan, first_damping
     for steps in range(most_steps):
         checkpoint()
-        going, trials = _propose(*here[:4], books, scales, n_undamped, *bounds, tolerance)
+        going, trials, short = _propose(*here[:4], books, scales, n_undamped, *bounds, tolerance)
         if not len(going):
             return here, steps
-        _judge(*here, *linearise(trials, here.squares[going]), going, books, *bounds)
+        _judge(*here, *linearise(trials, None if short else here.squares[going]), going, books, *bounds)
     return here, most_steps
 
 
@@ -106,7 +108,7 @@ def _optimality(point: Vector, triangle: Matrix, squares: float, noise: float, l
     return share if math.isfinite(squares + share) else math.inf
 
 
-@kernel("Tuple((i8[::1], f8[:, ::1]))(f8[:, ::1], f8[:, :, ::1], V, V, f8[:, ::1], f8[:, ::1], i8, V, V, f8)")
+@kernel("Tuple((i8[::1], f8[:, ::1], b1))(f8[:, ::1], f8[:, :, ::1], V, V, f8[:, ::1], f8[:, ::1], i8, V, V, f8)")
 def _propose(
     points: Matrix,
     triangles: Matrix,
@@ -118,10 +120,11 @@ def _propose(
     lower: Vector,
     upper: Vector,
     tolerance: float,
-) -> tuple[Indices, Matrix]:
-    """The descents that go on, and the point that each tries next."""
+) -> tuple[Indices, Matrix, bool]:
+    """The descents that go on, the point that each tries next, and whether all those steps are short."""
     count, width = points.shape
     going, trials, weights, found = np.zeros(count, np.int64), np.zeros((count, width)), np.zeros(width), 0
+    short = True
     for k in range(count):
         book = books[k]
         if math.isnan(book[OPTIMALITY]):
@@ -136,9 +139,10 @@ def _propose(
             scales[k, j] = max(0.7 * scales[k, j], unexplained)
             weights[j] = math.sqrt(book[DAMPING]) * scales[k, j]
         book[PROMISED] = step_into(trials[found], triangles[k], points[k], weights, lower, upper)
+        short = short and book[PROMISED] < SHORT_STEP**2 * squares[k] and book[REFUSALS] == 0
         going[found] = k
         found += 1
-    return going[:found], trials[:found]
+    return going[:found], trials[:found], short
 
 
 @kernel(f"void({_LINEARISED}, {_LINEARISED}, i8[::1], f8[:, ::1], V, V)")

@@ -8,9 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from solver.arrays import Indices, Vector
 from solver.block import Block
-from solver.curves.any_loss import Costs
+from solver.curves.descend_any_loss import Costs
 from solver.curves.optimum import Optimum
-from solver.curves.search import SAMPLE_ROWS, SECOND_LOOK, THOROUGH, Explorer
+from solver.curves.search_squares import SAMPLE_ROWS, SECOND_LOOK, THOROUGH, Explorer
 from solver.losses.loss import Loss
 
 WINDOW = 7
@@ -21,6 +21,8 @@ FINALISTS = 3
 def rival_optima(explorer: Explorer, costs: Costs, local: Optimum | None) -> list[Optimum]:
     """The best optima on all rows that searches on each stand-in lead to. `local` is the start's."""
     pool, curve, loss = explorer.pool, explorer.squares.curve, costs.loss
+    if local is not None and _stands_alone(explorer, local):
+        return []
     sample = explorer.landscape(SAMPLE_ROWS[1]).sample
     rough = replace(costs, squares=explorer.squares.on(sample))
     ends = [] if local is None or local.cost == np.inf else [rough.descend(local.point, 0)]
@@ -46,6 +48,16 @@ def rival_optima(explorer: Explorer, costs: Costs, local: Optimum | None) -> lis
         if before is None or before.is_clearly_below(end):
             optima.append(costs.finish(end.point))
     return optima
+
+
+def _stands_alone(explorer: Explorer, local: Optimum) -> bool:
+    """Whether the stand-in at an optimum has no rival. That of a loss which is not convex would ignore any."""
+    pool, loss = explorer.pool, local.loss
+    if not (local.converged and loss.per_row and loss.shape(pool).convex):
+        return False
+    stand_in = _near(pool, loss, explorer.squares.curve.values(local.point, pool))
+    rivals = replace(explorer, pool=stand_in).rivals(local)
+    return rivals is not None and not len(rivals)
 
 
 def comparable(costs: Costs, ends: list[Optimum]) -> list[Optimum]:

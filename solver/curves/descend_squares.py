@@ -3,11 +3,10 @@
 import numpy as np
 
 from solver.arrays import Mask, Vector
-from solver.curves.kinks import Pinned, across_rows
+from solver.curves.breaks import Pinned, across_rows
 from solver.curves.optimum import CHECKED, Optimum, idle_parameters
 from solver.curves.squares import FEW_ROWS, Squares
 from solver.methods.nonlinear.global_search import SAME_COST
-from solver.methods.nonlinear.levenberg_marquardt import Linearised
 from solver.methods.nonlinear.triangles import step_into
 
 MOST_STEPS = 300
@@ -36,7 +35,7 @@ def _descend(squares: Squares, start: Vector) -> Optimum:
     tall = squares.rows.most_rows > FEW_ROWS
     tolerance = 1e-7 if tall else 1e-12
     found, steps = squares.descend(start[None], tolerance, MOST_STEPS, first_damping=1e-6 if tall else 1e-2)
-    optimality, (idle, at_edge) = _optimality(squares, found), np.zeros((2, len(start)), bool)
+    optimality, (idle, at_edge) = found.optimality(squares.lower, squares.upper), np.zeros((2, len(start)), bool)
     for _ in range(1 + 2 * len(squares.curve.kinks)):
         if optimality <= CHECKED or found.squares[0] == np.inf:
             break
@@ -50,13 +49,14 @@ def _descend(squares: Squares, start: Vector) -> Optimum:
         found, freed = squares.descend(rest.points, tolerance, MOST_STEPS, first_damping=1e-4)
         steps += more + freed
         if found.squares[0] >= rest.squares[0] * (1 - 1e-10):
-            optimality = _optimality(held, rest)
+            optimality = rest.optimality(held.lower, held.upper)
         else:
-            optimality, (idle, at_edge) = _optimality(squares, found), np.zeros((2, len(start)), bool)
-    if tall and optimality <= tolerance and not squares.curve.kinks and not idle.any():
-        # A step this short changes nothing else that is reported, so it is not worth a pass to look again.
-        point = found.points[0]
-        step_into(point, found.triangles[0], point.copy(), np.zeros(len(point)), squares.lower, squares.upper)
+            optimality, (idle, at_edge) = (
+                found.optimality(squares.lower, squares.upper),
+                np.zeros((2, len(start)), bool),
+            )
+    if tall and optimality <= tolerance and not (squares.curve.kinks or idle.any() or at_edge.any()):
+        _take_last_step(squares, found)
     count, least = squares.rows.count, float(found.squares[0])
     # Wild parameters make for wild rounding, which must not excuse a poor fit.
     excusable = least / 100 + (1e-10 * squares.response_length) ** 2
@@ -65,12 +65,16 @@ def _descend(squares: Squares, start: Vector) -> Optimum:
     return Optimum(found.points[0], *measures, found.triangles[0], idle, np.flatnonzero(at_edge).tolist())
 
 
+def _take_last_step(squares: Squares, found: Linearised) -> None:
+    """A step this short changes nothing else that is reported, so it is not worth a pass to look again."""
+    point, (moved, undamped) = found.points[0], np.zeros((2, len(squares.lower)))
+    step_into(moved, found.triangles[0], point, undamped, squares.lower, squares.upper)
+    if (np.abs(moved - point) <= 1e-4 * np.abs(point))[squares.curve.nonlinear].all():
+        point[:] = moved
+
+
 def _at_edge(squares: Squares, point: Vector) -> Mask:
     """The one parameter, if there is just one, that cannot move a hair further before the curve is undefined."""
     nudges = np.diag(1e-9 * np.abs(point) + 1e-30)
     undefined = np.isinf(squares.linearise_at(point + np.vstack([nudges, -nudges])).squares).reshape(2, -1).any(axis=0)
     return np.asarray(undefined & (np.count_nonzero(undefined) == 1))
-
-
-def _optimality(squares: Squares, found: Linearised) -> float:
-    return found.optimality(squares.lower, squares.upper)

@@ -11,10 +11,11 @@ import numpy as np
 
 from solver.arrays import EPSILON, Vector
 from solver.block import Block
-from solver.curves.form import Separated, outputs_on
-from solver.curves.kinks import Pinned, across_rows
+from solver.curves.breaks import Pinned, across_rows
+from solver.curves.form import outputs_on
 from solver.curves.optimum import Optimum, idle_parameters
 from solver.curves.squares import Squares
+from solver.curves.structure import Separated
 from solver.errors import NotConverged, NotFinite, RegressdError, Separation, Unbounded
 from solver.losses.loss import Loss
 from solver.methods.any_loss.minimise import Minimum, minimise

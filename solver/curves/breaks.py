@@ -13,8 +13,9 @@ import numpy as np
 
 from solver.arrays import Matrix, Vector
 from solver.block import Block
-from solver.curves.form import Separated, outputs_on
+from solver.curves.form import outputs_on
 from solver.curves.squares import Squares
+from solver.curves.structure import Separated
 from solver.expression.program import Program
 from solver.methods.nonlinear.levenberg_marquardt import Linearised
 from solver.methods.nonlinear.triangles import stacked

@@ -1,0 +1,53 @@
+"""A quick look for optima that might beat the one that a start led to, which mostly spares the full search.
+
+If a fit explains most of the response and leaves no pattern, a better one must draw nearly the same
+curve, and so is low on any few rows. That such a fit is sharply determined does not rule one out:
+distant parameters of Nelson and Siegel's curve, for one, differ by no more than noise.
+"""
+
+import numpy as np
+
+from solver.arrays import Matrix, Vector
+from solver.curves.landscape import CurveLandscape
+from solver.curves.squares import FEW_ROWS
+from solver.methods.nonlinear.global_search import Effort, search
+
+GLANCE = Effort(draws=150, descents=5)
+QUICK = Effort(draws=400, descents=16)
+CAREFUL = Effort(draws=1_200, descents=24)
+CONTENDING = 3.0  # Times the fit's own cost.
+_OFFSETS = np.outer([-1, 1], np.geomspace(1e-4, 1e3, 26)).ravel()
+_FACTORS = np.sort(np.concatenate([[1.0], 1 + _OFFSETS, np.outer([-1, 1], np.geomspace(1e-3, 0.7, 9)).ravel()]))
+_OWN = int(np.searchsorted(_FACTORS, 1.0))
+
+
+def rivals_of(point: Vector, landscape: CurveLandscape, n_rows: int) -> Matrix:
+    """The other local minima of `landscape` that come near the cost of `point`."""
+    curve = landscape.curve
+    n_searched = len(point) - curve.n_linear
+    if n_searched == 1 and not (curve.angles or curve.kinks) and _has_one_valley(point, landscape):
+        return np.zeros((0, len(point)))
+    # Few rows can hide a wrong valley from the test for a pattern, so they get the longer look.
+    tall = n_rows > FEW_ROWS
+    landscape.most_steps = 6 if tall else 20
+    own = landscape.descend(point[None])
+    found = search(landscape, GLANCE if tall else QUICK if n_searched <= 2 else CAREFUL, landscape.rng, own)
+    near = found.costs < CONTENDING * own.costs[0]
+    return np.asarray(found.points[near & (found.points != own.points).any(axis=1)])
+
+
+def _has_one_valley(point: Vector, landscape: CurveLandscape) -> bool:
+    """Whether a scan of the only nonlinear parameter, near and far, meets no other dip of any depth."""
+    squares = landscape.squares
+    line = np.repeat(point[None], len(_FACTORS), axis=0)
+    bounds = squares.lower[-1], squares.upper[-1]
+    line[:, -1] = (point[-1] * _FACTORS).clip(*bounds)
+    costs = squares.project(line)[1]
+    own, lowest = costs[_OWN], int(costs.argmin())
+    deep = max(CONTENDING * own, landscape.spread / 2)
+    for side, end in ((costs[lowest:], line[-1, -1]), (costs[lowest::-1], line[0, -1])):
+        ridge = np.maximum.accumulate(side)
+        # A side that stays level is the far end of a slope, from where the scan does not reach back.
+        if (ridge[-1] < 1.2 * own and end not in bounds) or (side < np.minimum(0.999 * ridge, deep)).any():
+            return False
+    return bool(point[-1] and costs[lowest] > 0.8 * own)
