@@ -1,6 +1,8 @@
 """Errors of the service itself, in the same tree as the solver's."""
 
-from solver.errors import Interrupted, RegressdError
+import traceback
+
+from solver.errors import Interrupted, RegressdError, TooLarge
 
 
 class MalformedBody(RegressdError):
@@ -41,3 +43,14 @@ class Overloaded(Interrupted):
 
 class NotReady(RegressdError):
     code = "not_ready"
+
+
+def as_regressd_error(error: Exception) -> RegressdError:
+    """For work that runs in another process, and whose error must travel back as a reply."""
+    if isinstance(error, RegressdError):
+        return error
+    if isinstance(error, MemoryError):
+        detail = "The job ran out of memory. Use fewer rows or terms, or a stored dataset."
+        return TooLarge(detail, setting="REGRESSD_MAX_MEMORY_BYTES")
+    traceback.print_tb(error.__traceback__)  # The frames alone, as the message may quote the user's data.
+    return InternalError(f"The work met a fault in regressd ({type(error).__name__}). The log has the place.")

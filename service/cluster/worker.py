@@ -9,7 +9,7 @@ from distributed import get_worker
 from distributed.system import MEMORY_LIMIT
 
 from service.cluster.parcels import Parcel
-from service.jobs.errors import as_regressd_error
+from service.errors import as_regressd_error
 from solver.errors import RegressdError, TooLarge
 from solver.run import Limits, Run, running
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import asdict, dataclass
 
 import orjson
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.exc import IntegrityError
 
 from service.datasets.layout import Footer, Reading
@@ -68,14 +68,14 @@ def save_dataset(store: Store, table: Table) -> Dataset:
     with store.changing_dataset(dataset_id) as path:
         footer = write_columns(table, path)
         record = DatasetRecord(dataset_id, timestamp(), "columns", path.name, footer.rows, _describe(footer))
-        checkpoint()  # A caller who has gone would never learn the id.
-        with store.transaction() as connection:
-            add_dataset(connection, record)
+        return add_dataset(store, record)
+
+
+def add_dataset(store: Store, record: DatasetRecord) -> Dataset:
+    checkpoint()  # A caller who has gone would never learn the id.
+    with store.transaction() as connection:
+        connection.execute(insert(datasets), asdict(record))
     return record.public()
-
-
-def add_dataset(connection: Connection, record: DatasetRecord) -> None:
-    connection.execute(insert(datasets).values(asdict(record)))
 
 
 def _describe(footer: Footer) -> bytes:

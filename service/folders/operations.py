@@ -17,7 +17,6 @@ from service.formats import ReadLimits
 from service.storage.store import Store
 from service.storage.tables import new_id, timestamp
 from solver.errors import Notice, listing, shorten
-from solver.run import checkpoint
 
 
 def register_folder(store: Store, path: str, limits: ReadLimits) -> Dataset:
@@ -29,11 +28,7 @@ def register_folder(store: Store, path: str, limits: ReadLimits) -> Dataset:
     columns = [{"name": name, **_describe(column)} for name, column in manifest.columns.items()]
     description = orjson.dumps({"columns": columns, "warnings": [*manifest.notices, *column_notices]})
     location, rows = msgspec.json.encode(manifest).decode(), sum(file.rows for file in manifest.files)
-    record = DatasetRecord(new_id("ds"), timestamp(), "parquet", location, rows, description)
-    checkpoint()  # A caller who has gone would never learn the id.
-    with store.transaction() as connection:
-        add_dataset(connection, record)
-    return record.public()
+    return add_dataset(store, DatasetRecord(new_id("ds"), timestamp(), "parquet", location, rows, description))
 
 
 def _describe(column: ColumnType) -> dict[str, object]:

@@ -37,10 +37,8 @@ def survey(
     if not types.columns:
         raise TooFewRows("The files have no rows, so there is nothing to register.", field="path")
     first, *rest = partitions_of(files, types.columns, max_mapped_bytes)
-    head, texts = (
-        first.load(list(types.columns)),
-        {name for name, found in types.families.items() if found[0] == "text"},
-    )
+    head = first.load(list(types.columns))
+    texts = {name for name, (family, _) in types.families.items() if family == "text"}
     learned = {
         name: known if known.failure else _learn(head, rest, name, name in texts)
         for name, known in types.columns.items()

@@ -1,24 +1,12 @@
 """How a job can fail, beyond what its fit refuses."""
 
 import signal
-import traceback
 
-from service.errors import InternalError
-from solver.errors import RegressdError, TimeLimit, TooLarge
+from solver.errors import RegressdError, TimeLimit
 
 
 class JobCrashed(RegressdError):
     code = "job_crashed"
-
-
-def as_regressd_error(error: Exception) -> RegressdError:
-    if isinstance(error, RegressdError):
-        return error
-    if isinstance(error, MemoryError):
-        detail = "The job ran out of memory. Use fewer rows or terms, or a stored dataset."
-        return TooLarge(detail, setting="REGRESSD_MAX_MEMORY_BYTES")
-    traceback.print_tb(error.__traceback__)  # The frames alone, as the message may quote the user's data.
-    return InternalError(f"The work met a fault in regressd ({type(error).__name__}). The log has the place.")
 
 
 def crashed(exit_status: int) -> JobCrashed:

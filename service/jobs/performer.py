@@ -6,9 +6,9 @@ from functools import partial
 from service.cluster.scheduler import Cluster
 from service.datasets.operations import open_partitioned
 from service.datasets.partitions import Partitioned
+from service.errors import as_regressd_error
 from service.fit.operations import solve
 from service.fit.schemas import FitRequest
-from service.jobs.errors import as_regressd_error
 from service.jobs.messages import JobRequest, Success
 from service.jobs.records import read_content
 from service.models.export import Export

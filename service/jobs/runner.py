@@ -17,7 +17,7 @@ SWEEP_SECONDS = 60
 
 
 class Runner:
-    """It does nothing until `wake` is called. It then keeps one process warm, and starts more when jobs wait."""
+    """It does nothing until `start` or `wake`. It then keeps one process warm, and starts more when jobs wait."""
 
     def __init__(self, store: Store, settings: JobSettings) -> None:
         self._settings, self._claims = settings, Claims(store, settings)
@@ -40,6 +40,7 @@ class Runner:
             self._changed.notify()
 
     def start(self) -> None:
+        """Only the first call has an effect."""
         with self._changed:
             if not (self._threads or self.is_draining):
                 self._repeat(self._sweep)
