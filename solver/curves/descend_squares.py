@@ -7,6 +7,7 @@ from solver.curves.breaks import Pinned, across_rows
 from solver.curves.optimum import CHECKED, Optimum, idle_parameters
 from solver.curves.squares import FEW_ROWS, Squares
 from solver.methods.nonlinear.global_search import SAME_COST
+from solver.methods.nonlinear.levenberg_marquardt import Linearised
 from solver.methods.nonlinear.triangles import step_into
 
 MOST_STEPS = 300
