@@ -4,7 +4,7 @@ from service.formats.errors import MalformedJson, ReadLimits, UnreadableFile
 from service.formats.files import decompress, read_file
 from service.formats.json_documents import read_json_request
 from service.formats.json_tables import table_from_json
-from service.formats.json_values import load_json
+from service.formats.json_text import load_json
 
 __all__ = [
     "MalformedJson",

@@ -19,11 +19,12 @@ class ReadLimits:
 
     max_decompressed_bytes: int = 2**30
     max_json_depth: int = 64
+    max_json_lists: int = 1_000_000
     max_columns: int = 100_000
 
-    def refusal(self, limit: str, what: str) -> TooLarge:
+    def refusal(self, limit: str, what: str, advice: str = "") -> TooLarge:
         allowed, setting = getattr(self, limit), f"REGRESSD_{limit.upper()}"
-        detail = f"{what} is above the limit of {allowed:,} ({setting})."
+        detail = f"{what} is above the limit of {allowed:,} ({setting}). {advice}".rstrip()
         return TooLarge(detail, limit=allowed, setting=setting)
 
     def check_columns(self, count: int) -> None:
@@ -33,6 +34,12 @@ class ReadLimits:
     def check_depth(self, depth: int) -> None:
         if depth > self.max_json_depth:
             raise self.refusal("max_json_depth", "The nesting of the JSON")
+
+    def check_lists(self, count: int) -> None:
+        """The garbage collector walks every list, and all other requests wait meanwhile."""
+        if count > self.max_json_lists:
+            advice = "Write every row alike, with the same keys and lengths and with null for a missing number."
+            raise self.refusal("max_json_lists", "The number of lists in irregular JSON", advice)
 
     def check_unpacked(self, size: int) -> None:
         if size > self.max_decompressed_bytes:

@@ -8,10 +8,11 @@ the first element. An array that strays from its template is left to the general
 """
 
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
@@ -19,24 +20,22 @@ import numpy as np
 import simdjson
 from numpy.typing import NDArray
 
-from service.formats.errors import MalformedJson
-from service.formats.json_pieces import BYTES
-from service.formats.json_values import STRING, load_json
+from service.formats.errors import MalformedJson, ReadLimits
+from service.formats.json_text import BYTES, SPACE, STRING, load_json
 from solver.arrays import Indices, Matrix, Vector
 from solver.compiled import kernel
 from solver.run import checkpoint
 
-Text = bytes | bytearray
-
 _BLOCK_BYTES, _PIECE_BYTES = 2**19, 2**17
 _MOST_BYTES_AT_ONCE = 2**22  # About 5 ms with the GIL held.
-_SPACE = r"[ \t\r\n]*+"
 _SCALAR = rf'{STRING}|[^\s",:\[\]{{}}]++'
-_FLAT = rf'(?:[^"\[\]{{}}]++|{STRING})*+'
-_FIRST_ELEMENT = re.compile(rf"\[{_SPACE}(\{{{_FLAT}\}}|\[{_FLAT}\]|{_SCALAR})({_SPACE},{_SPACE})?".encode(), re.DOTALL)
-_KEY_OR_CELL = re.compile(rf"{STRING}{_SPACE}:|({_SCALAR})".encode(), re.DOTALL)
-_STARTS_WITH_NUMBER = re.compile(rf"\[{_SPACE}[-\d]".encode())
-_END = re.compile(rf"{_SPACE}\]".encode())
+_FLAT_LIST = rf'\[(?:[^"\[\]{{}}]++|{STRING})*+\]'
+_ROW = rf'\{{(?:[^"\[\]{{}}]++|{STRING}|{_FLAT_LIST})*+\}}'
+_FIRST_ELEMENT = re.compile(rf"\[{SPACE}({_ROW}|{_FLAT_LIST}|{_SCALAR})({SPACE},{SPACE})?".encode(), re.DOTALL)
+_KEY_OR_CELL = re.compile(rf"{STRING}{SPACE}:|({_SCALAR})".encode(), re.DOTALL)
+_STARTS_WITH_NUMBER = re.compile(rf"\[{SPACE}[-\d]".encode())
+_END = re.compile(rf"{SPACE}\]".encode())
+_ANY_LENGTH = ReadLimits(max_json_lists=sys.maxsize)
 _NUMBER, _NULL, _OTHER = 0, 1, 2
 _QUOTE, _BACKSLASH, _COMMA, _MINUS, _ZERO, _NINE = b'"\\,-09'
 _N, _U, _L = b"nul"
@@ -44,41 +43,29 @@ _ENDS_CELL = np.isin(np.arange(256), list(b",]} \t\r\n"))
 _NO_CELLS = np.empty(0, np.intp)
 
 
-@dataclass
+@dataclass(slots=True)
 class BulkArray:
-    """`first` is the first element. `numbers` has a row for each of its cells, and a column per element.
+    """Elements that are all shaped like the `first`. `numbers` has a row for each cell, and a column per element.
 
-    Cells that are neither numbers nor null are `others`, and `places` counts them in written order.
+    It has NaN for null, and for text, true and false. Those cells are `others`, and `picks` has their places
+    in that list, with -1 elsewhere. `parse` gives the elements as plain values, slowly but with every digit.
     """
 
-    text: memoryview
     first: Any
     numbers: Matrix
-    places: Indices = field(default_factory=lambda: _NO_CELLS)
-    others: list[Any] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, numbers: Vector) -> "BulkArray":
-        """Numbers that were read some other way, and so have no text."""
-        return cls(memoryview(b""), 0, numbers[None])
+    picks: Indices | None
+    others: list[Any]
+    parse: Callable[[], list[Any]]
 
     def __len__(self) -> int:
         return int(self.numbers.shape[1])
 
-    def plain(self) -> Any:
-        return load_json(bytes(self.text))
-
-    def others_at(self, cell: int) -> tuple[Indices, list[Any]]:
-        """The elements whose given cell is among `others`, and those cells."""
-        order, bounds = self._by_cell
-        chosen = order[bounds[cell] : bounds[cell + 1]]
-        return self.places[chosen] // len(self.numbers), [self.others[index] for index in chosen.tolist()]
-
-    @cached_property
-    def _by_cell(self) -> tuple[Indices, Indices]:
-        cells = self.places % len(self.numbers)
-        order = np.argsort(cells, kind="stable")
-        return order, np.searchsorted(cells[order], np.arange(len(self.numbers) + 1))
+    def member(self, key: Any, cells: slice) -> "BulkArray":
+        """The array of `element[key]`, which is made of the given cells."""
+        picks = None if self.picks is None or (self.picks[cells] < 0).all() else self.picks[cells]
+        return BulkArray(
+            self.first[key], self.numbers[cells], picks, self.others, lambda: [element[key] for element in self.parse()]
+        )
 
 
 class _Block(NamedTuple):
@@ -95,11 +82,11 @@ class _Block(NamedTuple):
 class ArrayReader:
     """Reads arrays out of one text. It has a parser of its own, as threads cannot share one."""
 
-    def __init__(self, text: Text) -> None:
+    def __init__(self, text: bytes) -> None:
         self._text, self._view, self._parser = text, memoryview(text), simdjson.Parser()
 
-    def read(self, start: int) -> BulkArray | None:
-        """The array that opens at `start`, or None if it is irregular or malformed."""
+    def read(self, start: int) -> tuple[BulkArray, int] | None:
+        """The array at `start` and the position after it, or None for anything irregular or malformed."""
         try:
             return self._flat(start) or self._regular(start)
         except (ValueError, RuntimeError, MalformedJson):
@@ -109,15 +96,17 @@ class ArrayReader:
         parsed: Any = self._parser.parse(array)
         return np.frombuffer(parsed.as_buffer(of_type="d"))
 
-    def _flat(self, start: int) -> BulkArray | None:
+    def _flat(self, start: int) -> tuple[BulkArray, int] | None:
+        if not _STARTS_WITH_NUMBER.match(self._text, start):
+            return None
         # Text that parses up to its first closing bracket has no inner list for simdjson to flatten.
-        end = self._text.find(b"]", start, start + _MOST_BYTES_AT_ONCE) + 1
-        if not end or not _STARTS_WITH_NUMBER.match(self._text, start):
+        if not (end := self._text.find(b"]", start, start + _MOST_BYTES_AT_ONCE) + 1):
             return None
         try:
-            return BulkArray(self._view[start:end], 0, self._convert_in_pieces(start, end)[None])
+            numbers = self._convert_in_pieces(start, end)
         except (TypeError, ValueError):
             return None
+        return BulkArray(0, numbers[None], None, [], partial(_plain, self._view[start:end])), end
 
     def _convert_in_pieces(self, start: int, end: int) -> Vector:
         """The parser's buffers then stay in the cache, and other threads get the GIL in between."""
@@ -133,25 +122,25 @@ class ArrayReader:
             start = stop
         return np.concatenate(parts)
 
-    def _regular(self, start: int) -> BulkArray | None:
+    def _regular(self, start: int) -> tuple[BulkArray, int] | None:
         opening = _FIRST_ELEMENT.match(self._text, start, start + _MOST_BYTES_AT_ONCE)
         if opening is None:
             return None
-        element, separator = bytes(opening[1]), bytes(opening[2] or b",")
-        first = load_json(element)
+        element, separator = opening[1], opening[2] or b","
         spans = [match.span() for match in _KEY_OR_CELL.finditer(element) if match[1]]
         if not spans:
             return None
         head, tail = element[: spans[0][0]], element[spans[-1][1] :]
         gaps = [element[end:following] for (_, end), (following, _) in pairwise(spans)]
         gaps.append(tail + separator + head)
-        end, numbers, places, others = self._read_cells(opening.start(1) + len(head), gaps)
+        end, numbers, picks, others = self._read_cells(opening.start(1) + len(head), gaps)
         closing = _END.match(self._text, end + len(tail))
         if closing is None or not self._text.startswith(tail, end):
             return None
-        return BulkArray(self._view[start : closing.end()], first, numbers, places, others)
+        parse = partial(_plain, self._view[start : closing.end()])
+        return BulkArray(load_json(element), numbers, picks, others, parse), closing.end()
 
-    def _read_cells(self, at: int, gaps: list[bytes]) -> tuple[int, Matrix, Indices, list[Any]]:
+    def _read_cells(self, at: int, gaps: list[bytes]) -> tuple[int, Matrix, Indices | None, list[Any]]:
         cut = self._cut(at, gaps)
         first = next(cut)
         if first.is_last:
@@ -163,7 +152,12 @@ class ArrayReader:
         ends, parts, places, others = zip(*blocks, strict=True)
         numbers = np.empty((len(gaps), sum(map(len, parts)) // len(gaps)))
         np.concatenate([part.reshape(-1, len(gaps)).T for part in parts], axis=1, out=numbers)
-        return ends[-1], numbers, np.concatenate(places), list(chain.from_iterable(others))
+        if not any(others):
+            return ends[-1], numbers, None, []
+        elements, cells = np.divmod(np.concatenate(places), len(gaps))
+        picks = np.full(numbers.shape, -1, np.int32)
+        picks[cells, elements] = np.arange(len(cells))
+        return ends[-1], numbers, picks, list(chain.from_iterable(others))
 
     def _cut(self, at: int, gaps: list[bytes]) -> Iterator[_Block]:
         text, template = np.frombuffer(self._text, np.uint8), np.frombuffer(b"".join(gaps), np.uint8)
@@ -193,6 +187,10 @@ class ArrayReader:
     def _buffers(self) -> NDArray[np.uint8]:
         # Room for the longest possible element. Pages past the first block are seldom touched.
         return np.empty((3, len(self._text) + 2), np.uint8)
+
+
+def _plain(array: memoryview) -> Any:
+    return load_json(bytes(array), _ANY_LENGTH)
 
 
 def _close(buffer: NDArray[np.uint8], end: int) -> bytes:

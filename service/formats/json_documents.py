@@ -1,27 +1,25 @@
 """JSON texts that hold tables: request bodies and files."""
 
-import re
 from typing import Any
 
-from service.formats.errors import DEFAULT_LIMITS, MalformedJson, ReadLimits
-from service.formats.json_arrays import ArrayReader, BulkArray, Text
-from service.formats.json_pieces import survey
-from service.formats.json_tables import table_from_json
-from service.formats.json_values import STRING, load_json
-from solver.errors import InvalidRequest
+from service.formats.errors import DEFAULT_LIMITS, ReadLimits
+from service.formats.json_arrays import ArrayReader, BulkArray
+from service.formats.json_tables import holds, table_from_json
+from service.formats.json_text import Parsed, Parser, load_json
+from solver.errors import InvalidRequest, shorten
 
 TABLE_FIELDS = ("data", "predict")
 
-_TABLE_KEYS = {f'"{field}"'.encode() for field in TABLE_FIELDS}
 _SHORT_TEXT = 2048  # Below this, setting up the bulk reader costs more than it saves.
-_NEXT_BRACKET = re.compile(rf'(?:[^"\[\]{{}}]++|({STRING}))*+([\[\]{{}}])'.encode(), re.DOTALL)
-_LONGEST_STRIDE = 2**20
-_MANY_COLUMNS = 5000  # Counting the rest takes a pass of its own, which narrower tables are spared.
 
 
-def read_json_request(body: Text, limits: ReadLimits = DEFAULT_LIMITS) -> dict[str, Any]:
+def read_json_request(body: bytes, limits: ReadLimits = DEFAULT_LIMITS) -> dict[str, Any]:
     """The members of a request, with `data` and `predict` as tables where they are objects or arrays."""
-    request = _load(body, limits, table_depth=1)
+    if len(body) <= _SHORT_TEXT:
+        request = load_json(body, limits)
+    else:
+        parser = _TableParser(body, limits)
+        request = parser.whole(parser.request)
     if not isinstance(request, dict):
         raise InvalidRequest('The body must be a JSON object, such as {"data": {"x": [1, 2], "y": [3, 4]}}.')
     for field in TABLE_FIELDS:
@@ -32,51 +30,34 @@ def read_json_request(body: Text, limits: ReadLimits = DEFAULT_LIMITS) -> dict[s
 
 def load_table(text: bytes, limits: ReadLimits) -> Any:
     """One table, bare or as the `data` of a wrapper, for `table_from_json`."""
-    value = _load(text, limits, table_depth=0)
-    is_wrapper = isinstance(value, dict) and value.keys() - {"schema"} == {"data"} and _is_table(value["data"])
-    return value["data"] if is_wrapper else value
+    parser = _TableParser(text, limits)
+    value = parser.whole(parser.table)
+    data = value.get("data") if isinstance(value, dict) else None
+    if not (isinstance(data, dict) or (data and holds(data, dict))):
+        return value
+    others = {key: member for key, member in value.items() if key not in ("data", "schema")}
+    # Beside lists or objects, it is just a column named "data".
+    if stray := next((key for key, member in others.items() if not isinstance(member, (dict, list, BulkArray))), None):
+        raise InvalidRequest(f"There is no field {shorten(stray)!r}. Send only the table.", field=shorten(stray))
+    return value if others else data
 
 
-def _is_table(value: Any) -> bool:
-    first = value.first if isinstance(value, BulkArray) else value[0] if value and isinstance(value, list) else value
-    return isinstance(first, dict)
+class _TableParser(Parser):
+    """Gives the regular arrays of tables as `BulkArray`s."""
 
+    def __init__(self, text: bytes, limits: ReadLimits) -> None:
+        super().__init__(text, limits)
+        self._arrays = ArrayReader(self.text)
 
-def _load(text: Text, limits: ReadLimits, table_depth: int) -> Any:
-    """Parse `text`, with the regular arrays of its tables as `BulkArray`s."""
-    if len(text) > _SHORT_TEXT:
-        rest, arrays = _lift_arrays(text, limits, table_depth)
-        if arrays:
-            waiting = arrays[::-1]
-            try:
-                return load_json(rest, limits, on_constant=lambda _: waiting.pop())
-            except (MalformedJson, IndexError):
-                pass  # A NaN in the text leaves one array short. Only the whole text can place a fault.
-    return load_json(text, limits)
+    def request(self, at: int, depth: int) -> Parsed:
+        if not self.text.startswith(b"{", at):
+            return self.value(at, depth)
+        return self.members(at, lambda key, at: (self.table if key in TABLE_FIELDS else self.value)(at, depth + 1))
 
+    def table(self, at: int, depth: int) -> Parsed:
+        if not self.text.startswith(b"{", at):
+            return self._array(at, depth)
+        return self.members(at, lambda _, at: self._array(at, depth + 1))
 
-def _lift_arrays(text: Text, limits: ReadLimits, table_depth: int) -> tuple[bytes, list[BulkArray]]:
-    """The text with NaN in place of each array that was read in bulk, and those arrays."""
-    reader, pieces, arrays = ArrayReader(text), [], list[BulkArray]()
-    at = copied = depth = 0
-    table: int | None = None  # Where the members of an object of columns start, until they are counted.
-    in_table = table_depth == 0
-    while depth <= limits.max_json_depth and (found := _NEXT_BRACKET.match(text, at, at + _LONGEST_STRIDE)):
-        key, bracket = found.groups()
-        at = found.end()
-        if depth == 1 == table_depth:
-            in_table = key is not None and bytes(key) in _TABLE_KEYS
-        if bracket == b"[" and in_table and table_depth <= depth <= table_depth + 1:
-            array = reader.read(at - 1)
-            if table is not None and depth > table_depth and (array is None or len(arrays) >= _MANY_COLUMNS):
-                limits.check_columns(survey(memoryview(text)[table:]).members)
-                table = None
-            if array is None:
-                break
-            pieces.append(text[copied : at - 1])
-            arrays.append(array)
-            at = copied = at - 1 + len(array.text)
-        else:
-            table = at if depth == table_depth else table
-            depth += 1 if bracket in b"[{" else -1
-    return b" NaN ".join([*pieces, text[copied:]]) if arrays else b"", arrays
+    def _array(self, at: int, depth: int) -> Parsed:
+        return self._arrays.read(at) or self.value(at, depth)

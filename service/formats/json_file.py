@@ -86,7 +86,7 @@ def _joined(path: Path, pieces: list[_Piece], n_rows: int) -> Values:
     numbers = np.full(n_rows, np.nan)
     for rows, part in _parts(path, pieces):
         numbers[rows] = part
-    return BulkArray.of(numbers)
+    return BulkArray(0, numbers[None], None, [], lambda: with_nulls(numbers))
 
 
 def _parts(path: Path, pieces: list[_Piece]) -> Iterator[tuple[slice, Vector | list[Any]]]:

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
-from itertools import chain, repeat
+from collections.abc import Callable, Sequence
+from itertools import accumulate, chain, pairwise, starmap
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,18 +19,9 @@ from solver.table import Column, Table, common_length, spell
 
 _NUMERIC = frozenset({float, int, type(None)})
 _LARGEST_EXACT_INTEGER = 2**53
-_ROWS_AT_ONCE = 256
 _FORMS = 'columns {"x": [1, 2]}, rows [{"x": 1}, {"x": 2}] or {"columns": ["x"], "data": [[1], [2]]}'
 
-
-class _Slice(NamedTuple):
-    """One cell of every element of an array."""
-
-    array: BulkArray
-    cell: int
-
-
-Values: TypeAlias = list[Any] | BulkArray | _Slice
+Values: TypeAlias = list[Any] | BulkArray
 
 
 class Shape(NamedTuple):
@@ -56,8 +47,13 @@ def table_of_shape(shape: Shape, field: str, limits: ReadLimits) -> Table:
     def read_text(name: str) -> Column:
         return _labels(name, values(name), field)
 
+    def has_codes(name: str) -> bool:
+        cells = values(name)
+        has_text = cells.picks is not None if isinstance(cells, BulkArray) else str in map(type, cells)
+        return has_text and interpreter.has_codes(name, read_text(name).levels)
+
     lone = _lone_numbers(shape) if n_rows == 1 else None
-    return Table(names, n_rows, read, read_text, notices=interpreter.notices, lone_numbers=lone)
+    return Table(names, n_rows, read, read_text, has_codes=has_codes, notices=interpreter.notices, lone_numbers=lone)
 
 
 def _lone_numbers(shape: Shape) -> dict[str, float]:
@@ -72,8 +68,9 @@ def _is_double(cell: Any) -> bool:
 def shape_of(value: Any, field: str, limits: ReadLimits) -> Shape:
     if not isinstance(value, dict):
         return _rows(value, field)
-    if value.keys() - {"index"} == {"columns", "data"} and _holds(value["data"], list):
-        return _split(_plain(value["columns"]), value["data"], field, limits)
+    if value.keys() - {"index"} == {"columns", "data"} and holds(value["data"], list):
+        header = value["columns"]
+        return _split(header.parse() if isinstance(header, BulkArray) else header, value["data"], field, limits)
     limits.check_columns(len(value))
     kinds = set(map(type, value.values()))
     if kinds == {dict} and len({tuple(column) for column in value.values()}) == 1:
@@ -91,22 +88,18 @@ def shape_of(value: Any, field: str, limits: ReadLimits) -> Shape:
         raise InvalidRequest(error.detail, field=field) from None
 
 
-def _holds(array: Any, kind: type) -> bool:
+def holds(array: Any, kind: type) -> bool:
     """Whether this is an array that is empty or starts with a `kind`."""
     if isinstance(array, BulkArray):
         return isinstance(array.first, kind)
     return isinstance(array, list) and (not array or isinstance(array[0], kind))
 
 
-def _plain(value: Any) -> Any:
-    return value.plain() if isinstance(value, BulkArray) else value
-
-
 def _rows(rows: Any, field: str) -> Shape:
-    if not _holds(rows, dict):
+    if not holds(rows, dict):
         raise InvalidRequest(f"The values in {field} have no column names. Write it as {_FORMS}.", field=field)
     if isinstance(rows, BulkArray):
-        return _sliced(list(rows.first), rows)
+        return _members(list(rows.first), list(rows.first), rows)
     for number, row in enumerate(rows, 1):
         if type(row) is not dict:
             raise InvalidRequest(f"Row {number} of {field} is not an object, as the first row is.", field=field)
@@ -116,27 +109,12 @@ def _rows(rows: Any, field: str) -> Shape:
     for row in rows:
         names.update(row)
     require_memory(len(rows) * len(names), f"the rows of {field}, with their absent keys")
-    numbers = _number_columns(rows, names) if len(rows) > _ROWS_AT_ONCE else {}
-    return Shape(list(names), len(rows), lambda name: numbers.get(name) or [row.get(name) for row in rows])
 
-
-def _number_columns(rows: list[dict[str, Any]], names: Iterable[str]) -> dict[str, Values]:
-    """The columns that doubles hold exactly. A few rows at a time stay in the processor's cache."""
-    columns = {name: np.empty(len(rows)) for name in names}
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
+    def column(name: str) -> list[Any]:
         checkpoint()
-        block = rows[start : start + _ROWS_AT_ONCE]
-        for name in list(columns):
-            cells = list(map(dict.get, block, repeat(name)))
-            if _NUMERIC.issuperset(map(type, cells)):
-                columns[name][start : start + len(block)] = _floats(cells)
-            else:
-                del columns[name]
-    return {
-        name: _Slice(BulkArray.of(numbers), 0)
-        for name, numbers in columns.items()
-        if not (np.abs(numbers) >= _LARGEST_EXACT_INTEGER).any()
-    }
+        return [row.get(name) for row in rows]
+
+    return Shape(list(names), len(rows), column)
 
 
 def _split(header: Any, rows: list[Any] | BulkArray, field: str, limits: ReadLimits) -> Shape:
@@ -155,25 +133,23 @@ def _split(header: Any, rows: list[Any] | BulkArray, field: str, limits: ReadLim
                 field=field,
             )
     if isinstance(rows, BulkArray):
-        return _sliced(names, rows)
+        return _members(names, range(len(names)), rows)
     places = {name: place for place, name in enumerate(names)}
     return Shape(names, len(rows), lambda name: [row[places[name]] for row in rows])
 
 
-def _sliced(names: list[str], rows: BulkArray) -> Shape:
-    slices = {name: _Slice(rows, cell) for cell, name in enumerate(names)}
-    return Shape(names, len(rows), slices.__getitem__)
+def _members(names: list[str], keys: Sequence[Any], rows: BulkArray) -> Shape:
+    """The columns that `keys` pick from each row. A list among them takes up several cells."""
+    widths = (len(member) if isinstance(member := rows.first[key], list) else 1 for key in keys)
+    places = dict(
+        zip(names, zip(keys, starmap(slice, pairwise(accumulate(widths, initial=0))), strict=True), strict=True)
+    )
+    return Shape(names, len(rows), lambda name: rows.member(*places[name]))
 
 
 def _column(name: str, values: Values, interpreter: Interpreter) -> Column:
     if isinstance(values, BulkArray):
-        if isinstance(values.first, list) and not values.others:
-            return Column("matrix", values.numbers.T)
-        values = _unpack(values)
-    if isinstance(values, _Slice):
-        if not values.array.others:
-            return Column("number", values.array.numbers[values.cell])
-        return interpreter.column(name, _slice_cells(values))
+        return _bulk_column(name, values, interpreter)
     kinds = set(map(type, values))
     if kinds <= _NUMERIC:
         return Column("number", _floats(values))
@@ -185,56 +161,58 @@ def _column(name: str, values: Values, interpreter: Interpreter) -> Column:
     return interpreter.column(name, Cells(numbers, *words))
 
 
+def _bulk_column(name: str, array: BulkArray, interpreter: Interpreter) -> Column:
+    if not isinstance(array.first, (list, dict)):
+        return Column("number", array.numbers[0]) if array.picks is None else interpreter.column(name, _cells(array))
+    _column(name, [array.first], interpreter)  # Whatever is wrong with the shape of one row is wrong with all.
+    if array.picks is None:
+        return Column("matrix", array.numbers.T)
+    picks = array.picks.T
+    rows, cells = np.nonzero(picks >= 0)
+    others = [array.others[pick] for pick in picks[rows, cells].tolist()]
+    _refuse_text(name, others, rows.__getitem__, interpreter.field_name)
+    matrix = array.numbers.T.copy("F")
+    matrix[rows, cells] = others
+    return Column("matrix", matrix)
+
+
 def _labels(name: str, values: Values, field: str) -> Column:
     if isinstance(values, BulkArray):
-        values = _unpack(values)
-    if isinstance(values, _Slice):
-        cells = _slice_cells(values)
-        if not (np.abs(cells.numbers) >= _LARGEST_EXACT_INTEGER).any():
-            return cells.labels()
-        values = _exact(values)
+        if _is_exact(values):
+            return _cells(values).labels()
+        values = [values.first] if isinstance(values.first, (list, dict)) else values.parse()
     _refuse_nesting(name, values, set(map(type, values)), field)
     whole = (int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < 2**63 else cell for cell in values)
     codes, levels = encode(None if cell is None else tidy(spell(cell)) or None for cell in whole)
     return Column("text", codes, levels)
 
 
+def _is_exact(array: BulkArray) -> bool:
+    """Whether its elements are single values, with no long identifiers, which can round to the same double."""
+    return not isinstance(array.first, (list, dict)) and not (np.abs(array.numbers) >= _LARGEST_EXACT_INTEGER).any()
+
+
 def exact_cells(values: Values) -> Vector | list[Any]:
     """A column as doubles if they hold all of it exactly, and otherwise as plain values."""
-    if not isinstance(values, _Slice):
-        return list(_plain(values))
-    cells = _slice_cells(values)
-    if (np.abs(cells.numbers) >= _LARGEST_EXACT_INTEGER).any():
-        return _exact(values)
-    if not cells.words:
-        return cells.numbers
-    plain = with_nulls(cells.numbers)
-    for row, other in zip(*values.array.others_at(values.cell), strict=True):
-        plain[row] = other
-    return plain
+    if isinstance(values, list) or not _is_exact(values):
+        return values if isinstance(values, list) else values.parse()
+    if values.picks is None:
+        return values.numbers[0]  # type: ignore[no-any-return]
+    cells = zip(with_nulls(values.numbers[0]), values.picks[0].tolist(), strict=True)
+    return [number if pick < 0 else values.others[pick] for number, pick in cells]
 
 
 def with_nulls(numbers: Vector) -> list[Any]:
     return [None if math.isnan(number) else number for number in numbers.tolist()]
 
 
-def _unpack(column: BulkArray) -> list[Any] | _Slice:
-    return list(column.plain()) if isinstance(column.first, list | dict) else _Slice(column, 0)
-
-
-def _exact(values: _Slice) -> list[Any]:
-    """The cells parsed again, as long identifiers that differ can round to the same double."""
-    elements = values.array.plain()
-    if isinstance(values.array.first, dict):
-        elements = [list(element.values()) for element in elements]
-    return [element[values.cell] if isinstance(element, list) else element for element in elements]
-
-
-def _slice_cells(values: _Slice) -> Cells:
-    rows, others = values.array.others_at(values.cell)
-    codes = np.full(len(values.array), -1, np.int32)
-    codes[rows], words = encode(cell if type(cell) is str else spell(cell) for cell in others)
-    return Cells(values.array.numbers[values.cell], codes, words)
+def _cells(array: BulkArray) -> Cells:
+    codes, words = np.full(len(array), -1, np.int32), list[str]()
+    if array.picks is not None:
+        rows = array.picks[0] >= 0
+        others = map(array.others.__getitem__, array.picks[0, rows].tolist())
+        codes[rows], words = encode(cell if type(cell) is str else spell(cell) for cell in others)
+    return Cells(array.numbers[0], codes, words)
 
 
 def _floats(numbers: list[Any]) -> Vector:
@@ -270,13 +248,18 @@ def _matrix(name: str, rows: list[Any], field: str) -> Column:
                 row=number,
             )
     cells = list(chain.from_iterable(rows))
+    _refuse_text(name, cells, lambda place: place // width, field)
+    return Column("matrix", np.asfortranarray(_floats(cells).reshape(-1, width)))
+
+
+def _refuse_text(name: str, cells: list[Any], row_of: Callable[[int], int], field: str) -> None:
     for place, cell in enumerate(cells):
         if type(cell) not in _NUMERIC and type(cell) is not bool:
+            row = int(row_of(place)) + 1
             raise NotANumber(
-                f"Column {shorten(name)!r} is a matrix of numbers, but row {place // width + 1} has "
-                f"{shorten(repr(cell))}. Give text a column of its own.",
+                f"Column {shorten(name)!r} is a matrix of numbers, but row {row} has {shorten(repr(cell))}. "
+                "Give text a column of its own.",
                 field=field,
                 column=name,
-                row=place // width + 1,
+                row=row,
             )
-    return Column("matrix", np.asfortranarray(_floats(cells).reshape(-1, width)))

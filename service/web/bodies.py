@@ -93,7 +93,7 @@ def _json_fields(content: bytes, spec: type[Spec], limits: formats.ReadLimits) -
     try:
         fields = formats.read_json_request(content, limits)
     except formats.MalformedJson as error:
-        if error.facts.get("position") != 0:
+        if content[:1024].lstrip(b" \t\r\n\xef\xbb\xbf").startswith((b"{", b"[")):
             raise
         advice = "Send a JSON object, or a form with a file, as in curl -F data=@cars.csv -F 'formula=price ~ age'."
         raise formats.MalformedJson(f"The body is not JSON. {advice}", **error.facts) from None
@@ -140,7 +140,7 @@ def _form_value(part: Part, spec: type[Spec], limits: formats.ReadLimits) -> Any
     if "boolean" in types and text.lower() in ("true", "false"):
         return text.lower() == "true"
     try:
-        value = formats.load_json(text, limits)
+        value = formats.load_json(part.read(), limits)
     except formats.MalformedJson as error:
         if not text.lstrip().startswith(("{", "[")):
             return text

@@ -10,8 +10,7 @@ from service.formats import (
     ReadLimits,
     json_documents,
     json_file,
-    json_pieces,
-    json_values,
+    json_text,
     load_json,
     read_json_request,
 )
@@ -54,9 +53,9 @@ def test_every_form_gives_the_same_table(post, form, layout):
 @pytest.mark.parametrize("form", ["rows", "split"])
 def test_regular_arrays_are_read_in_bulk(form):
     rows = FORMS[form] if form == "rows" else FORMS[form]["data"]
-    array = ArrayReader(json.dumps(rows, indent=1).encode()).read(0)
+    array, _ = ArrayReader(json.dumps(rows, indent=1).encode()).read(0)
     np.testing.assert_array_equal(array.numbers[0], [1.5, np.nan, -3e-7])
-    assert array.others_at(2)[1] == [True, False]
+    assert [array.others[pick] for pick in array.picks[2, :2]] == [True, False]
 
 
 def test_many_blocks_keep_every_digit_and_label(post):
@@ -70,6 +69,12 @@ def test_many_blocks_keep_every_digit_and_label(post):
 def test_matrices(post):
     assert post({"X": [[1, 2], [3, None]]})["X"] == [[1, 2], [3, None]]
     assert post([{"X": [1, True]}, {"X": None}])["X"] == [[1, 1], [None, None]]
+    rows = [{"a": 0, "X": [1, True], "g": "u"}, {"a": 1, "X": [None, 2.5], "g": "v"}]
+    assert post(rows).columns() == {"a": [0, 1], "X": [[1, 1], [None, 2.5]], "g": ["u", "v"]}
+    file = post([{"none": [], "x": 1}, {"none": [], "x": 2}])
+    assert file["x"] == [1, 2]
+    with pytest.raises(InvalidRequest, match="row 1"):
+        file["none"]
 
 
 def test_one_row_may_be_a_bare_object(post):
@@ -81,7 +86,7 @@ def test_long_integers_round_as_numbers_but_not_as_labels(post):
         for file in (post({"id": ids}), post([{"id": cell, "x": 1} for cell in ids])):
             assert file.table.column("id").values.tolist() == [float(ids[1])] * 2
             assert file.text("id") == list(map(str, ids))
-    assert post('{"x": [1e999, -1' + "0" * 5000 + "]}").table.column("x").values.tolist() == [np.inf, -np.inf]
+    assert post('{"x": [1e999, -1' + "0" * 400 + "]}").table.column("x").values.tolist() == [np.inf, -np.inf]
 
 
 def test_labels_match_however_they_are_typed(post):
@@ -149,8 +154,22 @@ def test_other_members_stay_plain():
     assert request == {"vary": {"data": [1, 2]}, "predict": False, "by": ["a"], "seed": [3]}
 
 
+def test_only_lists_outside_regular_arrays_are_limited():
+    limits = ReadLimits(max_json_lists=100)
+    rows = [{"X": [1, 2], "y": 3}] * 500
+    assert read_json_request(json.dumps({"data": rows}).encode(), limits)["data"].column("X").values.shape == (500, 2)
+    with pytest.raises(TooLarge, match="REGRESSD_MAX_JSON_LISTS"):
+        read_json_request(json.dumps({"data": {"x": [[]] * 1000}}).encode(), limits)
+
+
+def test_a_stray_field_beside_a_wrapped_table_is_named(read):
+    with pytest.raises(InvalidRequest, match="no field 'name'"):
+        read('{"data": {"x": [1, 2]}, "name": "a"}')
+    assert read('{"data": {"0": 1}, "y": {"0": 2}}').columns() == {"data": [1], "y": [2]}
+
+
 def test_depth_is_limited():
-    assert load_json("[[[1]], [[2]]]", ReadLimits(max_json_depth=3)) == [[[1]], [[2]]]
+    assert load_json(b"[[[1]], [[2]]]", ReadLimits(max_json_depth=3)) == [[[1]], [[2]]]
     for depth in (65, 100_000):
         with pytest.raises(TooLarge, match="REGRESSD_MAX_JSON_DEPTH"):
             read_json_request(b'{"data": ' + b"[" * depth + b"]" * depth + b"}")
@@ -204,7 +223,7 @@ def test_the_bulk_reader_agrees_with_the_plain_one_on_damaged_bodies(read, form,
 
 def outcome(text):
     try:
-        return repr(load_json(text))
+        return repr(load_json(text.encode()))
     except MalformedJson as error:
         return error.facts.get("position", "repeated key")
 
@@ -217,8 +236,7 @@ def test_text_parsed_in_pieces_has_the_values_and_faults_of_the_whole(monkeypatc
     texts += [sound[:at] + extra + sound[at:] for at in places for extra in ',]}[":']
     texts += [sound.replace(*pair) for pair in (('"x"', '"y"'), ('"z"', '"y"'), ('"b"', '"a"'), ("null", "NaN"))]
     whole = list(map(outcome, texts))
-    monkeypatch.setattr(json_values, "PIECE", piece)
-    monkeypatch.setattr(json_pieces, "PIECE", piece)
+    monkeypatch.setattr(json_text, "_RUN_BYTES", piece)
     assert dict(zip(texts, map(outcome, texts), strict=True)) == dict(zip(texts, whole, strict=True))
 
 
@@ -245,5 +263,5 @@ def test_a_flat_array_reads_the_same_wherever_it_is_cut(monkeypatch, end):
     for size in range(1, len(text)):
         monkeypatch.setattr("service.formats.json_arrays._PIECE_BYTES", size)
         cut = ArrayReader(text).read(0)
-        np.testing.assert_equal(cut and cut.numbers, whole and whole.numbers)
-        assert end != "]" or cut.numbers.tolist() == [json.loads(text)]
+        np.testing.assert_equal(cut and cut[0].numbers, whole and whole[0].numbers)
+        assert end != "]" or cut[0].numbers.tolist() == [json.loads(text)]
