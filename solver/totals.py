@@ -80,7 +80,7 @@ def _errors(y: Vector, residuals: Vector, w: Vector) -> tuple[float, float, floa
     for i in range(y.size):
         r, share = residuals[i], w[i] if w.size else 1.0
         weight, squares, absolutes = weight + share, squares + share * r * r, absolutes + share * abs(r)
-        has_logs &= (y[i] > -1) & (y[i] - r > -1)
+        has_logs &= (y[i] - r > -1) & (r > -(1 + (y[i] - r))) & (y[i] > -1)
     return weight, squares, absolutes, has_logs
 
 

@@ -187,7 +187,7 @@ def _weigh(source: Source, names: Sequence[str], completeness: _Completeness, re
 
     def sums(table: Table) -> tuple[float, int, int]:
         usable, weights = completeness.usable(table), table.column(name).values
-        return float(weights[usable].sum()), np.count_nonzero(usable), np.count_nonzero(weights == 0)
+        return float(weights[usable].sum()), int(np.count_nonzero(usable)), int(np.count_nonzero(weights == 0))
 
     total, count, weightless = map(sum, zip(*source.map(sums, names), strict=True))
     if not count:

@@ -57,7 +57,7 @@ class Factor:
         """The kept columns of which the earlier ones leave the smallest share."""
         centred = self.triangle[intercept:, self.kept[intercept:]]
         shares = np.abs(centred.diagonal()) / np.hypot.reduce(centred, axis=0)
-        return self.kept[intercept:][shares <= max(shares.min(), min(1e-5, 100 * shares.min()))]
+        return np.extract(shares <= max(shares.min(), min(1e-5, 100 * shares.min())), self.kept[intercept:])
 
 
 def scaled_by_weights(block: Block, columns: Matrix) -> Matrix:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -56,30 +56,51 @@ def at_own_scale(
     descend: Callable[[Objective, Vector, float, Matrix | None], Descent],
     tolerance: float,
 ) -> tuple[Descent, Loss, bool]:
-    """The fit, its loss, and whether the scale has collapsed. Secant steps speed the iteration up."""
+    """The fit, its loss, and whether the scale has collapsed.
+
+    `excess` is the scale of a fit's residuals less the scale that it was fitted at, and `slack` is its share of that.
+    """
     point, iterations, rows = start, 0, objective.rows
     small, hessian, least_scale = is_small(rows.count, rows.width), None, _least_scale(objective)
     scale = max(robust_scale(rows, start) or objective.unit(start), least_scale(start))
-    below, above, before, slack = 0.0, math.inf, (math.nan, math.nan), 1.0
+    # On few rows there may be several fixed points, and a long step would pass the nearest.
+    secant, slack = _Secant(steepest_fall=2 if small else 100), 1.0
     for _ in range(MOST_ROUNDS):
         loss = objective.loss.at_scale(scale)
         # On tall data, a fit need be no more exact than the scale that it is for.
         loose = tolerance if small else min(max(slack, tolerance), 0.1) * scale / objective.unit(point) / 2
         found = descend(replace(objective, loss=loss), point, loose, None if small or slack > 0.01 else hessian)
-        hessian = found.hessian
-        point, iterations = found.point, iterations + found.iterations
+        point, hessian, iterations = found.point, found.hessian, iterations + found.iterations
         excess, least = robust_scale(rows, point) - scale, least_scale(point)
         collapsed, slack = scale <= 2 * least and excess <= least, abs(excess) / scale
-        settled = min(abs(excess), above - below) <= tolerance / 10 * scale + least / 64
+        settled = min(abs(excess), secant.above - secant.below) <= tolerance / 10 * scale + least / 64
         if not found.converged or collapsed or (settled and min(found.optimality, loose) <= 10 * tolerance):
             optimality = max(found.optimality, 0.0 if collapsed else slack)
             return replace(found, iterations=iterations, optimality=optimality), loss, collapsed
-        if loose <= tolerance or found.optimality < slack / 10:
-            below, above = (scale, above) if excess > 0 else (below, scale)
-        slope, before = (excess - before[1]) / (scale - before[0] or math.nan), (scale, excess)
-        if slope < 0:
-            guess = min(max(scale - excess / slope, scale / (2 if small else 100)), scale * 100)
-        else:
-            guess = scale + excess if math.isnan(slope) else scale + 4 * excess
-        scale = max(guess if below < guess < above else (below + above) / 2 if below else above / 100, least)
+        sign_is_sure = loose <= tolerance or found.optimality < slack / 10
+        scale = max(secant.next_scale(scale, excess, sign_is_sure), least)
     return replace(found, converged=False), loss, False
+
+
+@dataclass
+class _Secant:
+    """Seeks the scale whose excess is 0 by secant steps, and by bisection where they leave its bracket."""
+
+    steepest_fall: float
+    below: float = 0.0
+    above: float = math.inf
+    last_scale: float = math.nan
+    last_excess: float = math.nan
+
+    def next_scale(self, scale: float, excess: float, sign_is_sure: bool) -> float:
+        if sign_is_sure:
+            self.below, self.above = (scale, self.above) if excess > 0 else (self.below, scale)
+        slope = (excess - self.last_excess) / (scale - self.last_scale or math.nan)
+        self.last_scale, self.last_excess = scale, excess
+        if slope < 0:
+            guess = min(max(scale - excess / slope, scale / self.steepest_fall), scale * 100)
+        else:
+            guess = scale + excess * (1 if math.isnan(slope) else 4)
+        if self.below < guess < self.above:
+            return guess
+        return (self.below + self.above) / 2 if self.below else self.above / 100
