@@ -92,8 +92,8 @@ class AnyLossRoute:
         if fold is not None and self._folds is not None:
             rows = self._folds.training(rows, fold).kept()
             restraints = self._plan.restraints(moments_of(rows))
-        if start is None and fold is not None:
-            # The fit to all rows has seen the held-out ones, so a fold makes its own start.
+        if start is None and fold is not None and not self._smooth:
+            # The start may decide which minimum is found, and the fit to all rows has seen the held-out ones.
             start = self._at_rest(rows, restraints).coefficients
         start = restraints.clipped(self.null.coefficients if start is None else start)
         if rotation := self._rotation(rows, restraints):

@@ -22,8 +22,8 @@ from solver.products import gram
 from solver.ranks import sample_of
 from solver.rows import Rows
 
-LONGEST_BATCH = 10
-BATCH_FALL = 0.5
+LONGEST_BATCH = 20
+BATCH_FALL = 0.25
 MOST_HESSIANS, MOST_STEPS = 4, 12
 SLOW = 0.5  # Steps that shrink by less than this call for a new hessian.
 FARTHEST = 10.0

@@ -45,7 +45,8 @@ def _gradients(loss: Loss, path: Matrix, block: Block) -> Matrix:
 
 
 def _etas(path: Matrix, block: Block) -> Matrix:
-    # Copying out the columns in use pays only where they are a small share.
-    used = np.flatnonzero(path.any(axis=0))
-    eta = path[:, used] @ block.x.T[used] if 3 * len(used) < path.shape[1] else path @ block.x.T
+    x = block.x.T
+    if len(x) > len(block) and 3 * len(used := np.flatnonzero(path.any(axis=0))) < len(x):
+        path, x = path[:, used], x[used]  # A lasso uses few of wide data's columns.
+    eta = path @ x
     return eta if block.offset is None else eta + block.offset

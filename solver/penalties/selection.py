@@ -17,6 +17,7 @@ from solver.run import require_memory
 from solver.threads import CORES, map_in_threads
 
 NEGLIGIBLE_GAIN = 1e-6
+FEW_NUMBERS = 50_000  # On less data, threads would spend their time waiting for the GIL.
 
 
 class Route(Protocol):
@@ -85,9 +86,9 @@ def cross_validate(route: Route, folds: Folds, strengths: Vector, before: Trials
             path = route.path(fold, strengths, start)
             return (path, strengths) if fold is None else (path[-1].copy(), route.errors(fold, path))
 
-    results = []
+    results, run = [], map if route.weights.sum() * width < FEW_NUMBERS else map_in_threads
     with counting("cross-validating" if before is None else "extending the path", len(folds) + 1) as advance:
-        for result in map_in_threads(trace, [None, *range(len(folds))]):
+        for result in run(trace, [None, *range(len(folds))]):
             results.append(result)
             advance()
     ends, errors = map(np.array, zip(*results[1:], strict=True))
