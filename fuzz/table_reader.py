@@ -12,8 +12,10 @@ import atheris
 
 from fuzz.running import fuzz
 
-with atheris.instrument_imports(include=["service"], exclude=["service.formats.json_arrays"]):
-    from service.formats import body, delimited, load_json, read_file, read_json_request, table_from_json  # noqa: F401
+with atheris.instrument_imports(
+    include=["service"], exclude=["service.formats.json_arrays", "service.formats.json_text"]
+):
+    from service.formats import body, delimited, json_arrays, load_json, read_file, read_json_request, table_from_json  # noqa: F401
 
 from solver.errors import RegressdError
 from solver.table import Table
@@ -27,6 +29,7 @@ SEEDS = [
     '{"x": [1, 2.5, null], "g": ["a", "\\u00e9", true], "X": [[1, 2], [3, 4], [5, null]]}',
     '[{"x": 1, "g": "a"}, {"x": 9007199254740993, "g": null}, {"x": -1e3, "g": "2024-01-01"}]',
     '{"columns": ["x", "y"], "data": [[1, "a"], [2, "b"]]}',
+    "id,part,y\n007,1.1,1\n7,1.10,2\nNA,2E1,3\n",
     '{"x": 1, "y": [1, 2]}\n{"x": 2, "y": [3, 4]}\n',
 ]
 
@@ -41,7 +44,7 @@ def outcome(read: Callable[[], Any]) -> Any:
     if not isinstance(result, Table):
         return result
     assert len(set(result.names)) == len(result.names)
-    reads = (result.column, result.text)
+    reads = (result.column, result.text, result.labels)
     return [(name, [outcome(lambda n=name, r=r: cells(result, r(n))) for r in reads]) for name in result.names]
 
 
@@ -68,4 +71,5 @@ def check(content: bytes) -> None:
 
 
 if __name__ == "__main__":
+    json_arrays._FEW_BYTES = 0  # Short lists are read in bulk too.
     fuzz(check, SEEDS)

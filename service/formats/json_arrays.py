@@ -28,6 +28,7 @@ from solver.run import checkpoint
 
 _BLOCK_BYTES, _PIECE_BYTES = 2**19, 2**17
 _MOST_BYTES_AT_ONCE = 2**22  # About 5 ms with the GIL held.
+_FEW_BYTES = 2**10  # A list this short is parsed sooner than a template is made.
 _SCALAR = rf'{STRING}|[^\s",:\[\]{{}}]++'
 _FLAT_LIST = rf'\[(?:[^"\[\]{{}}]++|{STRING})*+\]'
 _ROW = rf'\{{(?:[^"\[\]{{}}]++|{STRING}|{_FLAT_LIST})*+\}}'
@@ -127,6 +128,8 @@ class ArrayReader:
         if opening is None:
             return None
         element, separator = opening[1], opening[2] or b","
+        if not element.startswith((b"[", b"{")) and self._text.find(b"]", start, start + _FEW_BYTES) >= 0:
+            return None
         spans = [match.span() for match in _KEY_OR_CELL.finditer(element) if match[1]]
         if not spans:
             return None

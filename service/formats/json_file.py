@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from service.formats.errors import MalformedJson
-from service.formats.json_arrays import BulkArray
 from service.formats.json_documents import load_table
-from service.formats.json_tables import Shape, Values, exact_cells, shape_of, table_of_shape, with_nulls
+from service.formats.json_tables import Shape, Values, bulk_numbers, exact_cells, shape_of, table_of_shape, with_nulls
 from service.formats.scratch import Scratch
 from service.formats.upload import Upload
 from solver.arrays import Vector
@@ -86,7 +85,7 @@ def _joined(path: Path, pieces: list[_Piece], n_rows: int) -> Values:
     numbers = np.full(n_rows, np.nan)
     for rows, part in _parts(path, pieces):
         numbers[rows] = part
-    return BulkArray(0, numbers[None], None, [], lambda: with_nulls(numbers))
+    return bulk_numbers(numbers)
 
 
 def _parts(path: Path, pieces: list[_Piece]) -> Iterator[tuple[slice, Vector | list[Any]]]:

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import accumulate, chain, pairwise, starmap
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, chain, pairwise, repeat, starmap
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,6 +19,7 @@ from solver.table import Column, Table, common_length, spell
 
 _NUMERIC = frozenset({float, int, type(None)})
 _LARGEST_EXACT_INTEGER = 2**53
+_ROWS_AT_ONCE = 256
 _FORMS = 'columns {"x": [1, 2]}, rows [{"x": 1}, {"x": 2}] or {"columns": ["x"], "data": [[1], [2]]}'
 
 Values: TypeAlias = list[Any] | BulkArray
@@ -109,12 +110,23 @@ def _rows(rows: Any, field: str) -> Shape:
     for row in rows:
         names.update(row)
     require_memory(len(rows) * len(names), f"the rows of {field}, with their absent keys")
+    numbers = _number_columns(rows, names) if len(rows) > _ROWS_AT_ONCE else {}
+    return Shape(list(names), len(rows), lambda name: numbers.get(name) or [row.get(name) for row in rows])
 
-    def column(name: str) -> list[Any]:
+
+def _number_columns(rows: list[dict[str, Any]], names: Iterable[str]) -> dict[str, BulkArray]:
+    """The columns that doubles hold exactly. A few rows at a time stay in the processor's cache."""
+    columns = {name: np.empty(len(rows)) for name in names}
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
         checkpoint()
-        return [row.get(name) for row in rows]
-
-    return Shape(list(names), len(rows), column)
+        block = rows[start : start + _ROWS_AT_ONCE]
+        for name in list(columns):
+            cells = list(map(dict.get, block, repeat(name)))
+            if _NUMERIC.issuperset(map(type, cells)):
+                columns[name][start : start + len(block)] = _floats(cells)
+            else:
+                del columns[name]
+    return {name: array for name, numbers in columns.items() if _is_exact(array := bulk_numbers(numbers))}
 
 
 def _split(header: Any, rows: list[Any] | BulkArray, field: str, limits: ReadLimits) -> Shape:
@@ -200,6 +212,10 @@ def exact_cells(values: Values) -> Vector | list[Any]:
         return values.numbers[0]  # type: ignore[no-any-return]
     cells = zip(with_nulls(values.numbers[0]), values.picks[0].tolist(), strict=True)
     return [number if pick < 0 else values.others[pick] for number, pick in cells]
+
+
+def bulk_numbers(numbers: Vector) -> BulkArray:
+    return BulkArray(0, numbers[None], None, [], lambda: with_nulls(numbers))
 
 
 def with_nulls(numbers: Vector) -> list[Any]:

@@ -26,11 +26,14 @@ Parsed = tuple[Any, int]  # A value, and the position after it.
 _RUN_BYTES = 2**17
 _MANY_COLUMNS = 5000  # Counting the rest takes a pass of its own, which narrower tables are spared.
 _SPACE = re.compile(SPACE.encode())
+_COMMA_GAP = re.compile(f"{SPACE},{SPACE}".encode())
+_KEY = re.compile(f"({STRING}){SPACE}:{SPACE}".encode(), re.DOTALL)
 _SCALAR = re.compile(rf'{STRING}|".*+|[^ \t\r\n",:\[\]{{}}]*+'.encode(), re.DOTALL)
 _FAULT = re.compile(r'(Detected duplicate key "(?P<key>.*)"|.*) at line (\d+) column (\d+)', re.DOTALL)
 _CONSTANT = re.compile(rb"NaN|Infinity")
 _CLOSERS = {b"[": b"]", b"{": b"}"}
 _QUOTE, _BACKSLASH, _COMMA, _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b'"\\,[]{}'
+_IS_PUNCTUATION = np.isin(np.arange(256), list(b",[]{}"))
 
 
 def load_json(text: bytes, limits: ReadLimits = DEFAULT_LIMITS) -> Any:
@@ -110,17 +113,19 @@ class Parser:
         """Call `add` after the bracket at `at` and after each comma that it stops at, until the closing bracket."""
         text, closer = self.text, _CLOSERS[self.text[at : at + 1]]
         if not text.startswith(closer, at := self._skip(at + 1)):
-            while text.startswith(b",", at := self._skip(add(at))):
+            while comma := _COMMA_GAP.match(text, at := add(at)):
                 checkpoint()
-                at = self._skip(at + 1)
-        return self._expect(closer, at)
+                at = comma.end()
+        return self._expect(closer, self._skip(at))
 
     def _add_member(self, members: dict[str, Any], at: int, read: Callable[[str, int], Parsed]) -> int:
-        self._expect(b'"', at)
-        key, at = self._in_runs(at)
-        if key in members:
+        if not (found := _KEY.match(self.text, at)):  # One of these explains why.
+            self._expect(b'"', at)
+            self._expect(b":", self._skip(self._in_runs(at)[1]))
+        assert found
+        if (key := _decode(found[1], self.text, at)) in members:
             raise _repeated(key)
-        members[key], end = read(key, self._skip(self._expect(b":", self._skip(at))))
+        members[key], end = read(key, found.end())
         return end
 
     def _expect(self, mark: bytes, at: int) -> int:
@@ -171,23 +176,23 @@ def _malformed(text: bytes, at: int, problem: str) -> MalformedJson:
     return MalformedJson(detail, line=line, column=column, position=len(before))
 
 
-@kernel(f"UniTuple(int64, 6)({BYTES}, int64, int64)")
-def _survey(text: Any, at: int, stop: int) -> tuple[int, int, int, int, int, int]:
-    end, members, depth, deepest, lists, objects, commas = at, 0, 0, 0, 0, 0, 0
+@kernel(f"UniTuple(int64, 6)({BYTES}, uint64, uint64)")
+def _survey(text: Any, at: Any, stop: Any) -> tuple[Any, int, int, int, int, int]:
+    """Positions are unsigned, which spares a test for negative indices on every byte."""
+    one, end, members, depth, deepest, lists, objects, commas = np.uint64(1), at, 0, 0, 0, 0, 0, 0
     while at < stop and depth >= 0:
         byte = text[at]
         if byte == _QUOTE:
-            at += 1
+            at += one
             while at < stop and text[at] != _QUOTE:
-                at += 2 if text[at] == _BACKSLASH else 1
-        lists, objects, commas = (
-            lists + (byte == _OPEN_LIST),
-            objects + (byte == _OPEN_OBJECT),
-            commas + (byte == _COMMA),
-        )
-        depth += (byte in (_OPEN_LIST, _OPEN_OBJECT)) - (byte in (_CLOSE_LIST, _CLOSE_OBJECT))
-        deepest = max(deepest, depth)
-        if depth < 0 or (depth == 0 and byte == _COMMA):
-            end, members = at, members + 1
-        at += 1
-    return end, members, deepest, lists, objects, commas
+                at += one + np.uint64(text[at] == _BACKSLASH)
+        elif _IS_PUNCTUATION[byte]:
+            lists += byte == _OPEN_LIST
+            objects += byte == _OPEN_OBJECT
+            commas += byte == _COMMA
+            depth += (byte in (_OPEN_LIST, _OPEN_OBJECT)) - (byte in (_CLOSE_LIST, _CLOSE_OBJECT))
+            deepest = max(deepest, depth)
+            if depth < 0 or (depth == 0 and byte == _COMMA):
+                end, members = at, members + 1
+        at += one
+    return np.int64(end), members, deepest, lists, objects, commas

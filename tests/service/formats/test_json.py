@@ -36,7 +36,9 @@ LONG = b" " * 4096  # Takes a body past the size at which arrays are read in bul
 
 
 @pytest.fixture(params=[b"", LONG], ids=["short", "long"])
-def post(request, read):
+def post(request, read, monkeypatch):
+    monkeypatch.setattr("service.formats.json_arrays._FEW_BYTES", 0)
+
     def table(data, **layout):
         text = data if isinstance(data, str) else json.dumps(data, **layout)
         return read(read_json_request(f'{{"data": {text}}}'.encode() + request.param)["data"])

@@ -1,5 +1,8 @@
 import datetime
+import io
+import json
 
+import polars as pl
 import pytest
 
 from service.formats import table_from_json
@@ -110,3 +113,45 @@ def test_a_label_that_programs_write_for_a_gap_is_kept_and_noted(read, label, is
     file = read(f"g,y\nK,1\n{label},2\n")
     assert file["g"] == ["K", label]
     assert (repr(label) in file.notices()) == is_noted
+
+
+def as_parquet(columns):
+    pl.DataFrame(columns).write_parquet(file := io.BytesIO())
+    return file.getvalue()
+
+
+WRITERS = {
+    "clean csv": lambda cells: "g,y\n" + "".join(f"{cell},1\n" for cell in cells),
+    "csv with totals": lambda cells: "k,g,y\n" + "".join(f"a,{cell},1\n" for cell in cells) + f"Total,,{len(cells)}\n",
+    "aligned": lambda cells: "g y\n" + "".join(f"{cell} 1\n" for cell in cells),
+    "json": lambda cells: json.dumps({"g": cells}),
+    "json rows": lambda cells: json.dumps([{"g": cell} for cell in cells]),
+    "parquet": lambda cells: as_parquet({"g": cells}),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["007", "7", "8"], ["007", "7", "8"]),
+        (["02134", "10001", "NA"], ["02134", "10001", "NA"]),
+        (["1.1", "1.10", "2"], ["1.1", "1.10", "2"]),
+        (["20", "2E1", "3"], ["20", "2E1", "3"]),
+        (["9007199254740993", "9007199254740992"], ["9007199254740993", "9007199254740992"]),
+        (["1", "1.0", "2.50", "10"], [1, 1, 2.5, 10]),
+    ],
+)
+def test_codes_stay_apart_as_labels(read, writer, cells, labels):
+    file = read(WRITERS[writer](cells))
+    column = file.table.labels("g")
+    assert list(map(column.label, column.values)) == labels
+    assert ("'NA'" in file.notices()) == ("NA" in cells)
+
+
+def test_a_stored_dataset_groups_codes_as_its_file_does(client):
+    rows = "".join(f"{code},{x},{x * x}\n" for code in ("1.1", "1.10", "NA") for x in range(4))
+    dataset = client.post("/v1/datasets", files={"data": "g,x,y\n" + rows}).json()["id"]
+    reply = client.post("/v1/fit", json={"dataset": dataset, "formula": "y ~ x", "by": "g"}).json()
+    assert [group["key"]["g"] for group in reply["groups"]] == ["1.1", "1.10", "NA"]
+    assert [warning["code"] for warning in reply["warnings"]] == ["missing_as_label"]

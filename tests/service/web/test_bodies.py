@@ -1,6 +1,8 @@
+import gc
 import gzip
 import json
 import socket
+import weakref
 
 import pytest
 from pydantic import ValidationError
@@ -145,3 +147,18 @@ def test_a_sender_that_falls_silent_is_refused_and_leaves_no_file(start_server, 
             sender.sendall(f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\nx,y\n".encode())
             assert sender.recv(12) == b"HTTP/1.1 400"
     assert not list((tmp_path / "data" / "pending").iterdir())
+
+
+def test_a_form_is_freed_without_a_garbage_collection():
+    gc.disable()
+    try:
+        part = weakref.ref(form(data=CSV.decode())._parts()["data"])
+        assert part() is None
+    finally:
+        gc.enable()
+
+
+def test_a_form_held_as_parts_can_be_stored_and_read_again():
+    whole = form(data=CSV.decode(), formula="y ~ x\r\n")
+    stored = Body(Body(whole._parts(), whole.content_type).content, whole.content_type)
+    assert stored.digest() == whole.digest()
