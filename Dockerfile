@@ -10,7 +10,7 @@ COPY service service
 RUN /opt/regressd/bin/pip install --no-cache-dir --constraint constraints.txt ".[cluster]"
 # The kernels are compiled for this processor. On another kind they are compiled again at the first start.
 WORKDIR /
-RUN /opt/regressd/bin/python -c "import solver; solver.warm_up()"
+RUN /opt/regressd/bin/python -c "from service.startup import warm_up; warm_up()"
 
 FROM ${BASE}
 RUN useradd --system --uid 10001 --home-dir /data regressd && install -d -o regressd -m 700 /data

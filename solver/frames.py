@@ -62,7 +62,8 @@ def _column(name: str, values: Any) -> Column:
         return _from_polars(name, values)
     if library == "pandas" and str(getattr(values, "dtype", "")) in ("category", "str", "string"):
         codes, distinct = values.factorize()  # pandas finds the distinct cells far sooner than a loop.
-        return _from_cells(name, [*distinct, None]).take(codes)
+        cells = [cell if isinstance(cell, numbers.Number | datetime.date) else str(cell) for cell in distinct.tolist()]
+        return _from_cells(name, [*cells, None]).as_text().take(codes)
     array = np.asarray(values)
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         array = np.asarray(values, dtype=object)  # numpy would turn the numbers among text into text.

@@ -88,6 +88,8 @@ def _fit(reply: Reply) -> list[str]:
     posted = reply["metrics"]["n"] + reply["metrics"]["n_dropped"]
     if "lower" in reply or ("predictions" in reply and len(reply["predictions"]) != posted):
         parts.append(aligned(prediction_table(reply)))
+    if included := [name for name in ("residuals", "covariance", "path") if name in reply]:
+        parts.append(f"Shown only in JSON: {', '.join(included)}.")
     return [*parts, *_warnings(reply)]
 
 

@@ -40,13 +40,16 @@ class DatasetRecord:
         return Dataset(id=self.id, rows=self.rows, created_at=self.created_at, **orjson.loads(self.description))
 
 
-def has_column_file(store: Store, dataset_id: str) -> bool:
-    """Such a dataset opens at once and without the database, as its file is kept only while its row exists."""
-    return bool(_ID.fullmatch(dataset_id)) and store.dataset_path(dataset_id).exists()
+def column_file_size(store: Store, dataset_id: str) -> int:
+    """0 without one. A dataset that has one opens without the database, as the file is kept only while its row is."""
+    try:
+        return store.dataset_path(dataset_id).stat().st_size if _ID.fullmatch(dataset_id) else 0
+    except FileNotFoundError:
+        return 0
 
 
 def open_partitioned(store: Store, dataset_id: str) -> Partitioned:
-    if not has_column_file(store, dataset_id) and (record := find_dataset(store, dataset_id)).kind == "parquet":
+    if not column_file_size(store, dataset_id) and (record := find_dataset(store, dataset_id)).kind == "parquet":
         from service.folders.operations import open_folder  # It imports polars, which would slow the server's start.
 
         return open_folder(store, record)

@@ -4,9 +4,10 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from service.fit import operations
+from service.fit.brief import holds_small_tables, is_brief
 from service.fit.results import FitResult
 from service.fit.schemas import FitRequest
-from service.web.bodies import Body, read_body
+from service.web.bodies import read_body
 from service.web.openapi import also, request_body
 from service.web.replies import JSON, inert_reply, json_reply, negotiate
 from service.web.work import Workers, offload
@@ -49,7 +50,7 @@ async def fit(request: Request) -> Response:
     parse = cache(lambda: body.parse(FitRequest))
 
     def answer_if_brief() -> Response | None:
-        return answer() if parse().is_brief else None
+        return answer() if is_brief(parse(), state.store) else None
 
     def answer() -> Response:
         spec = parse()
@@ -62,12 +63,7 @@ async def fit(request: Request) -> Response:
         return json_reply(operations.fit(spec, state.store))
 
     workers: Workers = state.workers
-    may_be_brief = media_type == JSON and _holds_small_tables(body) and state.warming.done()
+    may_be_brief = media_type == JSON and holds_small_tables(body) and state.warming.done()
     if may_be_brief and (reply := workers.attempt(answer_if_brief)) is not None:
         return reply
     return await offload(request, answer)
-
-
-def _holds_small_tables(body: Body) -> bool:
-    """Only text shows its size. Every packed format has a zero byte or one outside ASCII."""
-    return body.size <= 2**17 and (body.is_json or ((content := body.content).isascii() and b"\0" not in content))

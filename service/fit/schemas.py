@@ -103,12 +103,6 @@ class FitRequest(TableRequest):
     def rows_to_predict(self) -> bool | Rows:
         return self.dataset is None if self.predict is None else self.predict
 
-    @property
-    def is_brief(self) -> bool:
-        """Whether this is one fit, with no search, resampling or storage: on a small table, a millisecond or two."""
-        is_custom = getattr(self.loss, "kind", None) == "custom"
-        return self.model_fields_set <= _BRIEF_FIELDS and not is_custom and self.std_errors != "bootstrap"
-
     def options(self) -> dict[str, Any]:
         """The fields that were given and that describe the model, as keywords for the solver."""
         given = self.model_dump(include=_MODEL_FIELDS, exclude_unset=True, exclude_none=True, by_alias=True)
@@ -128,16 +122,4 @@ class FitRequest(TableRequest):
                 raise InvalidRequest(f"{name!r} has no effect here: {because}. Use /v1/fit.", field=name)
 
 
-_BRIEF_FIELDS = {
-    "data",
-    "formula",
-    "loss",
-    "weights",
-    "missing",
-    "std_errors",
-    "cluster",
-    "predict",
-    "interval",
-    "level",
-}
 _MODEL_FIELDS = set(FitRequest.model_fields) - {*TableRequest.model_fields, "predict", "save_as"}

@@ -47,10 +47,7 @@ class Workers:
         return future
 
     def attempt(self, function: Callable[[], T]) -> T | None:
-        """`function()` on this thread, or None if it proves too big for the event loop. It must store nothing.
-
-        Handing a millisecond's work to a thread nearly doubles its cost.
-        """
+        """`function()` on this thread, or None if it proves too big for the event loop. It must store nothing."""
         try:
             with running(Run(self._brief_limits, time.monotonic() + self._brief_seconds)):
                 return function()

@@ -198,3 +198,10 @@ def test_long_identifiers_stay_apart_beside_a_missing_one(series):
     ids = [2**60, 2**60, 2**60 + 1, 2**60 + 1, None]
     found = solver.fit({"id": series(ids), "y": [1, 3, 10, 14, 0]}, "y ~ 0 + C(id)").estimates
     assert found == pytest.approx({f"C(id)[{2**60}]": 2, f"C(id)[{2**60 + 1}]": 12})
+
+
+def test_a_pandas_categorical_is_a_category_whatever_it_holds():
+    frame = pd.DataFrame({"k": pd.Categorical([1, 1, 2, 2, 3, 3]), "y": [0, 2, 9, 11, 3, 5]})
+    assert solver.fit(frame, "y ~ 0 + k").estimates == pytest.approx({"k[1]": 1, "k[2]": 10, "k[3]": 4})
+    binned = frame.assign(k=pd.cut(np.arange(6), 3))
+    assert list(solver.fit(binned, "y ~ 0 + k").estimates.values()) == pytest.approx([1, 10, 4])

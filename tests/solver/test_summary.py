@@ -28,3 +28,9 @@ def test_a_logistic_fit_says_which_class_it_predicts():
     result = solver.fit({"x": [1, 2, 3, 4, 5, 6], "y": list("BBMBMM")}, loss="logistic")
     assert result.to_dict()["loss"] == {"kind": "logistic", "positive": "M"}
     assert "logistic (positive M)" in str(result)
+
+
+def test_a_summary_says_what_only_json_shows():
+    data = {"x": [1, 2, 3, 4, 5, 6], "y": [1, 3, 2, 5, 4, 7]}
+    assert "only in JSON: residuals, path." in str(solver.fit(data, penalty="ridge", include=["path", "residuals"]))
+    assert "only in JSON" not in str(solver.fit(data, penalty="ridge"))
