@@ -79,8 +79,8 @@ def _database_url(settings: StorageSettings) -> URL:
 
 def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.isolation_level = None  # The driver's own BEGIN comes too late, and never before DDL.
-    # A job's request may be large: the log must shrink again after it, and deleting it need not overwrite it.
-    for pragma in ("journal_mode=WAL", "foreign_keys=ON", f"journal_size_limit={2**26}", "secure_delete=FAST"):
+    # A job's request may be large: the log must shrink again after it, and a deleted table must not linger.
+    for pragma in ("journal_mode=WAL", "foreign_keys=ON", f"journal_size_limit={2**26}", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 
