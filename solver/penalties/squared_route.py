@@ -8,23 +8,24 @@ import numpy as np
 
 from solver.arrays import Indices, Matrix, Vector
 from solver.block import Block
-from solver.errors import Singular
+from solver.errors import NotConverged, Singular
 from solver.folds import Folds, members_of
 from solver.losses.squared import Squared
 from solver.methods.factorisation import CHOLESKY_REACH
-from solver.penalties import squared_finish
 from solver.penalties.grid import NullFit
 from solver.penalties.moments import Deviations, Scatter, scatter_of
 from solver.penalties.paths import mean_losses, total_losses
 from solver.penalties.plan import Plan
 from solver.penalties.ridge import RidgeCost
 from solver.penalties.squared_cost import SquaredCost, with_target
+from solver.penalties.squared_finish import by_descent, finish, in_closed_form
 from solver.problem import Problem, Solution
 from solver.products import WIDEST_FOR_KERNEL
 from solver.rows import Rows
 from solver.run import current_run, require_memory
 from solver.threads import CORES, map_in_threads
 
+WIDEST_FOR_QR = 2_000
 CANCELLATION = 1e-7  # A sum of squares this small beside its terms is taken from the rows instead.
 
 
@@ -56,13 +57,21 @@ class SquaredRoute:
 
     def solution(self, strength: float, start: Vector | None) -> Solution:
         cost, restraints = self._whole, self._whole.restraints.scaled(strength)
-        if isinstance(cost, RidgeCost):
-            corrector = squared_finish.in_closed_form(cost, strength, self._rows, self._method)
-            start = corrector.correct(np.zeros(cost.width), cost.gradient_at_zero)
-        else:
-            corrector = squared_finish.by_descent(cost, restraints)
+        if not isinstance(cost, RidgeCost):
             start = self.path(None, self.null.approach(strength), None)[-1] if start is None else start
-        return squared_finish.finish(cost, restraints, self._rows, corrector, start)
+            return finish(cost, restraints, self._rows, by_descent(cost, restraints), start)
+
+        def by(method: str) -> Solution:
+            corrector = in_closed_form(cost, strength, self._rows, method)
+            first = corrector.correct(np.zeros(cost.width), cost.gradient_at_zero)
+            return finish(cost, restraints, self._rows, corrector, first)
+
+        try:
+            return by(self._method)
+        except NotConverged:
+            if not (self._method == "auto" and cost.is_wide and cost.width <= WIDEST_FOR_QR):
+                raise
+        return by("qr")  # Its time grows as the cube of the width, but it does not mind columns of unlike sizes.
 
 
 def _is_better_held(rows: Rows, folds: Folds | None) -> bool:

@@ -153,3 +153,16 @@ def test_a_bounded_intercept_is_held_at_its_bound(kind):
     result = solver.fit({"x": x, "y": 2 * x + 30}, penalty=penalty, bounds={"(Intercept)": [None, 5]})
     pull = x @ (2 * x + 25)
     assert_allclose(estimates(result), [5, pull / (x @ x + 50) if kind == "ridge" else (pull - 25) / (x @ x)])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wide_ridge_serves_a_column_whose_mean_dwarfs_its_spread(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.normal(size=(8, 10)), rng.normal(size=8)
+    x[:, 0] = 1e4 + 1e-6 * x[:, 0]
+    found = solver.fit({"X": x, "y": y}, "y ~ 0 + X", penalty={"kind": "ridge", "lambda": 0.1})
+    with mpmath.workdps(60):
+        design = mpmath.matrix(x.tolist())
+        normal = design.T * design + mpmath.diag((0.1 * x.var(axis=0)).tolist())
+        exact = [float(value) for value in mpmath.lu_solve(normal, design.T * mpmath.matrix(y.tolist()))]
+    assert_allclose(list(found.estimates.values()), exact, rtol=1e-7)
