@@ -5,9 +5,7 @@ kept only when nothing in it looks unusual, and any other block is read row by r
 """
 
 import csv
-import operator
 import re
-from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -24,6 +22,7 @@ Schema = dict[str, type[pl.DataType]]
 _ROWS_PER_CHECKPOINT = 1024
 _BYTES_PER_CELL = 16
 _MISLEADING_START = re.compile(rb"x[\x01^\x9c\xda]")  # polars takes it for zlib, though it is valid text.
+_BLANK = r"^\s*$"
 _FOOTNOTE = re.compile(r"(sources?|notes?|quelle)\s?:|[*©] ?\w", re.IGNORECASE)
 
 
@@ -80,30 +79,37 @@ class BodyReader:
             frame = self._scan(content, start, schema).collect()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):  # A lone quote makes it panic.
             return None
-        text = [frame.get_column(place) for place, kind in schema.items() if kind is pl.String]
-        return None if self._has_odd_text(text, content) or self._has_odd_gaps(frame, text, lines) else frame
+        text = [place for place, kind in schema.items() if kind is pl.String]
+        return None if self._has_odd_text(frame, text, content) or self._has_odd_gaps(frame, lines) else frame
 
-    def _has_odd_text(self, text: list[pl.Series], content: bytes) -> bool:
+    def _has_odd_text(self, frame: pl.DataFrame, text: list[str], content: bytes) -> bool:
         """Comments, repeated headers, or quotes and line ends that were not understood."""
         if not text:
             return False
-        if text[0].name == "0" and text[0].str.contains(r"^\s*#").any():
-            return True
-        place, name = next(((str(place), name) for place, name in enumerate(self._layout.header) if name), ("", ""))
-        if any((cells.str.strip_chars() == name).any() for cells in text if cells.name == place):
-            return True
-        return (b'"' in content or b"\r" in content) and any(cells.str.contains('["\r]').any() for cells in text)
+        signs = []
+        if text[0] == "0" and b"#" in content:
+            signs.append(pl.col("0").str.contains(r"^\s*#"))
+        if b'"' in content or b"\r" in content:
+            signs.append(pl.col(pl.String).str.contains('["\r]'))
+        named = {str(place): name for place, name in enumerate(self._layout.header) if name}
+        # A repeated header would not have parsed, had any of its words been in a column of numbers.
+        if named and not any(is_text(named[place]) for place in named.keys() - text):
+            place = min(named, key=lambda place: place not in text)
+            signs += [pl.col(place).str.strip_chars() == named[place]] if place in text else []
+        return bool(signs) and bool(frame.select(pl.any_horizontal(signs).any()).item())
 
-    def _has_odd_gaps(self, frame: pl.DataFrame, text: list[pl.Series], lines: memoryview) -> bool:
+    def _has_odd_gaps(self, frame: pl.DataFrame, lines: memoryview) -> bool:
         """Empty rows, notes or short rows, all of which end in an empty cell."""
-        last = frame.to_series(-1)
-        if self._width == 1 or not (_blank(last).any() if last.dtype == pl.String else last.has_nulls()):
+        last, separator = frame.to_series(-1), self._dialect.separator
+        if self._width == 1 or not (last.has_nulls() or (last.dtype == pl.String and last.str.contains(_BLANK).any())):
             return False
-        if reduce(operator.and_, map(_blank, frame.get_columns()[1:])).any():
-            return True
-        separator = self._dialect.separator
-        quoted = sum(cells.str.count_matches(separator, literal=True).sum() for cells in text)
-        return _count(lines, separator) != frame.height * (self._width - 1) + quoted
+        blank = [
+            pl.col(pl.String).exclude("0").str.contains(_BLANK).fill_null(True),
+            pl.col(pl.Float64).exclude("0").is_null(),
+        ]
+        quoted = pl.sum_horizontal(0, pl.col(pl.String).str.count_matches(separator, literal=True).sum())
+        has_empty_row, n_quoted = frame.select(empty=pl.all_horizontal(blank).any(), quoted=quoted).row(0)
+        return bool(has_empty_row or _count(lines, separator) != frame.height * (self._width - 1) + n_quoted)
 
     def _read_carefully(self, block: str) -> pl.DataFrame:
         rows: list[Row] = []
@@ -120,10 +126,8 @@ class BodyReader:
                 f"Row {self._n_rows + len(rows) + 1} has a quotation mark that does not close at the end "
                 'of its cell. Put the whole cell in quotes, and write a quote inside it as "".'
             ) from None
-        columns = zip(*rows, strict=True) if rows else [()] * self._width
-        return pl.DataFrame(dict(zip(self._schema, columns, strict=True)), self._schema).select(
-            pl.all().replace("", None)
-        )
+        columns = zip(self._schema, zip(*rows, strict=True) if rows else [()] * self._width, strict=True)
+        return pl.DataFrame({place: [cell or None for cell in cells] for place, cells in columns}, self._schema)
 
     def _aside(self, row: Row) -> str | None:
         """The kind of line that this is, unless it is data."""
@@ -153,10 +157,6 @@ class BodyReader:
         self._n_padded += max(self._width - len(row), 0)
         self._upload.limits.check_unpacked(self._n_padded * _BYTES_PER_CELL)
         return row[: self._width] + [""] * (self._width - len(row))
-
-
-def _blank(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_chars().fill_null("") == "" if cells.dtype == pl.String else cells.is_null()
 
 
 def _count(content: memoryview, character: str) -> int:

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from service.formats.frames import SeriesReader, height, series_reader, table_of_series
@@ -43,13 +42,11 @@ def _in_memory(upload: Upload) -> _Unpacked | None:
         facts, content = unpack(upload, _DESCRIPTION, ["small_table", room], stream.read())
     if facts is None:
         return None
-    bare = np.frombuffer(content, count=len(facts["doubles"]) * facts["n_rows"])
-    doubles = dict(zip(facts["doubles"], bare.reshape(len(facts["doubles"]), facts["n_rows"]), strict=True))
-    others = pl.read_ipc_stream(content[bare.nbytes :].tobytes())
+    size = 8 * facts["n_rows"]
+    bare = {name: content[at * size :][:size].view(kind) for at, (name, kind) in enumerate(facts["bare"].items())}
+    others = pl.read_ipc_stream(content[len(bare) * size :].tobytes())
     return _Unpacked(
-        facts["names"],
-        facts["n_rows"],
-        lambda name: pl.Series(name, doubles[name]) if name in doubles else others[name],
+        facts["names"], facts["n_rows"], lambda name: pl.Series(name, bare[name]) if name in bare else others[name]
     )
 
 

@@ -22,6 +22,7 @@ from service.formats.scratch import Scratch
 from service.formats.totals import find_totals, without_rows
 from service.formats.upload import UTF_8, Upload
 from solver.errors import Notice, listing
+from solver.run import checkpoint, require_memory
 from solver.table import Table
 
 _EXCEL_HINT = re.compile(r"sep=[;,|\t]\n", re.IGNORECASE)
@@ -32,6 +33,7 @@ _SAMPLE_CHARACTERS = 2**15
 _BLOCK_CHARACTERS = 2**22
 _BLOCKS_IN_MEMORY = 32
 _LINES_IN_A_CELL = 1000
+_NUMBERS_A_COLUMN = 512  # The memory that even an empty column takes to read.
 
 
 def read(upload: Upload) -> Table:
@@ -58,7 +60,8 @@ class TextFile:
         dialect, rows = (dialect, list(dialect.rows(sample, strict=False))) if dialect else find_dialect(sample)
         if not any(map(any, rows)) or not sample.strip(",; \t\n"):
             raise upload.unreadable("It has no rows. Check that it was saved in full.")
-        upload.limits.check_columns(max(map(len, rows)))
+        upload.limits.check_columns(width := max(map(len, rows)))
+        require_memory(_NUMBERS_A_COLUMN * width, "the columns of this file")
         self._layout = find_layout(rows, dialect.separator)
         self._mark = dialect.decimal_mark(rows[self._layout.start :])
         above = dialect.count_lines(sample, self._layout.start)
@@ -82,7 +85,11 @@ class TextFile:
             content = content.rstrip(b"\r\n")
         if (frame := self._body.read_clean(content, above.end())) is None:
             return None
-        text = (cells.head(_SAMPLE_LINES) for cells in frame if cells.dtype == pl.String)
+        text = (
+            frame.to_series(place).slice(0, _SAMPLE_LINES)
+            for place, kind in enumerate(frame.dtypes)
+            if kind == pl.String
+        )
         if any(shows_mark((word.strip() for word in cells.to_list() if word), ",") for cells in text):
             return None
         return self._table(frame, read_text=lambda place: self._body.read_clean_text(content, above.end(), place))
@@ -163,8 +170,9 @@ def _name_places(frame: Frame, layout: Layout, notices: list[Notice]) -> dict[st
     series, header = series_reader(frame), dict(enumerate(layout.header))
     edges = (0, len(header) - 1)
     for place in [place for place, name in header.items() if not name and (layout.has_header or place in edges)]:
-        cells = series(str(place)).str.strip_chars()
-        if not (cells != "").any():
+        checkpoint()
+        cells = series(str(place))
+        if cells.null_count() == len(cells) or not cells.str.contains(r"\S").any():
             del header[place]
         elif layout.has_header and place == 0 and _numbers_rows(cells):
             del header[place]
@@ -179,5 +187,5 @@ def _name_places(frame: Frame, layout: Layout, notices: list[Notice]) -> dict[st
 
 def _numbers_rows(cells: pl.Series) -> bool:
     """Distinct small whole numbers, as the row labels of pandas and R are even after sampling."""
-    numbers = cells.cast(pl.UInt32, strict=False)
+    numbers = cells.str.strip_chars().cast(pl.UInt32, strict=False)
     return not numbers.null_count() and numbers.is_unique().all() and (numbers < 10 * len(numbers)).all()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from service.formats.cells import is_value
 from service.formats.layout import Row, without_comments
 from service.formats.numerals import Mark, shows_mark
+from solver.run import checkpoint
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -74,6 +75,7 @@ def find_dialect(text: str) -> tuple[Dialect, list[Row]]:
     for dialect in map(Dialect, ("\t", ";", "|", ",", " ", "  ")):
         if dialect.separator[0] not in text or agreement == 1:
             continue
+        checkpoint()
         rows = list(dialect.rows(text, strict=False))
         its_agreement, its_values = _merit(dialect, rows)
         # Spaces are common inside cells, so they must also lay bare more numbers.

@@ -63,7 +63,7 @@ def _start(upload: Upload) -> bytes:
 def _read(upload: Upload, labelled_json: bool) -> Table:
     start = _start(upload)
     name = next(name for pattern, name in FORMATS.items() if re.match(pattern, start))
-    if name == "delimited" and labelled_json and start.lstrip().startswith((b"{", b"[", b"/")):
+    if name == "delimited" and labelled_json and start.lstrip().startswith((b"{", b"[", b"/", b"`")):
         name = "json_file"  # Broken from its first bytes on, and best explained as JSON.
     if upload.sheet is not None and name != "workbook" and upload.field == "data":
         raise InvalidRequest("The file is not a workbook, so it has no sheets. Leave out 'sheet'.", field="sheet")

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
-from service.formats.cells import MISSING_MARKERS, Cells
+from service.formats.cells import MISSING_MARKERS, Cells, encode
 from service.formats.kinds import MAY_BE_A_CODE, Interpreter
+from service.formats.numerals import is_numeral
 from solver.arrays import Vector
 from solver.errors import InvalidRequest, shorten
 from solver.run import require_memory
@@ -14,6 +15,8 @@ from solver.table import Column, Table
 
 Frame = pl.DataFrame | pl.LazyFrame
 SeriesReader = Callable[[str], pl.Series]
+
+_FEW_CELLS = 2000  # Python goes through these sooner than polars starts its queries.
 
 
 def table_of(frame: Frame, first_row: int = 0, interpreter: Interpreter | None = None) -> Table:
@@ -94,12 +97,13 @@ def _has_codes(series: pl.Series, interpreter: Interpreter) -> bool:
 
 
 def _floats(series: pl.Series) -> Vector:
-    return series.cast(pl.Float64).to_numpy()
+    return (series if series.dtype == pl.Float64 else series.cast(pl.Float64)).to_numpy()
 
 
 def _plain_numbers(text: pl.Series, interpreter: Interpreter) -> Vector | None:
     """A shortcut, for a column of nothing but bare numbers and missing markers."""
-    if interpreter.typed:
+    first = (text[0] if len(text) else None) or ""
+    if interpreter.typed or not (first.strip().lower() in MISSING_MARKERS or is_numeral(first.strip())):
         return None
     digits = text
     if interpreter.mark != ".":
@@ -118,9 +122,12 @@ def _plain_numbers(text: pl.Series, interpreter: Interpreter) -> Vector | None:
 
 
 def _cells(text: pl.Series) -> Cells:
+    no_numbers = np.full(len(text), np.nan)
+    if len(text) <= _FEW_CELLS:
+        return Cells(no_numbers, *encode(text.to_list()))
     words = text.drop_nulls().unique(maintain_order=True)
     codes = text.cast(pl.Enum(words)).to_physical().cast(pl.Int32).fill_null(-1)
-    return Cells(np.full(len(text), np.nan), codes.to_numpy(), words.to_list())
+    return Cells(no_numbers, codes.to_numpy(), words.to_list())
 
 
 def _matrix(series: pl.Series, interpreter: Interpreter) -> Column:

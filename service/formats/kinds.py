@@ -4,6 +4,7 @@ The whole column decides, so a late fraction or a late word counts as much as an
 """
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -26,7 +27,7 @@ _CODE = re.compile(r"(\d++)(?:[.,]0*+|([.,]\d++|[eE]\d++))?", re.ASCII)
 # Only a column with a cell such as 007, 1.10, 2E1 or a long identifier can hold codes.
 MAY_BE_A_CODE = r"^\s*0\d|[.,]\d*[1-9]0+\s*$|\d[eE]\d|^\s*\d{16}"
 _QUANTITY = re.compile(r"[-+]?\d[\d.,]*+\s?([^\d\s]\D{0,11})")
-_WORDS_PER_CHECKPOINT = 20_000
+_WORDS_PER_CHECKPOINT = 2000
 _CLEAR_SPELLING = {
     "number": "Save the numbers with a decimal point, no thousands separators, and commas between columns.",
     "date": "Write the dates with the year first, as in 2024-01-31.",
@@ -119,7 +120,7 @@ class _Reading:
         self._table.note_missing_labels(self._name, column.levels)
         spellings: dict[str, str] = {}
         for level in column.levels:
-            if (other := spellings.setdefault(level.casefold(), level)) != level:
+            if (other := spellings.setdefault(_loosely(level), level)) != level:
                 pair = f"{shorten(other)!r} and {shorten(level)!r}"
                 self._note("similar_labels", f"has both {pair}, which count as different categories.")
                 break
@@ -206,6 +207,11 @@ class _Reading:
         row = self._table.first_row + self._cells.first_row(chosen) + 1
         detail = f"Column {shorten(self._name)!r} {problem} row {row} has {self._quote(chosen)}{advice}"
         return NotANumber(detail, field=self._table.field_name, column=self._name, row=row)
+
+
+def _loosely(label: str) -> str:
+    """Without what people vary by accident: letter case and width, spaces, and a closing point."""
+    return "".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
 
 
 def _are_padded_codes(words: set[str]) -> bool:

@@ -8,6 +8,7 @@ from itertools import filterfalse, islice, pairwise, zip_longest
 from typing import TypeAlias
 
 from service.formats.cells import MISSING_MARKERS, PLAIN_NUMBER, is_value, tidy
+from solver.run import checkpoint
 
 Row: TypeAlias = list[str]
 
@@ -105,6 +106,7 @@ def _value_columns(rows: list[Row], width: int) -> list[bool]:
 
 
 def _holds_values(cells: tuple[str, ...]) -> bool:
+    checkpoint()
     others = list(filterfalse(is_value, filterfalse(PLAIN_NUMBER.fullmatch, cells)))
     return len(cells) - len(others) > sum(map(is_text, others))
 

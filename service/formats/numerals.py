@@ -9,6 +9,7 @@ Mark: TypeAlias = Literal[".", ","]
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[£¥₠-₿]|(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|kr\.?|zł|Kč)(?![A-Za-z]))"
 _INFINITY = re.compile(r"[+-]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
 _LONGEST_NUMERAL = 1100  # Any double written out in full. Longer text is slow to rule out.
+_FULL_WIDTH = str.maketrans("．，－＋％（）￥＄", ".,-+%()¥$")  # As East Asian keyboards type them.
 _NOT_A_DIGIT = re.compile(r"\D")
 
 
@@ -35,6 +36,7 @@ _GRAMMARS = {".": _grammar(r"\.(?P<fraction>\d*)", ","), ",": _grammar(r",(?P<fr
 
 
 def read_numeral(word: str, mark: Mark) -> Numeral | None:
+    word = word if word.isascii() else word.translate(_FULL_WIDTH)
     match = _GRAMMARS[mark].fullmatch(word) if len(word) <= _LONGEST_NUMERAL else None
     if match is None:
         return Numeral(float(word), "") if _INFINITY.fullmatch(word) else None

@@ -18,7 +18,7 @@ Answer = tuple[Any, list[memoryview]]  # Something that JSON can hold, and bytes
 def small_table(content: bytes, most_bytes: int) -> Answer:
     """Parquet or Arrow IPC, unless it unpacks to more than `most_bytes`.
 
-    Columns of doubles are sent bare, which spares copying them on both sides. The others follow as an Arrow stream.
+    Plain numbers are sent bare, which spares copying them on both sides. Other columns follow as an Arrow stream.
     """
     import polars as pl
 
@@ -27,11 +27,12 @@ def small_table(content: bytes, most_bytes: int) -> Answer:
     frame = scan.head(most_rows).collect()  # Counting the rows first would take as long as reading a short table.
     if frame.height == most_rows or frame.estimated_size() > most_bytes:
         return None, []
-    doubles = {series.name: series.to_numpy().data for series in frame if series.dtype == pl.Float64}
-    others = pl.DataFrame({series.name: series for series in frame if series.name not in doubles})
+    plain = (each for each in frame if each.dtype == pl.Float64 or (each.dtype == pl.Int64 and not each.has_nulls()))
+    bare = {series.name: series.to_numpy() for series in plain}
+    others = pl.DataFrame({name: frame.get_column(name) for name in frame.columns if name not in bare})
     others.write_ipc_stream(stream := io.BytesIO(), compression="uncompressed")
-    facts = {"names": frame.columns, "n_rows": frame.height, "doubles": list(doubles)}
-    return facts, [*doubles.values(), stream.getbuffer()]
+    facts = {"names": frame.columns, "n_rows": frame.height, "bare": {name: bare[name].dtype.str for name in bare}}
+    return facts, [*(array.data for array in bare.values()), stream.getbuffer()]
 
 
 def large_table(_: bytes, source: str, target: str, most_bytes: int) -> Answer:

@@ -28,7 +28,7 @@ def column(read):
         (["$5", "($6.50)", "-$1", "$-2", "3"], [5, -6.5, -1, -2, 3]),
         (["5,50 €", "−1,00 €"], [5.5, -1]),
         (["12%", "7.5 %", "0"], [12, 7.5, 0]),
-        (["3-", "１２"], [-3, 12]),
+        (["3-", "１２", "－８９．３"], [-3, 12, -89.3]),
         (["1", "NA", "n/a", "#N/A", "NULL", "nan", ""], [1] + [None] * 6),
         (["TRUE", "false", "NA"], [True, False, None]),
         (["EU", "NA", "None", ""], ["EU", "NA", "None", None]),
@@ -92,7 +92,12 @@ def test_other_columns_settle_the_decimal_mark(read):
 
 @pytest.mark.parametrize(
     ("text", "mention"),
-    [('x,y\n"1,234",2\n', "'1,234' is 1234"), ("x\n12%\n", "% sign"), ("x\nKia\nKIA\n", "'Kia' and 'KIA'")],
+    [
+        ('x,y\n"1,234",2\n', "'1,234' is 1234"),
+        ("x\n12%\n", "% sign"),
+        ("x\nKia\nKIA\n", "'Kia' and 'KIA'"),
+        ("x\nKia\nＫｉａ.\n", "'Kia' and"),
+    ],
 )
 def test_a_reading_that_could_surprise_is_reported(read, text, mention):
     file = read(text)
