@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from solver.arrays import Mask
+from solver.curves.explorer import SMALL_SAMPLE, Explorer
 from solver.curves.optimum import Optimum
-from solver.curves.search_squares import SAMPLE_ROWS, Explorer
 from solver.errors import NotConverged, NotFinite, Notice, RegressdError, listing
 from solver.problem import Problem
 
@@ -53,14 +53,14 @@ def _ran_off(explorer: Explorer, end: Optimum) -> bool:
 @np.errstate(all="ignore")
 def _far_out(explorer: Explorer, end: Optimum) -> Mask:
     """The parameters that have run off to sizes which nothing in the data suggests."""
-    landscape = explorer.landscape(SAMPLE_ROWS[0])
+    landscape = explorer.landscape(SMALL_SAMPLE)
     usual = np.quantile(np.abs(landscape.draw(200)), 0.75, axis=0)
     return np.asarray((np.abs(end.point) > FAR_OUT * np.fmax(usual, np.abs(explorer.hints))) & ~end.idle)
 
 
 def _nowhere_finite(explorer: Explorer) -> RegressdError:
     curve, pool = explorer.squares.curve, explorer.pool
-    points = explorer.landscape(SAMPLE_ROWS[0]).draw(50)
+    points = explorer.landscape(SMALL_SAMPLE).draw(50)
     finite = np.sum([np.isfinite(curve.values(point, pool)) for point in points], axis=0)
     row = int(pool.index[finite.argmin()]) + 1
     detail = (

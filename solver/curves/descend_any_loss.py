@@ -24,6 +24,7 @@ from solver.run import checkpoint
 
 MOST_STEPS = 100
 MOST_ENDLESS = 8  # Steps in a row on which the linearised curve has no minimum.
+MOST_CREEPING = 4  # Steps in a row that neither shrink nor gain more than the last digits.
 MOST_CROSSINGS = 10
 DAMPINGS = np.geomspace(1e-10, 1e6, 17)
 
@@ -54,32 +55,37 @@ class Costs:
         end = self.descend(start, MOST_STEPS)
         if end.converged or end.cost == np.inf:
             return end
-        # No linear model describes a break in the curve, or a slope that fades away. Hold those, and finish the rest.
-        idle = idle_parameters(self.squares.linearise_at(end.point[None]))
-        breaks = {name.name for kink, _ in Pinned.at(self.squares, end.point).pins for _, name in kink.inputs}
-        if not (held := idle | np.isin(self.squares.curve.names, list(breaks))).any():
+        # No linear model describes a break, a fading slope or the domain's edge. Hold those, and finish the rest.
+        squares = self.squares
+        idle, at_edge = idle_parameters(squares.linearise_at(end.point[None])), squares.at_edge(end.point)
+        breaks = {name.name for kink, _ in Pinned.at(squares, end.point).pins for _, name in kink.inputs}
+        if not (held := idle | at_edge | np.isin(squares.curve.names, list(breaks))).any():
             return end
-        rest = replace(self, squares=self.squares.holding(end.point, held)).descend(end.point, MOST_STEPS)
+        rest = replace(self, squares=squares.holding(end.point, held)).descend(end.point, MOST_STEPS)
         freed = self.descend(rest.point, MOST_STEPS)
-        return freed if freed.cost < rest.cost - rest.blur else replace(rest, idle=idle, steps=end.steps + rest.steps)
+        if freed.cost < rest.cost - rest.blur:
+            return freed
+        return replace(rest, idle=idle, at_edge=np.flatnonzero(at_edge).tolist(), steps=end.steps + rest.steps)
 
     @np.errstate(all="ignore")
     def descend(self, start: Vector, most_steps: int, tolerance: float = 1e-10) -> Optimum:
         point = np.clip(start, self.squares.lower, self.squares.upper)
         sample = sample_of(self.squares.rows, 1_000)
-        model, previous, level, endless = _Model(self, point, sample), np.inf, 1, 0
+        model, shortest, level, endless, creeping = _Model(self, point, sample), np.inf, 1, 0, 0
         for steps in range(most_steps):
             checkpoint()
             endless = 0 if model.full else endless + 1
-            stalled = model.size > 0.95 * previous and model.promised <= model.blur
+            shrinking = model.size <= 0.95 * shortest
+            stalled = not shrinking and model.promised <= model.blur
             if model.cost == np.inf or model.size <= tolerance or stalled or endless > MOST_ENDLESS:
                 return model.optimum(steps)
             moved, level = model.lower_point(level)
-            if moved is None:
+            if moved is None or creeping > MOST_CREEPING:
                 return model.optimum(steps, stuck=True)
             if (following := _Model(self, moved, sample)).cost == np.inf:
                 return model.optimum(steps)
-            model, previous = following, model.size
+            creeping = 0 if shrinking or abs(model.cost - following.cost) > 1e-11 * model.scale else creeping + 1
+            model, shortest = following, model.size if shrinking else shortest
         return model.optimum(most_steps)
 
 

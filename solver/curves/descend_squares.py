@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from solver.arrays import Mask, Vector
+from solver.arrays import Vector
 from solver.curves.breaks import Pinned, across_rows
 from solver.curves.optimum import CHECKED, Optimum, idle_parameters
 from solver.curves.squares import FEW_ROWS, Squares
@@ -42,7 +42,7 @@ def _descend(squares: Squares, start: Vector) -> Optimum:
             break
         # Gauss-Newton cannot settle on a kink, a fading slope or the domain's edge. Hold those, and finish the rest.
         idle = idle_parameters(found)
-        at_edge = _at_edge(squares, found.points[0])
+        at_edge = squares.at_edge(found.points[0])
         held = Pinned.at(squares, found.points[0]).holding(found.points[0], idle | at_edge)
         if not (held.pins or idle.any() or at_edge.any()):
             break
@@ -72,10 +72,3 @@ def _take_last_step(squares: Squares, found: Linearised) -> None:
     step_into(moved, found.triangles[0], point, undamped, squares.lower, squares.upper)
     if (np.abs(moved - point) <= 1e-4 * np.abs(point))[squares.curve.nonlinear].all():
         point[:] = moved
-
-
-def _at_edge(squares: Squares, point: Vector) -> Mask:
-    """The one parameter, if there is just one, that cannot move a hair further before the curve is undefined."""
-    nudges = np.diag(1e-9 * np.abs(point) + 1e-30)
-    undefined = np.isinf(squares.linearise_at(point + np.vstack([nudges, -nudges])).squares).reshape(2, -1).any(axis=0)
-    return np.asarray(undefined & (np.count_nonzero(undefined) == 1))

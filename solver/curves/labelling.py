@@ -11,8 +11,8 @@ import numpy as np
 
 from solver.arrays import Matrix, Vector
 from solver.block import Block
+from solver.curves.explorer import SMALL_SAMPLE, Explorer
 from solver.curves.form import outputs_on
-from solver.curves.search_squares import SAMPLE_ROWS, Explorer
 from solver.curves.structure import Separated
 
 MOST_CHANGES = 30
@@ -25,7 +25,7 @@ def relabelled(explorer: Explorer, point: Vector) -> Vector:
     squares, curve, hints = explorer.squares, explorer.squares.curve, explorer.hints
     if (point * hints > 0).all() and not curve.angles and not any(_swaps(point, curve.components, hints)):
         return point
-    sample = explorer.landscape(SAMPLE_ROWS[0]).sample
+    sample = explorer.landscape(SMALL_SAMPLE).sample
     drawn = curve.values(point, sample)
     same = squares.on(replace(sample, y=drawn, w=None))
     allowed = 1e-18 * np.square(drawn - drawn.mean()).sum() + (100 * same.linearise_at(point[None]).noise[0]) ** 2

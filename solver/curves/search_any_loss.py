@@ -9,8 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from solver.arrays import Indices, Vector
 from solver.block import Block
 from solver.curves.descend_any_loss import Costs
+from solver.curves.explorer import LARGE_SAMPLE, SECOND_LOOK, THOROUGH, Explorer
 from solver.curves.optimum import Optimum
-from solver.curves.search_squares import SAMPLE_ROWS, SECOND_LOOK, THOROUGH, Explorer
+from solver.curves.quick_look import rivals_of
 from solver.losses.loss import Loss
 
 WINDOW = 7
@@ -23,7 +24,7 @@ def rival_optima(explorer: Explorer, costs: Costs, local: Optimum | None) -> lis
     pool, curve, loss = explorer.pool, explorer.squares.curve, costs.loss
     if local is not None and _stands_alone(explorer, local):
         return []
-    sample = explorer.landscape(SAMPLE_ROWS[1]).sample
+    sample = explorer.landscape(LARGE_SAMPLE).sample
     rough = replace(costs, squares=explorer.squares.on(sample))
     ends = [] if local is None or local.cost == np.inf else [rough.descend(local.point, 0)]
     for turn in range(4):
@@ -51,12 +52,15 @@ def rival_optima(explorer: Explorer, costs: Costs, local: Optimum | None) -> lis
 
 
 def _stands_alone(explorer: Explorer, local: Optimum) -> bool:
-    """Whether the stand-in at an optimum has no rival. That of a loss which is not convex would ignore any."""
+    """Whether the stand-in at an optimum has no rival.
+
+    That of a loss which is not convex would ignore any, and a loss with kinks makes dips that no stand-in has.
+    """
     pool, loss = explorer.pool, local.loss
-    if not (local.converged and loss.per_row and loss.shape(pool).convex):
+    if not (local.converged and loss.per_row and loss.shape(pool).convex) or loss.kinks(pool):
         return False
     stand_in = _near(pool, loss, explorer.squares.curve.values(local.point, pool))
-    rivals = replace(explorer, pool=stand_in).rivals(local)
+    rivals = rivals_of(replace(explorer, pool=stand_in), local)
     return rivals is not None and not len(rivals)
 
 

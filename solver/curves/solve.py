@@ -10,11 +10,10 @@ from solver.curves import search_any_loss, search_squares
 from solver.curves.choice import choose, not_converged
 from solver.curves.descend_any_loss import Costs
 from solver.curves.descend_squares import finish
+from solver.curves.explorer import Explorer, pool_of
 from solver.curves.form import Curve
 from solver.curves.labelling import relabelled
 from solver.curves.optimum import Identified, Optimum
-from solver.curves.samples import pool_of
-from solver.curves.search_squares import Explorer
 from solver.curves.squares import FEW_ROWS, Squares
 from solver.curves.structure import separated
 from solver.errors import InvalidRequest, Notice, TooFewRows

@@ -66,6 +66,12 @@ class Squares:
             found.put(stale, self.linearise_at(self.project(points[stale])[0]))
         return found
 
+    def at_edge(self, point: Vector) -> Mask:
+        """The one parameter, if there is just one, that cannot move a hair further before the curve is undefined."""
+        nudges = np.diag(1e-9 * np.abs(point) + 1e-30)
+        undefined = np.isinf(self.linearise_at(point + np.vstack([nudges, -nudges])).squares).reshape(2, -1).any(axis=0)
+        return np.asarray(undefined & (np.count_nonzero(undefined) == 1))
+
     def descend(
         self, starts: Matrix, tolerance: float, most_steps: int, first_damping: float = 1e-2
     ) -> tuple[Linearised, int]:

@@ -15,16 +15,26 @@ def polished(objective: Objective, point: Vector) -> Vector:
     for _ in range(MOST_ROUNDS):
         (before,), (noise,) = objective.with_noise(point[None])
         point = objective.descend(point[None], 500 + 50 * len(point))[0]
-        point = _tidied(objective, _newton(objective, point))
+        point = _newton(objective, point, point)
+        # Where kinks meet a bound, a descent ends just short of the corner.
+        if (cornered := _on_near_bounds(objective, point)).tolist() != point.tolist():
+            point = _newton(objective, point, cornered)
+        point = _tidied(objective, point)
         if not objective.values(point[None])[0] < before - noise:
             break
     return point
 
 
-def _newton(objective: Objective, start: Vector) -> Vector:
-    """Newton's steps, for as long as they shrink and the value does not rise by more than its rounding."""
+def _on_near_bounds(objective: Objective, point: Vector) -> Vector:
+    near = 1e-7 * np.abs(point).max()
+    nearer = np.where(point - objective.lower < objective.upper - point, objective.lower, objective.upper)
+    return np.where(np.abs(point - nearer) < near, nearer, point)
+
+
+def _newton(objective: Objective, start: Vector, first: Vector) -> Vector:
+    """Newton's steps from `first`, while they shrink. The end counts unless it is clearly higher than `start`."""
     (value,), (noise,) = objective.with_noise(start[None])
-    point, settled, previous, kinks = start, start, np.inf, objective.kinks_at(start)
+    point, settled, previous, kinks = first, start, np.inf, objective.kinks_at(start)
     for _ in range(MOST_NEWTON_STEPS):
         step, size = _newton_step(objective, point, kinks)
         if not size < previous:

@@ -25,6 +25,8 @@ def lower_outward(objective: Objective, point: Vector) -> Vector | None:
     for place in range(len(point)):
         if _beside_a_pole(objective, point, place):
             raise _no_minimum(f"it falls without limit beside a pole at {_place(objective, point)}")
+        if _beside_a_gap_at_zero(objective, point, place):
+            raise _never_reached(objective, value, place, "nears 0")
     for place in open_ended.tolist():
         # A wave of growing amplitude outruns the digits of its angle, so rounding is no excuse this far out.
         line = objective.along(point, place, point[place] * np.geomspace(2, 30, 200))
@@ -37,7 +39,7 @@ def lower_outward(objective: Objective, point: Vector) -> Vector | None:
     if (values + errors).min(initial=np.inf) < value - noise:
         return np.asarray(farther[(values + errors).argmin()])
     level = ((values <= value + noise + errors) & (values < np.inf)).reshape(-1, count)
-    for place, as_low, outer in zip(open_ended, level, farther.reshape(-1, count, len(point)), strict=True):
+    for place, as_low, outer in zip(open_ended.tolist(), level, farther.reshape(-1, count, len(point)), strict=True):
         if as_low.sum() >= 2 and (
             _ends_a_slope(objective, point, outer[0] - point) or _fades_in(objective, point, place)
         ):
@@ -117,13 +119,21 @@ def _beside_a_pole(objective: Objective, point: Vector, place: int) -> bool:
     return False
 
 
+def _beside_a_gap_at_zero(objective: Objective, point: Vector, place: int) -> bool:
+    """Whether only underflow kept the variable from zero, where the function jumps up or has no value."""
+    if not 0 < abs(here := point[place]) < 1e-150:
+        return False
+    (own, nearer, at_zero), noise = objective.with_noise(objective.along(point, place, here * np.array([1, 0.75, 0])))
+    return bool(nearer <= own and at_zero > own + 4 * noise[0] + TINY)
+
+
 def endless_fall(objective: Objective, point: Vector) -> Unbounded:
     return _no_minimum(f"it is still falling at {_place(objective, point)}")
 
 
-def _never_reached(objective: Objective, value: float, place: int) -> Unbounded:
+def _never_reached(objective: Objective, value: float, place: int, how: str = "runs off") -> Unbounded:
     floor, name = 0.0 if abs(value) < TINY else value, shorten(label_of(objective.variables[place]))
-    return _no_minimum(f"it approaches {floor:.6g} as {name} runs off, but never gets there")
+    return _no_minimum(f"it approaches {floor:.6g} as {name} {how}, but never gets there")
 
 
 def _place(objective: Objective, point: Vector) -> str:

@@ -81,7 +81,7 @@ def search(landscape: Landscape, effort: Effort, rng: np.random.Generator, known
     elite, idle = known.distinct(), 0
     for turn in range(effort.most_rounds):
         checkpoint()
-        starts = _promising(landscape, landscape.draw(effort.draws), effort.descents // (2 if turn else 1))
+        starts = promising(landscape, landscape.draw(effort.draws), effort.descents // (2 if turn else 1))
         if turn and len(elite.costs):
             starts = np.concatenate([starts, *_variations(landscape, effort, rng, elite)])
         before, elite = elite, elite.joined(landscape.descend(starts)).distinct().take(slice(ELITE))
@@ -100,10 +100,10 @@ def _variations(landscape: Landscape, effort: Effort, rng: np.random.Generator, 
     if groups:
         moves += [(elite.points[0], groups[0] | groups[-1]), (rng.choice(elite.points), groups[0])]
     count = max(3, effort.descents // max(len(moves), 1))
-    return [_promising(landscape, landscape.redraw(effort.draws // 3, *move), count) for move in moves]
+    return [promising(landscape, landscape.redraw(effort.draws // 3, *move), count) for move in moves]
 
 
-def _promising(landscape: Landscape, drawn: Matrix, count: int) -> Matrix:
+def promising(landscape: Landscape, drawn: Matrix, count: int) -> Matrix:
     """The best few, and then ever fewer down the ranking: the very best tend to share one basin."""
     points, costs = landscape.screen(drawn)
     order = np.argsort(costs, kind="stable")[: np.count_nonzero(costs < np.inf)]

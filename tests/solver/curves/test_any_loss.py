@@ -60,3 +60,16 @@ def test_a_reparametrised_linear_predictor_agrees_with_statsmodels(loss, family)
 def test_a_curve_that_separates_the_classes_is_refused():
     with pytest.raises(Separation):
         solver.fit({"x": X, "y": X > 4}, "y ~ k*(x - m)", parameters=["k", "m"], loss="logistic")
+
+
+def test_a_robust_fit_from_a_start_at_the_lesser_peak_finds_the_greater():
+    y = 2 * np.exp(-((X - 3) ** 2)) + np.exp(-(((X - 7) / 0.5) ** 2))
+    start, loss = {"a": 1, "m": 7, "s": 0.5}, {"kind": "huber", "delta": 0.2}
+    result = solver.fit({"x": X, "y": y}, "y ~ a*exp(-((x - m)/s)^2)", parameters=list(start), start=start, loss=loss)
+    assert_allclose(list(result.estimates.values()), [2, 3, 1], rtol=1e-4)
+
+
+def test_a_robust_fit_may_lie_at_the_edge_of_the_curves_domain():
+    data, loss = {"x": X + 3, "y": 2 * np.sqrt(X) - (X == 0)}, {"kind": "huber", "delta": 0.5}
+    result = solver.fit(data, "y ~ a*sqrt(x - k) + c", parameters=list("akc"), loss=loss)
+    assert result.estimates["k"] == pytest.approx(3, abs=1e-8)

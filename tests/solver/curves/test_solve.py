@@ -2,7 +2,7 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize, stats
+from scipy import optimize, signal, stats
 
 import solver
 from solver.errors import InvalidRequest, NotConverged, NotFinite, TooFewRows, UnknownColumn
@@ -177,3 +177,31 @@ def test_a_start_keeps_the_order_of_its_rates():
     formula = "y ~ a*exp(-k*x) + b*exp(-l*x) + c*exp(-m*x)"
     result = solver.fit({"x": X, "y": y}, formula, parameters=list(start), start=start)
     assert_allclose(estimates(result), [0.1, 0.1, 0.9, 0.3, 1.5, 0.5], rtol=1e-8)
+
+
+def test_a_start_in_the_higher_of_two_valleys_that_both_fit_well_is_abandoned():
+    x = np.geomspace(0.1, 30, 40)
+
+    def columns(t):
+        fading = -np.expm1(-x / t) / (x / t)
+        return np.column_stack([np.ones(len(x)), fading, fading - np.exp(-x / t)])
+
+    y = columns(2) @ [4.5, -2, 0.6] + 0.01 * NOISE[:40]
+    grid = np.geomspace(0.2, 20, 300)
+    costs = np.array([np.linalg.lstsq(columns(t), y)[1][0] for t in grid])
+    lower, higher = sorted(signal.argrelmin(costs)[0], key=costs.__getitem__)
+    formula = "y ~ a + b*(1 - exp(-x/t))/(x/t) + c*((1 - exp(-x/t))/(x/t) - exp(-x/t))"
+    result = solver.fit({"x": x, "y": y}, formula, parameters=list("abct"), start={"t": grid[higher]})
+    assert result.estimates["t"] == pytest.approx(grid[lower], rel=0.02)
+    assert codes(result) == ["start_abandoned"]
+
+
+def test_a_finite_optimum_is_reported_beside_a_slightly_lower_limit():
+    # Plot 1989F1 of the Soybean data in R's nlme. The estimates are those of nls with SSgompertz.
+    data = {
+        "x": [14, 20, 27, 34, 41, 55, 69, 84],
+        "y": [0.047, 0.136, 0.27283, 0.98333, 1.79667, 4.11714, 11.03714, 10.40333],
+    }
+    result = solver.fit(data, "y ~ A*exp(-b*c^x)", parameters=list("Abc"))
+    assert_allclose(estimates(result), [12.33238, 50.6856, 0.927554], rtol=1e-4)
+    assert codes(result) == ["lower_cost_in_the_limit"]

@@ -67,6 +67,17 @@ def test_a_wave_that_reaches_its_floor_has_a_minimum_far_from_zero_too(expressio
     assert solver.minimize(expression, start={"x": 1000}).minimum == pytest.approx(minimum, abs=1e-14)
 
 
+def test_a_floor_at_a_zero_that_the_domain_leaves_out_is_refused():
+    with pytest.raises(Unbounded, match="nears 0"):
+        solver.minimize("-x*log(x)", bounds={"x": [0, 0.5]})
+
+
+def test_a_corner_of_edges_and_bounds_is_met_exactly():
+    bounds = {name: [0, None] for name in "abc"}
+    found = solver.minimize("-a - 2*b - 3*c + 0*sqrt(1 - a - b - c) + 0*sqrt(0.5 - c + a/4)", bounds=bounds)
+    assert list(found.argmin.values()) == pytest.approx([0, 0.5, 0.5], abs=1e-14)
+
+
 def test_a_point_that_cannot_be_checked_is_not_called_a_minimum():
     with pytest.raises(NotConverged):
         solver.minimize("0*log(1 - x^2 - y^2) + x + 2*y")

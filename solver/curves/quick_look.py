@@ -1,14 +1,16 @@
 """A quick look for optima that might beat the one that a start led to, which mostly spares the full search.
 
 If a fit explains most of the response and leaves no pattern, a better one must draw nearly the same
-curve, and so is low on any few rows. That such a fit is sharply determined does not rule one out:
-distant parameters of Nelson and Siegel's curve, for one, differ by no more than noise.
+curve, and so is low on a sample too. The look cannot be skipped, however small the standard errors:
+distant parameters may draw curves that differ by no more than the noise.
 """
 
 import numpy as np
 
 from solver.arrays import Matrix, Vector
+from solver.curves.explorer import LARGE_SAMPLE, SMALL_SAMPLE, Explorer
 from solver.curves.landscape import CurveLandscape
+from solver.curves.optimum import CLEARLY, Optimum
 from solver.curves.squares import FEW_ROWS
 from solver.methods.nonlinear.global_search import Effort, search
 
@@ -16,19 +18,34 @@ GLANCE = Effort(draws=150, descents=5)
 QUICK = Effort(draws=400, descents=16)
 CAREFUL = Effort(draws=1_200, descents=24)
 CONTENDING = 3.0  # Times the fit's own cost.
+# A scan multiplies the parameter by these: steps of every size away from it, and every size of either sign.
 _OFFSETS = np.outer([-1, 1], np.geomspace(1e-4, 1e3, 26)).ravel()
 _FACTORS = np.sort(np.concatenate([[1.0], 1 + _OFFSETS, np.outer([-1, 1], np.geomspace(1e-3, 0.7, 9)).ravel()]))
 _OWN = int(np.searchsorted(_FACTORS, 1.0))
 
 
-def rivals_of(point: Vector, landscape: CurveLandscape, n_rows: int) -> Matrix:
-    """The other local minima of `landscape` that come near the cost of `point`."""
+def is_unbeaten(explorer: Explorer, end: Optimum) -> bool:
+    """Whether a least-squares optimum looks right, and no rival proves lower on more rows."""
+    if (rivals := rivals_of(explorer, end)) is None:
+        return False
+    if not len(rivals):
+        return True
+    landscape = explorer.landscape(SMALL_SAMPLE if explorer.squares.rows.count > FEW_ROWS else LARGE_SAMPLE)
+    found = landscape.descend(np.vstack([end.point, rivals]))
+    return bool(found.costs.min() >= found.costs[0] * (1 - CLEARLY) - found.blur[0])
+
+
+def rivals_of(explorer: Explorer, end: Optimum) -> Matrix | None:
+    """The other local minima that come near an optimum's cost on a sample, or None if it needs the full search."""
+    landscape, point = explorer.landscape(SMALL_SAMPLE), end.point
+    if not (end.converged and end.is_isolated) or landscape.leaves_room(point):
+        return None
     curve = landscape.curve
     n_searched = len(point) - curve.n_linear
     if n_searched == 1 and not (curve.angles or curve.kinks) and _has_one_valley(point, landscape):
         return np.zeros((0, len(point)))
     # Few rows can hide a wrong valley from the test for a pattern, so they get the longer look.
-    tall = n_rows > FEW_ROWS
+    tall = explorer.squares.rows.count > FEW_ROWS
     landscape.most_steps = 6 if tall else 20
     own = landscape.descend(point[None])
     found = search(landscape, GLANCE if tall else QUICK if n_searched <= 2 else CAREFUL, landscape.rng, own)
