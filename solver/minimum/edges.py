@@ -54,7 +54,6 @@ def _ends(call: Call) -> bool:
 class Relaxed:
     """`objective` has the original's variables, and then a slack variable for each edge."""
 
-    @np.errstate(all="ignore")
     def __init__(self, edges: Edges, point: Vector, steepness: float) -> None:
         self.edges, self.original = edges, edges.objective
         self.slacks = [Name(str(call.arguments[0]), place) for place, call in enumerate(edges.calls)]

@@ -27,13 +27,11 @@ class FunctionLandscape:
         scattered = centres + self._offsets(len(suggested))
         positive = rng.random(len(suggested)) < 0.2  # Roots and logarithms may need every variable so.
         scattered[positive] = np.abs(scattered[positive])
-        with np.errstate(all="ignore"):
-            share = rng.random(suggested.shape)
-            within = objective.lower * (1 - share) + objective.upper * share
+        share = rng.random(suggested.shape)
+        within = objective.lower * (1 - share) + objective.upper * share
         within = np.where(np.isfinite(within), within, suggested + self._offsets(len(suggested)))
         return self._folded(np.concatenate([suggested, scattered, within]))
 
-    @np.errstate(all="ignore")
     def redraw(self, count: int, point: Vector, group: Mask) -> Matrix:
         """Hops of every length, in some variables or all, and the end of a scan along each variable in turn."""
         rng, fresh = self.rng, self.draw(count)
@@ -71,7 +69,6 @@ class FunctionLandscape:
         powers = np.where(rng.random((count, 1)) < 0.8, rng.normal(0.5, 1.2, (count, 1)), rng.uniform(-12, 12, shape))
         return np.asarray(10**powers * rng.standard_normal(shape))
 
-    @np.errstate(all="ignore")
     def _folded(self, points: Matrix) -> Matrix:
         """Points outside the bounds are mirrored into them, or else put on them."""
         return self.objective.clipped(2 * self.objective.clipped(points) - points)

@@ -40,6 +40,7 @@ class Minimum:
 
 
 @serial_blas
+@np.errstate(all="ignore")  # The search goes wherever the expression overflows or has no value.
 def minimize(
     expression: str, start: Mapping[str, float] | None = None, bounds: Bounds | None = None, seed: int = 0
 ) -> Minimum:
@@ -62,8 +63,9 @@ def minimize(
     value = float(objective.values(point[None])[0]) + 0.0
     if distance == np.inf:
         raise NotConverged(
-            f"The lowest value found, {value:.6g}, is not at a minimum. It may lie against a jump, or an edge on which "
-            "the expression has no value: write such a limit as bounds, or as a penalty such as 100*max(0, excess).",
+            f"The lowest value found, {value:.6g}, is not at a minimum. It may lie against a jump or an edge of the "
+            "expression's domain, or fall for ever along one. Give bounds, or write such a limit as a penalty such as "
+            "100*max(0, excess).",
             last_iterate=objective.named(point),
         )
     facts = {"method": "global_search", "iterations": objective.turns, "objective": value, "optimality": distance}

@@ -51,7 +51,6 @@ class Objective:
         values, rounding = self._outputs(self._with_rounding, points)
         return _defined(values), EPSILON * np.where(np.isfinite(rounding), rounding, np.abs(_defined(values)))
 
-    @np.errstate(all="ignore")
     def rated(self, points: Matrix) -> Candidates:
         """Counting a point's rounding against it keeps huge terms that cancel from winning by luck."""
         values, noise = self.with_noise(points)

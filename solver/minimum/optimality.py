@@ -14,7 +14,6 @@ BALANCED = 1e-7
 _STEPS = 10.0 ** np.arange(-150, 50, 0.5)
 
 
-@np.errstate(all="ignore")
 def optimality(objective: Objective, point: Vector, rng: np.random.Generator) -> float:
     """The least relative distance within which the gradients cancel, or infinity."""
     if not objective.with_gradients(point[None])[1].any():

@@ -10,7 +10,6 @@ MOST_NEWTON_STEPS = 120  # Enough for the slow approach to a minimum as flat as 
 _HOPS = np.concatenate([sign * 0.5 ** np.arange(53) for sign in (1, -1)])
 
 
-@np.errstate(all="ignore")
 def polished(objective: Objective, point: Vector) -> Vector:
     for _ in range(MOST_ROUNDS):
         (before,), (noise,) = objective.with_noise(point[None])

@@ -12,7 +12,6 @@ STRETCHES = 72  # Looked at beyond the point, over all variables.
 _ALONG = np.concatenate([[0.0], 10.0 ** np.arange(-3, 7), -np.geomspace(1e-3, 1e6, 400)])
 
 
-@np.errstate(all="ignore")
 def lower_outward(objective: Objective, point: Vector) -> Vector | None:
     """A lower point with one variable much farther from zero, if there is one.
 
