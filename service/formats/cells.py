@@ -49,7 +49,7 @@ class Cells(NamedTuple):
 
 
 def tidy(word: str) -> str:
-    return unicodedata.normalize("NFC", word.rstrip("\0").strip())
+    return unicodedata.normalize("NFC", word.strip().rstrip("\0").rstrip())
 
 
 def encode(words: Iterable[str | None]) -> tuple[Indices, list[str]]:

@@ -6,7 +6,7 @@ A label is not enough to tell, as Total is also a company. Neither is a sum, as 
 import re
 from collections.abc import Sequence
 from itertools import islice
-from typing import TypeVar
+from typing import TypeGuard, TypeVar
 
 import numpy as np
 import polars as pl
@@ -30,6 +30,8 @@ _SUMMARY = re.compile(rf"\b({_TOTAL}|all|overall|mean|average|avg)\b", re.IGNORE
 
 def find_totals(frame: Frame, holds_values: Sequence[bool], interpreter: Interpreter, left_out: LeftOut) -> list[int]:
     """The rows to leave out, from 0. `frame` has its columns named by position."""
+    if _starts_with_numbers(frame) and not frame.to_series(0).has_nulls():
+        return []  # No row has a label, or lacks one.
     closing = _rows(frame.slice(max(height(frame) - _CLOSING_ROWS, 0)))
     first = height(frame) - len(closing)
     candidates = _closing_candidates(closing)
@@ -70,8 +72,12 @@ def _rows(frame: Frame) -> list[Row]:
     return [["" if cell is None else str(cell).strip() for cell in row] for row in collected(frame).rows()]
 
 
+def _starts_with_numbers(frame: Frame) -> TypeGuard[pl.DataFrame]:
+    return isinstance(frame, pl.DataFrame) and frame.to_series(0).dtype != pl.String
+
+
 def _labelled_rows(frame: Frame, end: int) -> Indices:
-    if isinstance(frame, pl.DataFrame) and frame.to_series(0).dtype != pl.String:
+    if _starts_with_numbers(frame):
         return np.empty(0, np.intp)
     found = frame.head(end).select(pl.col("0").str.contains(_SUBTOTAL).arg_true())
     return collected(found).to_series().to_numpy().astype(np.intp)

@@ -34,6 +34,7 @@ def column(read):
         (["EU", "NA", "None", ""], ["EU", "NA", "None", None]),
         (["A", "B", "B", "3"], ["A", "B", "B", "3"]),
         (["e\u0301", "é ", "b"], ["é", "é", "b"]),
+        (["a\0 ", "a", "b"], ["a", "a", "b"]),
         (["5 mg", "10 mg", "5 mg", "10 mg"], ["5 mg", "10 mg", "5 mg", "10 mg"]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
     ],
@@ -86,6 +87,7 @@ def test_other_columns_settle_the_decimal_mark(read):
     assert read("x;y\n1.234;2,5\n")["x"] == [1234]
     assert read("x;y\n1.234;2.5\n")["x"] == [1.234]
     assert read("x;y\n1,234;2,5\n")["x"] == [1.234]
+    assert read("x\ty\n" + "1.234\t2 €\n" * 30 + "1.234\t2,5 €\n")["x"] == [1234] * 31
     with pytest.raises(NotANumber, match="ambiguous"):
         read("x;y\n1.234;2\n")["x"]
 
