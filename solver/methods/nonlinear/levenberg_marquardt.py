@@ -139,7 +139,8 @@ def _propose(
             scales[k, j] = max(0.7 * scales[k, j], unexplained)
             weights[j] = math.sqrt(book[DAMPING]) * scales[k, j]
         book[PROMISED] = step_into(trials[found], triangles[k], points[k], weights, lower, upper)
-        short = short and book[PROMISED] < SHORT_STEP**2 * squares[k] and book[REFUSALS] == 0
+        near = book[OPTIMALITY] < SHORT_STEP and book[PROMISED] < SHORT_STEP**2 * squares[k]
+        short = short and near and book[REFUSALS] == 0
         going[found] = k
         found += 1
     return going[:found], trials[:found], short
