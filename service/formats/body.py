@@ -54,9 +54,9 @@ class BodyReader:
         is_usable = numeric and not _MISLEADING_START.match(content)
         return self._read_quickly(content, start, self._schema | numeric) if is_usable else None
 
-    def read_clean_text(self, content: bytes, start: int, place: int) -> pl.DataFrame:
+    def read_clean_text(self, content: bytes, start: int, place: int) -> pl.LazyFrame:
         """One column of what `read_clean` gave, as it was written."""
-        return self._scan(content, start, self._schema).select(pl.nth(place)).collect()
+        return self._scan(content, start, self._schema).select(pl.nth(place))
 
     def _scan(self, content: bytes, start: int, schema: Schema) -> pl.LazyFrame:
         """polars is told to skip the lines before `start`, as cutting them off would copy the rest."""

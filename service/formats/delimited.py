@@ -13,7 +13,7 @@ from service.formats.body import BodyReader
 from service.formats.cells import tidy
 from service.formats.dialect import Dialect, find_dialect
 from service.formats.errors import UnreadableFile
-from service.formats.frames import Frame, height, series_reader, table_of_series
+from service.formats.frames import Frame, collected, height, series_reader, table_of_series
 from service.formats.kinds import Interpreter
 from service.formats.layout import Layout, find_layout, name_columns
 from service.formats.leftovers import LeftOut
@@ -85,17 +85,14 @@ class TextFile:
             content = content.rstrip(b"\r\n")
         if (frame := self._body.read_clean(content, above.end())) is None:
             return None
-        text = (
-            frame.to_series(place).slice(0, _SAMPLE_LINES)
-            for place, kind in enumerate(frame.dtypes)
-            if kind == pl.String
-        )
+        # Text below the short sample may still show that points separate thousands.
+        text = (cells.slice(0, _SAMPLE_LINES) for cells in frame if cells.dtype == pl.String)
         if any(shows_mark((word.strip() for word in cells.to_list() if word), ",") for cells in text):
             return None
         return self._table(frame, read_text=lambda place: self._body.read_clean_text(content, above.end(), place))
 
     def _table(
-        self, frame: Frame, notices: Iterable[Notice] = (), read_text: Callable[[int], pl.DataFrame] | None = None
+        self, frame: Frame, notices: Iterable[Notice] = (), read_text: Callable[[int], Frame] | None = None
     ) -> Table:
         """`read_text` gives the text of a column that `frame` holds as numbers."""
         interpreter = Interpreter(self._mark, typed=False, field_name=self._upload.field)
@@ -107,7 +104,7 @@ class TextFile:
         def as_written(name: str) -> pl.Series:
             cells = series(str(places[name]))
             if read_text and cells.dtype != pl.String:
-                cells = without_rows(read_text(places[name]), totals).to_series()
+                cells = collected(without_rows(read_text(places[name]), totals)).to_series()
             return cells.alias(name)
 
         return table_of_series(

@@ -56,27 +56,29 @@ class _Survey(NamedTuple):
 
 
 class Parser:
-    """Each method takes the position of a value's first byte, and the depth of what holds that value."""
+    """`at` is the position of a value's first byte, and `depth` that of the array or object which holds it."""
 
     def __init__(self, text: bytes, limits: ReadLimits) -> None:
         self.text, self._limits = text.removeprefix(codecs.BOM_UTF8), limits
         self._codes = np.frombuffer(self.text, np.uint8)
-        self._n_lists = self._n_words = 0
+        self._n_lists = self._memory = 0  # Of all that `value` has read. Memory is counted in doubles.
 
     def whole(self, read: Callable[[int, int], Parsed]) -> Any:
+        """The text as one value, read by `value` or a method like it."""
         value, end = read(self._skip(0), 0)
         if (end := self._skip(end)) < len(self.text):
             raise _malformed(self.text, end, "trailing characters")
         return value
 
     def value(self, at: int, depth: int) -> Parsed:
+        """Any value. It is checked against the limits before any of it is built."""
         if self.text.startswith((b"[", b"{"), at):
             found = self._survey(at + 1, len(self.text))
             self._n_lists += found.lists
-            self._n_words += 8 * (found.lists + found.objects) + 4 * found.commas
+            self._memory += 8 * (found.lists + found.objects) + 4 * found.commas
             self._limits.check_depth(depth + 1 + found.depth)
             self._limits.check_lists(self._n_lists)
-            require_memory(self._n_words, "this JSON, whose arrays are not regular")
+            require_memory(self._memory, "this JSON, whose arrays are not regular")
         return self._in_runs(at)
 
     def members(self, at: int, read: Callable[[str, int], Parsed]) -> Parsed:
@@ -116,22 +118,20 @@ class Parser:
             while comma := _COMMA_GAP.match(text, at := add(at)):
                 checkpoint()
                 at = comma.end()
-        return self._expect(closer, self._skip(at))
+        if not text.startswith(closer, at := self._skip(at)):
+            raise _malformed(text, at, f"expected `,` or `{closer.decode()}`")
+        return at + 1
 
     def _add_member(self, members: dict[str, Any], at: int, read: Callable[[str, int], Parsed]) -> int:
-        if not (found := _KEY.match(self.text, at)):  # One of these explains why.
-            self._expect(b'"', at)
-            self._expect(b":", self._skip(self._in_runs(at)[1]))
-        assert found
+        if not (found := _KEY.match(self.text, at)):
+            if not self.text.startswith(b'"', at):
+                raise _malformed(self.text, at, "key must be a string")
+            _, end = self._in_runs(at)
+            raise _malformed(self.text, self._skip(end), "expected `:`")
         if (key := _decode(found[1], self.text, at)) in members:
             raise _repeated(key)
         members[key], end = read(key, found.end())
         return end
-
-    def _expect(self, mark: bytes, at: int) -> int:
-        if not self.text.startswith(mark, at):
-            raise _malformed(self.text, at, f"expected {'`,` or ' * (mark in b']}')}`{mark.decode()}`")
-        return at + 1
 
     def _skip(self, at: int) -> int:
         return _SPACE.match(self.text, at).end()  # type: ignore[union-attr]

@@ -6,7 +6,7 @@ A label is not enough to tell, as Total is also a company. Neither is a sum, as 
 import re
 from collections.abc import Sequence
 from itertools import islice
-from typing import TypeGuard, TypeVar
+from typing import TypeGuard
 
 import numpy as np
 import polars as pl
@@ -17,8 +17,6 @@ from service.formats.layout import Row, filled, is_text
 from service.formats.leftovers import LeftOut
 from solver.arrays import Indices, Mask, Vector
 from solver.errors import Notice, RegressdError, shorten
-
-F = TypeVar("F", bound=Frame)
 
 _CLOSING_ROWS = 8
 _COLUMNS_TO_CHECK = 8
@@ -60,8 +58,8 @@ def find_totals(frame: Frame, holds_values: Sequence[bool], interpreter: Interpr
     return totals
 
 
-def without_rows(frame: F, rows: list[int]) -> F:
-    return frame.filter(~_is_among(rows)) if rows else frame  # type: ignore[return-value]
+def without_rows(frame: Frame, rows: list[int]) -> Frame:
+    return frame.filter(~_is_among(rows)) if rows else frame
 
 
 def _is_among(rows: list[int]) -> pl.Expr:
