@@ -19,6 +19,7 @@ from solver.curves.structure import Separated
 from solver.errors import NotConverged, NotFinite, RegressdError, Separation, Unbounded
 from solver.losses.loss import Loss
 from solver.methods.any_loss.minimise import Minimum, minimise
+from solver.methods.restraints import Restraints
 from solver.ranks import sample_of
 from solver.run import checkpoint
 
@@ -130,7 +131,7 @@ class _Model:
         squares, still = self.costs.squares, np.zeros(len(self.point))
         lower, upper = squares.lower - self.point, squares.upper - self.point
         try:
-            return minimise(self.rows, self.loss, squares.curve.names, l2=l2, lower=lower, upper=upper, start=still)
+            return minimise(self.rows, self.loss, squares.curve.names, Restraints.within(lower, upper, l2), still)
         except (Separation, Unbounded) as error:
             self.obstacle = type(error)
         except (NotConverged, NotFinite):

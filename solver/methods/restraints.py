@@ -24,7 +24,11 @@ class Restraints:
 
     @classmethod
     def none(cls, width: int) -> "Restraints":
-        return cls(np.zeros(width), np.zeros(width), np.full(width, -np.inf), np.full(width, np.inf))
+        return cls.within(np.full(width, -np.inf), np.full(width, np.inf))
+
+    @classmethod
+    def within(cls, lower: Vector, upper: Vector, l2: Vector | None = None) -> "Restraints":
+        return cls(np.zeros(len(lower)), np.zeros(len(lower)) if l2 is None else l2, lower, upper)
 
     @cached_property
     def penalised(self) -> Mask:

@@ -72,17 +72,8 @@ class AnyLossRoute:
         """For `restraints` at their strength, with all but `columns` at 0."""
         columns = np.arange(rows.width) if columns is None else columns
         own = restraints.on(columns).scaled(rows.count)
-        found = minimise(
-            on_columns(rows, columns).kept(),
-            self._loss,
-            [self._plan.names[j] for j in columns],
-            l1=own.l1,
-            l2=own.l2,
-            lower=own.lower,
-            upper=own.upper,
-            start=None if start is None else own.clipped(start[columns]),
-            seed=self._seed,
-        )
+        names, first = [self._plan.names[j] for j in columns], None if start is None else own.clipped(start[columns])
+        found = minimise(on_columns(rows, columns).kept(), self._loss, names, own, first, self._seed)
         coefficients = np.zeros(rows.width)
         coefficients[columns] = found.coefficients
         return replace(found, coefficients=coefficients)

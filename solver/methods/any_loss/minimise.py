@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -62,21 +62,10 @@ class Minimum:
 
 @np.errstate(all="ignore")  # Trial points overflow as a matter of course, and are then passed over.
 def minimise(
-    rows: Rows,
-    loss: Loss,
-    names: Sequence[str],
-    *,
-    l1: Vector | None = None,
-    l2: Vector | None = None,
-    lower: Vector | None = None,
-    upper: Vector | None = None,
-    start: Vector | None = None,
-    seed: int = 0,
+    rows: Rows, loss: Loss, names: Sequence[str], limits: Restraints, start: Vector | None = None, seed: int = 0
 ) -> Minimum:
-    """Minimise Σ w·loss + Σ l1·|b| + Σ l2·b² within the bounds. From a `start`, the search is local."""
+    """Minimise Σ w·loss plus the cost of the `limits`, within their bounds. From a `start`, the search is local."""
     require_memory((8 + 3 * CORES) * rows.width**2, f"Newton's method on {rows.width:,} terms")
-    given = {"l1": l1, "l2": l2, "lower": lower, "upper": upper}
-    limits = replace(Restraints.none(rows.width), **{name: part for name, part in given.items() if part is not None})
     if start is None:
         rows.collect(loss.check)
     frame = coordinates_of(rows, loss, limits)

@@ -85,7 +85,7 @@ class _Walk:
         if (endless := self._endless_direction(step, creeping)) is not None:
             return self.ending(False, endless)
         self.stalls = self.stalls + 1 if creeping and step.decrease <= here.noise else 0
-        if self.stalls > MOST_STALLS or (creeping and self.optimality**2 <= EPSILON):
+        if self.stalls > MOST_STALLS or (creeping and self.optimality <= math.sqrt(EPSILON)):
             return self.ending(True)
         if (trial := line_search(self.objective, here, self.point, step, self.rounding)) is None:
             return self.ending(step.decrease <= 10 * here.noise + 1e-13 * self.gain)
@@ -162,13 +162,13 @@ class _Walk:
             return False
         scales = self.objective.scales[free]
         hessian = self.here.hessian[free][:, free] / (scales * scales[:, None])
-        usual = self.first_gain / self.unit**2 + hessian.trace()
+        usual = self.first_gain / self.unit / self.unit + hessian.trace()
         return bool(lapack.dpotrf(hessian - 1e-8 * usual * np.eye(len(free)))[1])
 
 
 def _next_damping(damping: float, step: Step, trial: Trial) -> float:
     """More after a step that had to be shortened, and less after a whole one (Marquardt, 1963)."""
     if trial.share < 1:
-        curvature = 2 * max(step.decrease, 0.0) / step.length**2
+        curvature = 2 * max(step.decrease, 0.0) / step.length / step.length  # A float's ** raises on overflow.
         return step.damping + curvature * min(1 / trial.share - 1, 1e6) / 2
     return damping / (10 if trial.change > -0.9 * step.decrease else 100)

@@ -7,6 +7,7 @@ import numpy as np
 from solver.errors import InvalidRequest, NotConverged, Notice
 from solver.methods.any_loss.minimise import minimise
 from solver.methods.least_squares import conditioning_notices
+from solver.methods.restraints import Restraints
 from solver.problem import Problem, Solution
 
 _NOT_UNIQUE = Notice(
@@ -24,7 +25,7 @@ def solve_any_loss(problem: Problem) -> Solution:
         problem.on(rows).require_enough_rows()
     lower, upper = problem.bounds()
     try:
-        found = minimise(rows, spec.loss, form.names, lower=lower, upper=upper, seed=spec.seed)
+        found = minimise(rows, spec.loss, form.names, Restraints.within(lower, upper), seed=spec.seed)
     except NotConverged as error:
         working = np.array(list(error.facts["last_iterate"].values()))
         error.facts["last_iterate"] = dict(zip(form.names, form.reported(working).tolist(), strict=True))

@@ -73,7 +73,8 @@ def _without_hinges(objective: Objective, gradient: Vector, hessian: Matrix, poi
         triangle, back, failed = lapack.dposv(hessian, gradient)
         if failed or np.count_nonzero(triangle.diagonal() ** 2 > SINGULAR * hessian.diagonal()) < len(point):
             return None
-        return Step(point - back, blas.dnrm2(blas.dtrmv(triangle, back)) ** 2 / 2, 0.0, 0.0)
+        whitened = blas.dtrmv(triangle, back)
+        return Step(point - back, float(whitened @ whitened) / 2, 0.0, 0.0)
     found = minimise_quadratic(hessian, gradient, point, limits)
     move = found.coefficients - point
     decrease = -float(move @ (gradient + hessian @ move / 2)) - limits.change(point, found.coefficients)

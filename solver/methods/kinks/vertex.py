@@ -23,10 +23,10 @@ def settle(programme: Programme, step: Vector, tied: Mask, multipliers: Vector) 
     rows = on.x / scales
     active = ~tied & (programme.gaps_after(step) > 0)
     forces = np.where(active, hinges.jumps, 0.0)
-    if not np.isfinite(forces).all():
-        return None
     slope = (programme.gradient - transposed_times(hinges.x, forces)) / scales
     hessian = programme.hessian / scales / scales[:, None]
+    if not (np.isfinite(slope).all() and np.isfinite(hessian).all()):  # A bound is broken, or a wild start overflows.
+        return None
     point, flat = _on_face(rows, on.gaps, hessian, slope, step * scales)
     gaps, rounding = programme.gaps_after(point / scales), programme.rounding(point / scales)
     if ((gaps > rounding) & ~active).any() or ((gaps < -rounding) & (active | tied)).any():

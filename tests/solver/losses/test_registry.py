@@ -79,3 +79,17 @@ def test_bad_input_is_named(loss, y, code, named):
         solver.fit({"x": [1, 2, 3, 4], "label": list("abab"), "y": y}, "y ~ x", loss=loss)
     assert caught.value.code == code
     assert named in caught.value.detail
+
+
+@pytest.mark.parametrize(
+    ("loss", "start", "unit"),
+    [
+        ({"kind": "custom", "expression": "abs(r)^1.2"}, {"a": 0, "k": 1e-5, "c": 1e-5}, 1e-100),
+        ("huber", {"a": 100, "k": -60, "c": 1}, 1),
+    ],
+)
+def test_a_wild_start_that_overflows_still_leads_to_the_curve(loss, start, unit):
+    x = np.linspace(0.5, 5, 12)
+    data = {"x": x, "y": unit * (3 * np.exp(-0.6 * x) + 1)}
+    found = solver.fit(data, "y ~ a*exp(-k*x) + c", parameters=list(start), start=start, loss=loss)
+    assert found.estimates["k"] == pytest.approx(0.6)
