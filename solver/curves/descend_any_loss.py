@@ -96,6 +96,7 @@ class _Model:
     def __init__(self, costs: Costs, point: Vector, sample: Block) -> None:
         squares, loss = costs.squares, costs.loss
         self.costs, self.point, self.here = costs, point, squares.linearise_at(point[None])
+        self.sample = sample
         self.loss, self.cost, self.blur, self.size, self.promised = loss, np.inf, 0.0, np.inf, np.inf
         self.obstacle: type[RegressdError] = NotConverged
         self.full: Minimum | None = None
@@ -117,14 +118,30 @@ class _Model:
 
     def lower_point(self, level: int) -> tuple[Vector | None, int]:
         """By the full step, or else by the least damping that helps, from just below the `level` that last did."""
-        if self.full and self.costs.cost(moved := self._moved(self.full), self.loss) < self.cost + self.blur:
+        if (moved := self._below(self.cost + self.blur, self.full)) is not None:
             return moved, level
         stiffness = np.square(self.here.triangles[0, :, :-1] / self.unit).sum(axis=0) * self.scale
         for tried in range(max(level - 1, 0), len(DAMPINGS)):
-            step = self._step(DAMPINGS[tried] * stiffness)
-            if step and self.costs.cost(moved := self._moved(step), self.loss) < self.cost:
+            if (moved := self._below(self.cost, self._step(DAMPINGS[tried] * stiffness))) is not None:
                 return moved, tried
         return None, level
+
+    def _below(self, ceiling: float, step: Minimum | None) -> Vector | None:
+        """Where `step` leads, if the cost there is below `ceiling`.
+
+        A straight step soon leaves a curved valley. Solving for the linear parameters, so that the curve is where
+        its linearisation put it, leads back in.
+        """
+        if step is None:
+            return None
+        squares, moved = self.costs.squares, self._moved(step)
+        if self.costs.cost(moved, self.loss) < ceiling:
+            return moved
+        if not squares.curve.n_linear:
+            return None
+        foreseen = _linearised(squares.curve, self.point, self.sample).linear(step.coefficients)
+        moved = squares.on(replace(self.sample, y=foreseen)).project(moved[None])[0][0]
+        return moved if self.costs.cost(moved, self.loss) < ceiling else None
 
     def _step(self, l2: Vector | None = None) -> Minimum | None:
         """None where the linearised curve has no minimum, which says little yet about the curve itself."""

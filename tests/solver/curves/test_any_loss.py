@@ -73,3 +73,17 @@ def test_a_robust_fit_may_lie_at_the_edge_of_the_curves_domain():
     data, loss = {"x": X + 3, "y": 2 * np.sqrt(X) - (X == 0)}, {"kind": "huber", "delta": 0.5}
     result = solver.fit(data, "y ~ a*sqrt(x - k) + c", parameters=list("akc"), loss=loss)
     assert result.estimates["k"] == pytest.approx(3, abs=1e-8)
+
+
+def test_a_robust_fit_follows_a_long_curved_valley_to_its_end():
+    x = np.linspace(0.1, 5, 40)
+    data = {"x": x, "y": 100 * (x**0.01 - 1) + 0.01 * np.random.default_rng(0).standard_t(2, 40)}
+    start, loss = {"a": 1, "k": 1, "c": 1}, {"kind": "huber", "delta": 0.01}
+    found = solver.fit(data, "y ~ a*x^k + c", parameters=list(start), start=start, loss=loss)
+
+    def profile(k):
+        return solver.fit({"z": x**k, "y": data["y"]}, loss=loss).solver["objective"]
+
+    best = optimize.minimize_scalar(profile, bounds=(0.001, 0.1), options={"xatol": 1e-9})
+    assert found.estimates["k"] == pytest.approx(best.x, rel=1e-4)
+    assert not found.warnings
