@@ -4,10 +4,7 @@ On tall, narrow blocks BLAS spends most of its time packing them, and numpy keep
 computes a product with few entries. Every `x` here is a column-major matrix.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import extending, types
 
 from solver.arrays import Matrix, Vector
 from solver.compiled import kernel
@@ -50,18 +47,6 @@ def _wide_gram(columns: Matrix, w: Vector) -> Matrix:
         return scaled @ scaled.T
 
 
-def _define_widening(_context: Any) -> Any:
-    def generate(target: Any, builder: Any, _signature: Any, _values: Any) -> Any:
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own add takes no values.
-        return target.get_dummy_value()
-
-    return types.void(), generate
-
-
-# LLVM keeps to 256-bit vectors unless the calling kernel asks for more. Other processors are unaffected.
-_prefer_wide_vectors = extending.intrinsic(_define_widening)
-
-
 @kernel("f8[::1](M, S)")
 def _combine(columns: Matrix, coefficients: Vector) -> Vector:
     result = np.zeros(columns.shape[1])
@@ -88,8 +73,10 @@ def _dots(columns: Matrix, values: Vector) -> Vector:
 
 @kernel("Tuple((f8[:, ::1], f8[::1]))(M, V, V)", reorder=True)
 def _tiled_products(columns: Matrix, w: Vector, values: Vector) -> tuple[Matrix, Vector]:
-    """Sixteen dot products at a time, so that each value loaded is used four times."""
-    _prefer_wide_vectors()
+    """Sixteen dot products at a time, so that each value loaded is used four times.
+
+    Forcing 512-bit vectors gains 5% on tall data, but lowers the clock and so slows a small fit by 20%.
+    """
     width, last = len(columns), len(columns) - 1
     tiles, dots, room = np.zeros((width + 3, width + 3)), np.zeros(width), np.empty(4 * RUN + 8)
     weighted = room[-room.ctypes.data % 64 // 8 :][: 4 * RUN].reshape(4, RUN)

@@ -203,39 +203,40 @@ def _first_block(reader: BlockReader, n_rows: int, height: int, exact: bool) -> 
     return block
 
 
-@kernel("Tuple((f8[::1], f8[::1], b1[::1]))(M, i8)", reorder=True)
-def _profile(columns: Matrix, count: int) -> tuple[Vector, Vector, Indices]:
-    """Each column's mean if that outweighs its spread, its largest size, and whether it is whole numbers."""
-    means, sizes, whole = np.zeros(len(columns)), np.zeros(len(columns)), np.ones(len(columns), np.bool_)
-    for j in range(len(columns)):
-        column, total, squares, size, fractions = columns[j], 0.0, 0.0, 0.0, 0.0
+@kernel("Tuple((f8[::1], f8[::1], i8[::1]))(M, S, i8)", reorder=True)
+def _profile(columns: Matrix, target: Vector, count: int) -> tuple[Vector, Vector, Indices]:
+    """For each column and then the target: its mean if that outweighs its spread, and that mean's size again
+    unless the values are whole numbers. Also the places of those whose sizes are out of range.
+    """
+    width = len(columns) + 1
+    means, rounded, extreme = np.zeros(width), np.zeros(width), np.zeros(width, np.bool_)
+    for j in range(width):
+        column = columns[j] if j < len(columns) else target[:count].copy()
+        total = squares = size = fractions = 0.0
         for i in range(count):
             excess = column[i] - column[0]
             total, squares = total + excess, squares + excess * excess
             size, fractions = max(size, abs(column[i])), fractions + (column[i] - np.floor(column[i]))
         mean = column[0] + total / count
         means[j] = mean if mean * mean > squares / count - (total / count) ** 2 else 0.0
-        sizes[j], whole[j] = size, fractions == 0 and size < 2.0**53
-    return means, sizes, whole  # type: ignore[return-value]
+        rounded[j] = 0.0 if fractions == 0 and size < 2.0**53 else abs(means[j])
+        extreme[j] = size > LARGEST or 0 < size < SMALLEST
+    return means, rounded, extreme.nonzero()[0]
 
 
 def _working_coordinates(design: Design, first: Block, shifted: bool) -> tuple[float, Vector, Vector]:
     """The anchor, shift and rounding of `Rows`. They need only be roughly right, so a sample gives them."""
     if not len(first):
         return 0.0, design.shift, design.shift
-    count = min(len(first), SAMPLED_ROWS)
-    means, sizes, whole = _profile(np.ascontiguousarray(first.x.T), count)
-    anchor, size, _ = _profile(first.target[None, :], count)
-    if extreme := _extreme(np.concatenate([sizes, size])).tolist():
+    means, rounded, extreme = _profile(np.ascontiguousarray(first.x.T), first.target, min(len(first), SAMPLED_ROWS))
+    if len(extreme):
         names = [*design.names, str(design.outline.response)]
         raise out_of_range([names[j] for j in extreme])
-    shift = means if shifted else np.zeros(len(means))
-    shift[:1] = shift[design.layout.is_indicator] = 0.0
-    return float(anchor[0]), shift, np.where(whole | design.layout.exact_columns, 0.0, np.abs(shift))
-
-
-def _extreme(sizes: Vector) -> Indices:
-    return ((sizes > LARGEST) | ((sizes > 0) & (sizes < SMALLEST))).nonzero()[0]
+    if not shifted:
+        return float(means[-1]), design.shift, design.shift
+    shift, rounding, layout = means[:-1], rounded[:-1], design.layout
+    shift[0] = rounding[0] = shift[layout.is_indicator] = rounding[layout.exact_columns] = 0.0
+    return float(means[-1]), shift, rounding
 
 
 def out_of_range(names: Sequence[str]) -> NotFinite:

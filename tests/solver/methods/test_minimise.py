@@ -169,7 +169,7 @@ def test_a_far_row_on_its_own_side_is_no_separation():
 
 
 def test_a_descent_that_stops_short_is_an_error_with_its_last_iterate(monkeypatch):
-    monkeypatch.setattr(newton, "_search", lambda *_: None)
+    monkeypatch.setattr(newton, "line_search", lambda *_: None)
     with pytest.raises(NotConverged) as caught:
         solver.fit(table("poisson"), "y ~ a", loss="poisson")
     assert list(caught.value.facts["last_iterate"]) == ["(Intercept)", "a"]
