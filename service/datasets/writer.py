@@ -57,6 +57,7 @@ def _may_be_labels(table: Table, name: str) -> bool:
     sample = column.values[: 4 * most]
     distinct = np.unique(sample[~np.isnan(sample)])
     if np.any(distinct != np.round(distinct)):
-        return len(distinct) <= min(most, max(SHORT_LIST, len(sample) // 10))
-    # Codes, and identifiers past 2**53, lose digits as numbers, however many of them there are.
-    return len(distinct) <= most or bool(np.any(np.abs(column.values) >= 2**53)) or table.has_codes(name)
+        is_short = len(distinct) <= max(SHORT_LIST, len(sample) // 10)
+        return len(distinct) <= most and (is_short or table.has_codes(name))
+    # Codes and long identifiers merge as numbers, however many of them there are.
+    return len(distinct) <= most or column.has_long_numbers() or table.has_codes(name)

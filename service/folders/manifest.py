@@ -16,11 +16,15 @@ class File(msgspec.Struct):
 
 
 class ColumnType(msgspec.Struct, omit_defaults=True):
-    """What every partition must give for a column, or why it cannot be used. It has no kind until a value is seen."""
+    """What every partition must give for a column, or why it cannot be used. It has no kind until a value is seen.
+
+    `from_text` says that the files hold it as text, which is then kept as written wherever it serves as labels.
+    """
 
     kind: Kind | None = None
     shape: tuple[int, ...] = ()
     failure: Failure | None = None
+    from_text: bool = False
 
 
 class Manifest(msgspec.Struct):

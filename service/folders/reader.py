@@ -67,8 +67,13 @@ class FolderPartition:
             is_text = self.columns[name].kind == "text"
             return read_text(name) if is_text else self._conformed(name, single(name, as_labels=False).column(name))
 
+        def has_codes(name: str) -> bool:
+            # Every partition must agree, and none can see the others' labels.
+            return self.columns[name].from_text and (not self.alone or single(name, as_labels=True).has_codes(name))
+
+        every, notices = list(self.columns), interpreter.notices
         return Table(
-            list(self.columns), self.n_rows, read, read_text, notices=interpreter.notices, first_row=self.first_row
+            every, self.n_rows, read, read_text, has_codes=has_codes, notices=notices, first_row=self.first_row
         )
 
     def _fetch(self, names: Sequence[str]) -> dict[str, list[pl.Series]]:

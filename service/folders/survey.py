@@ -94,7 +94,7 @@ def _learn(head: Table, rest: Sequence[FolderPartition], name: str, is_text: boo
             column = table.column(name)
             table.forget()
             if learned.kind is None and not column.missing().all():
-                learned = ColumnType(column.kind, column.values.shape[1:])
+                learned = ColumnType(column.kind, column.values.shape[1:], from_text=is_text)
                 if column.kind == "text" or not is_text:
                     break
     except COLUMN_ERRORS as error:

@@ -24,8 +24,8 @@ _PROGRAMS_MISSING = frozenset({"NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL"
 _POINT, _COMMA = "decimal point", "decimal comma"
 _PADDED_CODE = re.compile(r"0\d+")
 _CODE = re.compile(r"(\d++)(?:[.,]0*+|([.,]\d++|[eE]\d++))?", re.ASCII)
-# Only a column with a cell such as 007, 1.10, 2E1 or a long identifier can hold codes.
-MAY_BE_A_CODE = r"^\s*0\d|[.,]\d*[1-9]0+\s*$|\d[eE]\d|^\s*\d{16}"
+# Only a column with a cell such as 007, 1.10 or 2E1 can hold codes.
+MAY_BE_A_CODE = r"^\s*0\d|[.,]\d*[1-9]0+\s*$|\d[eE]\d"
 _QUANTITY = re.compile(r"[-+]?\d[\d.,]*+\s?([^\d\s]\D{0,11})")
 _WORDS_PER_CHECKPOINT = 2000
 _CLEAR_SPELLING = {
@@ -63,14 +63,16 @@ class Interpreter:
         return reading.as_numbers(required=len(numbers) > 0) or reading.as_dates() or reading.as_labels()
 
     def has_codes(self, name: str, words: Iterable[str]) -> bool:
-        """Whether numbers would lose digits of these labels, or merge two. Programs write 1 and 1.0 for one label."""
-        written = {word.strip() for word in words}
+        """Whether two of these labels are one number. Programs write 1 and 1.0 for one label, so those count once."""
+        written, seen = {word.strip() for word in words}, dict[float, str]()
         spellings = {code[1] + (code[2] or "").replace(",", ".") for code in map(_CODE.fullmatch, written) if code}
-        is_lost = any(code.isdigit() and f"{float(code):.0f}" != code for code in spellings)
-        found = is_lost or len(set(map(float, spellings))) < len(spellings)
-        if found:
-            self.note_missing_labels(name, written)
-        return found
+        for spelling in sorted(spellings):
+            if (twin := seen.setdefault(float(spelling), spelling)) != spelling and float(spelling) < 2**53:
+                pair = f"{shorten(twin)!r} and {shorten(spelling)!r}, which are one number but count as two labels"
+                self.note(name, "similar_labels", f"has {pair}. If they are one, write them alike.")
+                self.note_missing_labels(name, written)
+                return True
+        return False
 
     def note_missing_labels(self, name: str, labels: Collection[str]) -> None:
         if marker := min(_PROGRAMS_MISSING.intersection(labels), default=None):

@@ -169,3 +169,12 @@ def test_a_dataset_is_closed_when_its_root_is_withdrawn(make_client, root):
     dataset = register(make_client(dataset_roots=f"/unused, {root}"), write(root, {"a.parquet": SMALL}))
     assert dataset.status_code == 201
     assert fit(make_client(dataset_roots=""), dataset).status_code == 403
+
+
+def test_labels_that_are_one_number_stay_apart(any_client, root):
+    table = {"release": ["1.1"] * 4 + ["1.10"] * 4, "y": [1, 2, 3, 4, 5, 6, 7, 8]}
+    groups = fit(any_client, register(any_client, write(root, {"a.parquet": table})), "y ~ 1", by="release").json()
+    assert [(g["key"]["release"], g["coefficients"][0]["estimate"]) for g in groups["groups"]] == [
+        ("1.1", 2.5),
+        ("1.10", 6.5),
+    ]

@@ -142,7 +142,7 @@ WRITERS = {
     ("cells", "labels"),
     [
         (["007", "7", "8"], ["007", "7", "8"]),
-        (["02134", "10001", "NA"], ["02134", "10001", "NA"]),
+        (["02134", "2134", "NA"], ["02134", "2134", "NA"]),
         (["1.1", "1.10", "2"], ["1.1", "1.10", "2"]),
         (["20", "2E1", "3"], ["20", "2E1", "3"]),
         (["9007199254740993", "9007199254740992"], ["9007199254740993", "9007199254740992"]),
@@ -161,4 +161,17 @@ def test_a_stored_dataset_groups_codes_as_its_file_does(client):
     dataset = client.post("/v1/datasets", files={"data": "g,x,y\n" + rows}).json()["id"]
     reply = client.post("/v1/fit", json={"dataset": dataset, "formula": "y ~ x", "by": "g"}).json()
     assert [group["key"]["g"] for group in reply["groups"]] == ["1.1", "1.10", "NA"]
-    assert [warning["code"] for warning in reply["warnings"]] == ["missing_as_label"]
+    assert [warning["code"] for warning in reply["warnings"]] == ["similar_labels", "missing_as_label"]
+
+
+def test_many_codes_stay_apart_in_a_stored_dataset(client):
+    rows = "".join(f"{a}.{b},{a + b}\n" for a in range(1, 31) for b in range(1, 13))
+    dataset = client.post("/v1/datasets", files={"data": "g,y\n" + rows}).json()["id"]
+    assert len(client.post("/v1/fit", json={"dataset": dataset, "formula": "y ~ 1", "by": "g"}).json()["groups"]) == 360
+
+
+def test_padded_months_are_the_plain_ones(client):
+    rows = "".join(f"{month},{y}\n" for y, month in enumerate(["03", "03", "11", "11", "NA"]))
+    client.post("/v1/fit", files={"data": "month,y\n" + rows}, data={"formula": "y ~ C(month)", "save_as": "m"})
+    reply = client.post("/v1/models/m/predict", json={"data": {"month": [3, 11]}}).json()
+    assert reply["predictions"] == [0.5, 2.5]
