@@ -56,14 +56,21 @@ def _from_polars(name: str, series: Any) -> Column:
     return _column(name, (series.fill_null(np.nan) if has_gaps else series).to_numpy())
 
 
+def pandas_labels(series: Any) -> Column:
+    """Text or a categorical as text. Numbers and dates are spelled as a table of new rows would spell them."""
+    codes, distinct = series.factorize()  # pandas finds the distinct cells far sooner than a loop.
+    cells = distinct.tolist()
+    if not any(all(isinstance(cell, kind) for cell in cells) for kind in (numbers.Real, datetime.date)):
+        cells = list(map(str, cells))
+    return _text("", [*cells, None], _from_cells("", [*cells, None])).take(codes)
+
+
 def _column(name: str, values: Any) -> Column:
     library = type(values).__module__.partition(".")[0]
     if library == "polars":
         return _from_polars(name, values)
     if library == "pandas" and str(getattr(values, "dtype", "")) in ("category", "str", "string"):
-        codes, distinct = values.factorize()  # pandas finds the distinct cells far sooner than a loop.
-        cells = [cell if isinstance(cell, numbers.Number | datetime.date) else str(cell) for cell in distinct.tolist()]
-        return _from_cells(name, [*cells, None]).as_text().take(codes)
+        return pandas_labels(values)
     array = np.asarray(values)
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         array = np.asarray(values, dtype=object)  # numpy would turn the numbers among text into text.

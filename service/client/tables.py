@@ -12,7 +12,7 @@ import orjson
 
 from service.client.values import in_microseconds, plain, table_json
 from service.datasets.schemas import Dataset
-from solver.frames import Frame
+from solver.frames import Frame, pandas_labels
 from solver.table import common_length
 
 if TYPE_CHECKING:
@@ -103,9 +103,12 @@ def _series(column: Any) -> "pl.Series":
     dtype = getattr(column, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biufmM" and not np.ma.is_masked(column):
         return pl.Series(in_microseconds(np.asarray(column)))
+    if str(dtype) == "category":
+        text = pandas_labels(column)
+        return pl.Series([*text.levels, None], dtype=pl.Categorical).gather(text.values)
     cells = plain(list(column))
     types = set(map(type, cells)) - {type(None)}
-    if str(dtype) != "category" and (len(types) == 1 or types <= {int, float}):
+    if len(types) == 1 or types <= {int, float}:
         return pl.Series(cells, strict=False)
     labels = [cell if cell is None or isinstance(cell, str) else orjson.dumps(cell).decode() for cell in cells]
-    return pl.Series(labels, dtype=pl.Categorical if str(dtype) == "category" else pl.String)
+    return pl.Series(labels, dtype=pl.String)

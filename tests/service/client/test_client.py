@@ -83,6 +83,11 @@ def test_categories_stay_categories_and_nan_is_none_of_them(service):
         assert [row.estimate for row in service.fit(table).coefficients] == [3, 5]
 
 
+def test_categories_that_a_gap_made_floats_keep_their_whole_names(service):
+    frame = pd.DataFrame({"g": pd.Series([1, 1, 10, 10, None]).astype("category"), "y": [0, 2, 4, 6, 9]})
+    assert service.fit(frame, predict={"g": [10]}).predictions == [5]
+
+
 def test_an_infinite_bound_is_open_but_nan_is_no_option(service):
     line = {"x": [1, 2, 3, 5], "y": Y}
     assert service.fit(line, bounds={"x": (-np.inf, np.float32(1))}).coefficients[1].estimate == 1
