@@ -55,7 +55,7 @@ class _Task(Generic[R]):
     def __init__(self, work: Callable[[], R]) -> None:
         context = copy_context()
         context.run(_inside_map.set, True)
-        self._work = lambda: context.run(work)
+        self._work: Callable[[], R] = lambda: context.run(work)
         self.future: Future[R] = _pool.submit(self._work)
 
     def take_back(self) -> None:

@@ -18,13 +18,13 @@ class File(msgspec.Struct):
 class ColumnType(msgspec.Struct, omit_defaults=True):
     """What every partition must give for a column, or why it cannot be used. It has no kind until a value is seen.
 
-    `from_text` says that the files hold it as text, which is then kept as written wherever it serves as labels.
+    `twins` are two labels that are one number, such as 007 and 7. No partition could see that for itself.
     """
 
     kind: Kind | None = None
     shape: tuple[int, ...] = ()
     failure: Failure | None = None
-    from_text: bool = False
+    twins: tuple[str, ...] = ()
 
 
 class Manifest(msgspec.Struct):

@@ -68,8 +68,7 @@ class FolderPartition:
             return read_text(name) if is_text else self._conformed(name, single(name, as_labels=False).column(name))
 
         def has_codes(name: str) -> bool:
-            # Every partition must agree, and none can see the others' labels.
-            return self.columns[name].from_text and (not self.alone or single(name, as_labels=True).has_codes(name))
+            return interpreter.has_codes(name, self.columns[name].twins)
 
         every, notices = list(self.columns), interpreter.notices
         return Table(

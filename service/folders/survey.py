@@ -13,10 +13,12 @@ from service.folders.places import Listed
 from service.folders.reader import FolderPartition, partitions_of
 from service.formats import ReadLimits, UnreadableFile
 from service.formats.frames import height
+from service.formats.kinds import find_twins
 from solver.errors import Notice, TooFewRows, shorten
 from solver.table import Table
 
 _PANDAS_INDEX = "__index_level_0__"
+_MOST_LABELS = 100_000  # More than this are measurements.
 
 
 def survey(
@@ -87,16 +89,18 @@ def _family(dtype: pl.DataType) -> str:
 
 def _learn(head: Table, rest: Sequence[FolderPartition], name: str, is_text: bool) -> ColumnType:
     """The first values decide. Text that reads as numbers or dates must do so to the end, so all of it is read."""
-    learned = ColumnType()
+    learned, labels = ColumnType(), set[str]()
     try:
         for partition in (None, *rest):
             table = head if partition is None else replace(partition, columns={name: learned}).load(())
             column = table.column(name)
+            if is_text and column.kind == "number" and len(labels) < _MOST_LABELS:
+                labels.update(table.text(name).levels)
             table.forget()
             if learned.kind is None and not column.missing().all():
-                learned = ColumnType(column.kind, column.values.shape[1:], from_text=is_text)
+                learned = ColumnType(column.kind, column.values.shape[1:])
                 if column.kind == "text" or not is_text:
                     break
     except COLUMN_ERRORS as error:
         return ColumnType(failure=Failure(error.code, error.detail, error.facts))
-    return learned
+    return ColumnType(learned.kind, learned.shape, twins=find_twins(labels))

@@ -63,16 +63,15 @@ class Interpreter:
         return reading.as_numbers(required=len(numbers) > 0) or reading.as_dates() or reading.as_labels()
 
     def has_codes(self, name: str, words: Iterable[str]) -> bool:
-        """Whether two of these labels are one number. Programs write 1 and 1.0 for one label, so those count once."""
-        written, seen = {word.strip() for word in words}, dict[float, str]()
-        spellings = {code[1] + (code[2] or "").replace(",", ".") for code in map(_CODE.fullmatch, written) if code}
-        for spelling in sorted(spellings):
-            if (twin := seen.setdefault(float(spelling), spelling)) != spelling and float(spelling) < 2**53:
-                pair = f"{shorten(twin)!r} and {shorten(spelling)!r}, which are one number but count as two labels"
-                self.note(name, "similar_labels", f"has {pair}. If they are one, write them alike.")
-                self.note_missing_labels(name, written)
-                return True
-        return False
+        """Whether two of these labels are one number, which then gets a warning."""
+        written = {word.strip() for word in words}
+        if twins := find_twins(written):
+            pair = (
+                f"{' and '.join(repr(shorten(twin)) for twin in twins)}, which are one number but count as two labels"
+            )
+            self.note(name, "similar_labels", f"has {pair}. If they are one, write them alike.")
+            self.note_missing_labels(name, written)
+        return bool(twins)
 
     def note_missing_labels(self, name: str, labels: Collection[str]) -> None:
         if marker := min(_PROGRAMS_MISSING.intersection(labels), default=None):
@@ -82,6 +81,16 @@ class Interpreter:
     def note(self, name: str, code: str, predicate: str) -> None:
         if (notice := Notice(code, f"Column {shorten(name)!r} {predicate}")) not in self.notices:
             self.notices.append(notice)
+
+
+def find_twins(labels: Iterable[str]) -> tuple[str, ...]:
+    """Two spellings of one number, if there are any. Programs write 1 and 1.0 for one label, so those count once."""
+    spellings = {code[1] + (code[2] or "").replace(",", ".") for code in map(_CODE.fullmatch, labels) if code}
+    seen: dict[float, str] = {}
+    for spelling in sorted(spellings):
+        if (twin := seen.setdefault(float(spelling), spelling)) != spelling and float(spelling) < 2**53:
+            return twin, spelling
+    return ()
 
 
 class _Reading:

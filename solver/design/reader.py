@@ -1,6 +1,7 @@
 """Builds blocks from one table: evaluates the terms, and leaves out or refuses the rows that cannot serve."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -31,6 +32,7 @@ from solver.run import require_memory
 from solver.table import Column, Kind, Table, spell
 
 _LAST_DAY = 2_932_897  # The end of the year 9999.
+_PADDED = re.compile(r"[0-9]{1,15}")  # JSON keeps "02134" as text, where a CSV file gave the fit 2134.
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Reading:
 def read_column(table: Table, name: str, kind: Kind, width: int = 0) -> Column:
     """A column as the design knows it, which a table of new rows may have typed differently."""
     column = table.text(name) if kind == "text" else table.column(name)
+    if kind == "number" and column.kind == "text" and all(map(_PADDED.fullmatch, column.levels)):
+        column = Column("number", np.array([*map(float, column.levels), np.nan])[column.values])
     if kind != "text" and column.kind == "text" and table.n_rows:
         row = int(np.argmax(~column.missing()))
         raise NotANumber(

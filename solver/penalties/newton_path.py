@@ -92,11 +92,14 @@ def _iterate(
     # With one strength's L2 part standing in for all, the factor too serves the whole batch.
     hessian[np.diag_indices_from(hessian)] += DAMPING * hessian.diagonal() + 2 * batch.mean() * restraints.l2
     descent = Descent(hessian, np.zeros(len(middle)), middle, replace(restraints, l2=0 * restraints.l2))
+    flat = np.flatnonzero(hessian.diagonal() == 0)
     done, previous, memory = 0, np.inf, np.full((len(batch), 3, len(middle)), np.nan)
     slow = 1.0 if loss.needs_scale else SLOW  # A new hessian would not hasten the scale.
     for turn in range(MOST_STEPS):
         strengths, at = batch[done:], guesses[done:]
         gradients = mean_gradients(rows, loss, at)
+        if len(flat) and _is_pulled(restraints.on(flat), strengths, gradients[:, flat], at[:, flat]):
+            return done, False
         if not _carry_to(middle, gradients, at, hessian, strengths, restraints.l2):
             return done, False
         order = slice(None, None, (-1) ** turn)  # To and fro, so that the factor starts where it was left.
@@ -112,6 +115,12 @@ def _iterate(
         if done == len(batch) or not (rate < slow and longest < FARTHEST):
             return done, rate < 1 and longest < FARTHEST
     return done, True
+
+
+def _is_pulled(restraints: Restraints, strengths: Vector, gradients: Matrix, at: Matrix) -> bool:
+    """For terms without curvature, as when Huber sees all of a level's rows as outliers. No step would show it."""
+    points = zip(strengths, gradients, at, strict=True)
+    return any(restraints.scaled(strength).violations(gradient, point).any() for strength, gradient, point in points)
 
 
 # These two are kernels because each of numpy's many small steps would hand the GIL to another fold and wait for it.

@@ -178,3 +178,9 @@ def test_labels_that_are_one_number_stay_apart(any_client, root):
         ("1.1", 2.5),
         ("1.10", 6.5),
     ]
+
+
+def test_numbers_saved_as_text_are_the_same_labels_in_every_partition(any_client, root):
+    table = {"g": ["1", "1", "1.0", "NA", "2", "2", "NA", "2"], "y": [1, 2, 3, 99, 5, 6, 99, 7]}
+    reply = fit(any_client, register(any_client, write(root, {"a.parquet": table})), "y ~ 0 + C(g)").json()
+    assert [row["estimate"] for row in reply["coefficients"]] == [2, 6]

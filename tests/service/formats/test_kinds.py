@@ -175,3 +175,4 @@ def test_padded_months_are_the_plain_ones(client):
     client.post("/v1/fit", files={"data": "month,y\n" + rows}, data={"formula": "y ~ C(month)", "save_as": "m"})
     reply = client.post("/v1/models/m/predict", json={"data": {"month": [3, 11]}}).json()
     assert reply["predictions"] == [0.5, 2.5]
+    assert client.post("/v1/models/m/predict", json={"data": {"month": ["03"]}}).json()["predictions"] == [0.5]

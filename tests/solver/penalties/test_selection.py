@@ -186,3 +186,13 @@ def test_requests_that_cannot_be_served_are_refused(options, words):
 def test_a_lasso_that_chooses_its_largest_lambda_gives_an_exact_zero(seed):
     x, y = np.random.default_rng(seed).normal(size=(2, 20))
     assert solver.fit({"x": x, "y": y}, penalty="lasso").estimates == {"(Intercept)": pytest.approx(y.mean()), "x": 0}
+
+
+def test_a_level_whose_rows_all_look_like_outliers_enters_the_path():
+    i = np.arange(40)
+    data = {"d": i % 5 == 0, "y": 20 * (i % 5 == 0) + (i * 7 % 11 - 5) / 5}
+    result = solver.fit(data, loss="huber", penalty="lasso", include=["path"])
+    path = result.sections["path"]
+    alone = solver.fit(data, loss="huber", penalty={"kind": "lasso", "lambda": path["lambda"][50]})
+    assert path["coefficients"][50][1] == pytest.approx(alone.estimates["d"], rel=1e-5)
+    assert result.estimates["d"] == pytest.approx(20, abs=0.5)
