@@ -68,7 +68,7 @@ class _Walk:
         self.unit, self.rounding, self.gain, self.first_gain = 1.0, 0.0, 0.0, 0.0
         self.damping, self.previous, self.optimality = 0.0, math.inf, math.inf
         self.iterations = self.stalls = 0
-        self.may_separate = objective.shape.fading
+        self.may_separate, self.went_as_modelled = objective.shape.fading, False
 
     def advance(self) -> Descent | None:
         """Take one step, or say how the descent has ended."""
@@ -90,6 +90,9 @@ class _Walk:
         if (trial := line_search(self.objective, here, self.point, step, self.rounding)) is None:
             return self.ending(step.decrease <= 10 * here.noise + 1e-13 * self.gain)
         self.point, self.here, self.previous = trial.point, trial.local, step.length
+        # Only then does the next step's length, beside this one's, foretell the rest.
+        is_plain = trial.share == 1 and not step.damping and step.length < self.unit
+        self.went_as_modelled = is_plain and abs(trial.change + step.decrease) < step.decrease / 5
         self.damping = _next_damping(self.damping, step, trial)
         return None
 
@@ -117,9 +120,9 @@ class _Walk:
             return self.optimality
         if shape.straight and shape.convex and not step.damping and self._lands_exactly(step):
             return 0.0
-        rate = step.length / self.previous if self.previous < self.unit else math.inf  # From afar it foretells nothing.
+        rate = step.length / self.previous if self.went_as_modelled and not step.damping else math.inf
         # With its own Hessians, Newton's method squares the rate at each step. Only half of that is counted on.
-        if rate < 0.01 and step.length * rate ** (1 if self.borrowed_hessian or step.damping else 1.5) <= short:
+        if rate < 0.01 and step.length * rate ** (1 if self.borrowed_hessian else 1.5) <= short:
             return self.optimality * rate if self._trusts_rates() else None
         return None
 

@@ -69,7 +69,8 @@ def past_corners(objective: Objective, start: Vector) -> Vector:
     if loss.natural_link or not (loss.per_row and objective.shape.convex and rows.is_local) or objective.kinks:
         return start
     curvatures, peaks = (loss.derivatives(sample, eta)[1] for eta in (sample.linear(start), sample.y))
-    if np.count_nonzero(curvatures > peaks / 2) / len(sample) * rows.count >= min(20 * rows.width, rows.count / 2):
+    in_bend = np.count_nonzero(curvatures > peaks / 2) - rows.width  # A fit to a sample passes through some of it.
+    if in_bend / len(sample) * rows.count >= min(20 * rows.width, rows.count / 2):
         return start
     corner = _Corner("corner", loss, float(np.abs(sample.y - sample.linear(start)).mean()))
     with np.errstate(all="ignore"):

@@ -47,7 +47,7 @@ def _force(programme: Programme) -> float:
 
 def _by_bands(programme: Programme, size: int) -> Answer | None:
     """Solve for the `size` hinges nearest the start, with the rest merged, then check that none has crossed."""
-    hinges, iterations = programme.hinges, 0
+    hinges, iterations, narrower = programme.hinges, 0, size // 4
     near = np.zeros(len(hinges.gaps), bool)
     while 2 * size < len(near) and 2 * near.sum() < len(near):
         distances = np.abs(hinges.gaps) / np.maximum(programme.row_sizes, 1e-100)
@@ -66,9 +66,9 @@ def _by_bands(programme: Programme, size: int) -> Answer | None:
             return Answer(answer.step, near, iterations)
         if crossed.sum() > size / 4:
             size *= 2
-        elif size > 4 * NARROWEST_BAND:
+        elif narrower > NARROWEST_BAND:
             # The minimum is now very near, so a narrower band about this answer will hold it.
-            rest = _by_bands(programme.moved(answer.step, gaps), size // 4)
+            rest = _by_bands(programme.moved(answer.step, gaps), narrower)
             return rest and Answer(answer.step + rest.step, rest.tied, iterations + rest.iterations)
         else:
             near |= crossed

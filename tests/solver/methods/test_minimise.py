@@ -173,3 +173,26 @@ def test_a_descent_that_stops_short_is_an_error_with_its_last_iterate(monkeypatc
     with pytest.raises(NotConverged) as caught:
         solver.fit(table("poisson"), "y ~ a", loss="poisson")
     assert list(caught.value.facts["last_iterate"]) == ["(Intercept)", "a"]
+
+
+def test_a_step_that_damping_shortened_is_no_sign_of_arrival(monkeypatch):
+    random, n, propose, turns = np.random.default_rng(0), 40_000, newton.propose, itertools.count()
+    x, y = random.normal(size=(n, 4)), random.standard_t(3, n)
+
+    def damped_once(objective, local, point, unit, damping):
+        return propose(objective, local, point, unit, 100 * n if objective.rows.count == n and next(turns) == 1 else 0)
+
+    monkeypatch.setattr(newton, "propose", damped_once)
+    found = solver.fit({"X": x, "y": y}, loss={"kind": "custom", "expression": "log(cosh(r))"}, predict=True)
+    assert np.abs(np.tanh(y - found.predictions) @ x).max() < 1e-8 * n
+
+
+def test_bands_that_keep_being_crossed_come_to_an_end(monkeypatch):
+    random, n, loss = np.random.default_rng(1), 20_000, {"kind": "quantile", "tau": 0.9}
+    x = np.exp(2 * random.normal(size=n))
+    data = {"x": x, "y": x + random.standard_t(2, n) * x}
+    costs = []
+    for narrowest in (10, n):  # With n there are no bands.
+        monkeypatch.setattr(interior_point, "NARROWEST_BAND", narrowest)
+        costs.append(solver.fit(data, "y ~ 0 + x + x^2", loss=loss).solver["objective"])
+    assert costs[0] == pytest.approx(costs[1], rel=1e-12)
