@@ -46,7 +46,7 @@ def _logistic(x: Matrix, y: Vector) -> None:
         "scikit-learn": _estimator(LogisticRegression(C=np.inf, solver="newton-cholesky"), x, y),
     }
     check = _no_worse(x, lambda eta: np.logaddexp(0, eta) - y * eta)
-    compare(f"Logistic, {SIZE}", _ours(x, y, "logistic"), peers, check, target=2.5)
+    compare(f"Logistic, {SIZE}", _ours(x, y, "logistic"), peers, check, target=2.5, repeats=10)
 
 
 def _huber(x: Matrix, y: Vector) -> None:
@@ -80,7 +80,7 @@ def _log_cosh(x: Matrix, y: Vector) -> None:
         return np.asarray(optimize.minimize(lambda b: loss(b[0] + x @ b[1:]).mean(), np.zeros(COLUMNS + 1)).x)
 
     ours = _ours(x, y, {"kind": "custom", "expression": "log(cosh(r))"})
-    compare(f"A written log-cosh, {SIZE}", ours, {"scipy minimize": general}, _no_worse(x, loss), target=10, repeats=3)
+    compare(f"A written log-cosh, {SIZE}", ours, {"scipy minimize": general}, _no_worse(x, loss), target=10, repeats=8)
 
 
 def main() -> None:

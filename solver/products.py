@@ -49,14 +49,17 @@ def _wide_gram(columns: Matrix, w: Vector) -> Matrix:
 
 @kernel("f8[::1](M, S)")
 def _combine(columns: Matrix, coefficients: Vector) -> Vector:
-    result = np.zeros(columns.shape[1])
-    for start in range(0, result.size, 4 * RUN):
-        sums = result[start : start + 4 * RUN]
-        for j in range(len(columns)):
-            column, factor = columns[j, start:], coefficients[j]
-            if factor != 0:
-                for i in range(sums.size):
-                    sums[i] += factor * column[i]
+    """Four columns at a time, as memory serves several streams faster than one."""
+    result, used = np.zeros(columns.shape[1]), np.flatnonzero(coefficients)
+    for k in range(0, len(used) - 3, 4):
+        a, b, c, d = columns[used[k]], columns[used[k + 1]], columns[used[k + 2]], columns[used[k + 3]]
+        p, q, r, s = coefficients[used[k : k + 4]]
+        for i in range(result.size):
+            result[i] = result[i] + p * a[i] + q * b[i] + r * c[i] + s * d[i]
+    for j in used[len(used) // 4 * 4 :]:
+        a, p = columns[j], coefficients[j]
+        for i in range(result.size):
+            result[i] += p * a[i]
     return result
 
 
@@ -81,12 +84,7 @@ def _tiled_products(columns: Matrix, w: Vector, values: Vector) -> tuple[Matrix,
     tiles, dots, room = np.zeros((width + 3, width + 3)), np.zeros(width), np.empty(4 * RUN + 8)
     weighted = room[-room.ctypes.data % 64 // 8 :][: 4 * RUN].reshape(4, RUN)
     for start in range(0, columns.shape[1], RUN):
-        height, factors = min(RUN, columns.shape[1] - start), values[start:]
-        for j in range(width if values.size else 0):
-            column, total = columns[j, start:], 0.0
-            for r in range(height):
-                total += column[r] * factors[r]
-            dots[j] += total
+        height = min(RUN, columns.shape[1] - start)
         for i in range(0, width, 4):
             a, b = columns[i, start:], columns[min(i + 1, last), start:]
             c, d = columns[min(i + 2, last), start:], columns[min(i + 3, last), start:]
@@ -108,6 +106,12 @@ def _tiled_products(columns: Matrix, w: Vector, values: Vector) -> tuple[Matrix,
                     de, df, dg, dh = de + d[r] * e[r], df + d[r] * f[r], dg + d[r] * g[r], dh + d[r] * h[r]
                 for k, total in enumerate((ae, af, ag, ah, be, bf, bg, bh, ce, cf, cg, ch, de, df, dg, dh)):
                     tiles[i + k // 4, j + k % 4] += total
+        factors = values[start:]
+        for j in range(width if values.size else 0):
+            column, total = columns[j, start:], 0.0
+            for r in range(height):
+                total += column[r] * factors[r]
+            dots[j] += total
     result = np.empty((width, width))
     for i in range(width):
         for j in range(i, width):
