@@ -95,7 +95,9 @@ def test_choosing_a_sheet(read):
         read("x\n1\n", sheet="First")
 
 
-@pytest.mark.parametrize("content", [b"PAR1\x15\x00", b"ARROW1\0\0", b"PK\x03\x04", gzip.compress(b"x\n1\n")[:-5]])
+@pytest.mark.parametrize(
+    "content", [b"PAR1\x15\x00", b"ARROW1\0\0", b"PK\x03\x04", gzip.compress(b"x\n1\n", mtime=0)[:-5]]
+)
 def test_files_cut_short_are_refused(read, content):
     with pytest.raises(UnreadableFile, match="cut short"):
         read(content)
