@@ -50,10 +50,12 @@ def _wide_gram(columns: Matrix, w: Vector) -> Matrix:
 @kernel("f8[::1](M, S)")
 def _combine(columns: Matrix, coefficients: Vector) -> Vector:
     """Four columns at a time, as memory serves several streams faster than one."""
-    result, used = np.zeros(columns.shape[1]), np.flatnonzero(coefficients)
+    result, used = np.zeros(columns.shape[1]), coefficients.nonzero()[0]
     for k in range(0, len(used) - 3, 4):
-        a, b, c, d = columns[used[k]], columns[used[k + 1]], columns[used[k + 2]], columns[used[k + 3]]
-        p, q, r, s = coefficients[used[k : k + 4]]
+        a, p = columns[used[k]], coefficients[used[k]]
+        b, q = columns[used[k + 1]], coefficients[used[k + 1]]
+        c, r = columns[used[k + 2]], coefficients[used[k + 2]]
+        d, s = columns[used[k + 3]], coefficients[used[k + 3]]
         for i in range(result.size):
             result[i] = result[i] + p * a[i] + q * b[i] + r * c[i] + s * d[i]
     for j in used[len(used) // 4 * 4 :]:
