@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic_settings import BaseSettings
 
-import service.app  # noqa: F401 (loads every error and setting)
+from service.app import RESOURCES, router_of
 from service.fit.schemas import FitRequest
 from service.formats import ReadLimits
 from service.web.problems import STATUSES
@@ -16,6 +16,7 @@ from solver.run import Limits
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "errors-and-limits.md").read_text(encoding="utf-8")
 UNITS = {"": 1, "MiB": 2**20, "GiB": 2**30}
+ROUTERS = [router_of(name) for name in RESOURCES]  # Loading them defines every error and setting.
 
 
 def descendants(kind):
