@@ -128,11 +128,11 @@ def train(
     if whole:
         if not len(first):
             raise no_rows(first.gaps)
-        if is_shifted and first.x_low is not None:
+        if is_shifted:
+            if first.x_low is None:  # Without low parts, the block must be read again under its shift.
+                return Training(design, rows.kept(), weightless)
             shift_columns(first.x.T, first.x_low.T, shift)
-        if first.x_low is not None or not is_shifted:
-            rows.held, rows.with_low_parts = [first], first.x_low is not None
-        rows = rows.kept()
+        rows.held, rows.with_low_parts = [first], first.x_low is not None
     return Training(design, rows, weightless)
 
 
