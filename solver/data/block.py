@@ -46,6 +46,23 @@ class Block:
         return len(self.index)
 
     @property
+    def width(self) -> int:
+        return self.x.shape[1] if self.indicators is None else self.indicators.width
+
+    @property
+    def dense(self) -> Matrix:
+        """The columns that are not held as codes."""
+        return self.x
+
+    def without_codes(self) -> "Block":
+        """The same rows with only the `dense` columns as their design."""
+        return self.with_design(self.dense, self.offset)
+
+    def squares(self, weights: Vector | None = None) -> Vector:
+        """Each column's sum of squares."""
+        return replace(self, x=self.x**2).transposed_times(np.ones(len(self)) if weights is None else weights)
+
+    @property
     def weight(self) -> float:
         return len(self) if self.w is None else float(self.w.sum())
 
