@@ -242,6 +242,9 @@ class Rows:
             return self.compact_form or self
         return self._same_rows(open_reader=self.compact_reader[0], width=self.compact_reader[1])
 
+    def read_by(self, open_reader: Callable[[Table], Reader]) -> "Rows":
+        return replace(self, open_reader=open_reader, compact_reader=None)
+
     def subset(self, keep: Callable[[Block], Mask]) -> "Rows":
         """The rows that `keep` marks, with their weights scaled to mean 1 again."""
         rows = replace(self, **self._through(lambda block: block.take(keep(block))))
