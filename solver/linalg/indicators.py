@@ -1,7 +1,8 @@
 """The columns of many-level categories, held as one position per row instead of a row of zeros."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,32 @@ class Indicators:
         for k, (place, shares) in self.averages.items():
             result[self.cells[k] == AVERAGE] += shares @ coefficients[place : place + len(shares)]
         return result
+
+    def take(self, rows: Indices | slice) -> "Indicators":
+        return replace(self, cells=self.cells[:, rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Indicators"]) -> "Indicators":
+        averages = {k: shares for part in parts for k, shares in part.averages.items()}
+        return replace(parts[0], cells=np.hstack([part.cells for part in parts]), averages=averages)
+
+    def with_column(self) -> "Indicators":
+        """For a design with one more column, which comes last in it and in `x`."""
+        return replace(self, places=np.append(self.places, self.width), width=self.width + 1)
+
+    def squared(self) -> "Indicators":
+        """For the squares of the design's entries."""
+        return self
+
+    def sparse(self, x: Matrix) -> Any:
+        """The whole design, as scipy's sparse matrix."""
+        from scipy.sparse import csr_array
+
+        columns = np.vstack([np.broadcast_to(self.places[:, None], x.T.shape), np.maximum(self.cells, 0)])
+        values = np.vstack([x.T, self.cells >= 0])
+        return csr_array(
+            (values.T.ravel(), columns.T.ravel(), np.arange(len(x) + 1) * len(values)), (len(x), self.width)
+        )
 
     def narrowed(self, columns: Indices) -> tuple["Indicators", Mask]:
         """For a design of only these `columns`, with those of `x` that it keeps."""

@@ -37,7 +37,7 @@ class SparseModel(Model):
         return eta if block.offset is None else eta + block.offset
 
     def jacobian(self, block: Block) -> Matrix:
-        return block.x if block.indicators is None else block.indicators.dense(block.x)
+        return block.x if block.indicators is None else block.indicators.dense(block.dense)
 
     def summed_means(self, block: Block, weights: Vector) -> tuple[Vector, Matrix]:
         link, eta = self.loss.link_function, self.eta(block)
@@ -79,7 +79,7 @@ class SparseModel(Model):
         if self.null is None:
             return None
         dense = self.null if block.indicators is None else self.null[block.indicators.places]
-        return is_moved(np.column_stack([block.x * dense, block.times(self.null) - block.x @ dense]))
+        return is_moved(np.column_stack([block.dense * dense, block.times(self.null) - block.dense @ dense]))
 
     def unsupported_notice(self, count: int) -> Notice:
         return not_estimable(count)
