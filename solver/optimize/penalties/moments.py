@@ -50,8 +50,8 @@ def _scatter_in(block: Block, members: Indices) -> Scatter:
     width, cells, dense = block.indicators.width + 1, block.indicators.cells[:, members], block.indicators.places
     block = block.take(members)
     places, anchor = np.append(dense, width - 1), np.zeros(width)
-    anchor[places] = deviations_of(block).anchor
-    columns = (np.vstack([block.x.T, block.target]) - anchor[places, None]).T
+    anchor[places] = deviations_of(block.without_codes()).anchor
+    columns = (np.vstack([block.dense.T, block.target]) - anchor[places, None]).T
     weights = block.weighted(np.ones(len(block)))
     products, totals = Indicators(cells, places, width).cross_products(columns, block.w, weights)
     products -= np.outer(totals, totals / block.weight)
