@@ -183,8 +183,8 @@ class Scene:
         """By a coefficient's name, the standard deviation of its column. Intercepts and thresholds have none."""
 
         def sums(block: Block) -> tuple[float, Vector, Vector]:
-            weights, squared = block.weighted(np.ones(len(block))), replace(block, x=block.x**2)
-            return block.weight, block.transposed_times(weights), squared.transposed_times(weights)
+            weights = block.weighted(np.ones(len(block)))
+            return block.weight, block.transposed_times(weights), block.squares(weights)
 
         total, first, second = self.rows.compact().reduce(sums)
         spreads, form = np.sqrt(np.maximum(second / total - (first / total) ** 2, 0)), self.single.model.form
