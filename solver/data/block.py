@@ -15,7 +15,7 @@ from .table import Column
 # Entries of `Block.columns` that no table has: a row's frequency, a copy's place once rows are repeated, and the
 # weight of a row to predict.
 FREQUENCY, POSITION, PRECISION = "\0frequency", "\0position", "\0precision"
-RUN_NUMBERS = 2**18  # A run of a block, with a few vectors of work beside it, stays in cache.
+RUN_NUMBERS = 2**20  # Shorter runs of a block lose more time in Python than they gain from the cache.
 
 
 @dataclass(slots=True)
@@ -60,7 +60,8 @@ class Block:
 
     def squares(self, weights: Vector | None = None) -> Vector:
         """Each column's sum of squares."""
-        return replace(self, x=self.x**2).transposed_times(np.ones(len(self)) if weights is None else weights)
+        squared = replace(self, x=self.x**2, indicators=self.indicators and self.indicators.squared())
+        return squared.transposed_times(np.ones(len(self)) if weights is None else weights)
 
     @property
     def weight(self) -> float:
@@ -122,7 +123,7 @@ class Block:
             return array[chosen] if isinstance(chosen, slice) else np.take(array.T, chosen, axis=-1).T
 
         columns = {name: column.take(chosen) for name, column in self.columns.items()}
-        indicators = self.indicators and replace(self.indicators, cells=of(self.indicators.cells.T).T)
+        indicators = self.indicators and self.indicators.take(chosen)
         x, y, index, w, offset, low = map(of, (self.x, self.y, self.index, self.w, self.offset, self.x_low))
         return Block(x, y, index, w, offset, columns, low, self.gaps, indicators)
 
@@ -159,10 +160,7 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
     x = np.concatenate([block.x.T for block in blocks], axis=1).T
     y, index = (np.concatenate([block.y for block in blocks]), np.concatenate([block.index for block in blocks]))
     columns = {name: join_columns([block.columns[name] for block in blocks]) for name in blocks[0].columns}
-    if (indicators := blocks[0].indicators) is not None:
-        parts = [block.indicators for block in blocks if block.indicators]
-        averages = {k: shares for part in parts for k, shares in part.averages.items()}
-        indicators = replace(indicators, cells=np.hstack([part.cells for part in parts]), averages=averages)
+    indicators = blocks[0].indicators and Indicators.joined([block.indicators for block in blocks if block.indicators])
     gaps = frozenset[str]().union(*(block.gaps for block in blocks))
     return Block(x, y, index, joined("w"), joined("offset"), columns, joined("x_low"), gaps, indicators)
 
