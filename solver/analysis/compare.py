@@ -25,8 +25,8 @@ from ..estimators.spec import FitSpec
 from ..inference.notices import fit_notices
 from ..inference.std_errors import infer
 from ..inference.validation import out_of_fold, validation_metrics
-from ..losses import families
 from ..losses.classes import ClassLoss
+from ..losses.families import BinomialFamily, NegativeBinomialFamily, PoissonFamily
 from ..losses.likelihood import Likelihood
 from ..losses.loss import Eta, Loss
 from ..model.model import Model
@@ -223,7 +223,7 @@ def _entry(each: Estimator | Model, source: Source, frequency: str | None) -> _E
 
 
 def _is_discrete(loss: Loss) -> bool:
-    counts = families.Binomial, families.Poisson, families.NegativeBinomial
+    counts = BinomialFamily, PoissonFamily, NegativeBinomialFamily
     return loss.classes is not None or (isinstance(loss, Likelihood) and isinstance(loss.family, counts))
 
 

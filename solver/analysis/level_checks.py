@@ -32,10 +32,9 @@ def level_inflation(fit: Fit) -> list[dict[str, Any]]:
         return []
     if not isinstance(fit.loss, Squared):
         within = Within(coded, block.w, within.penalty, np.zeros(len(block)), before=within)
-    has_mean = fit.model.design.intercept or not isinstance(solution, LevelSolution)
     sums = coded.transposed_times(block.weighted(np.ones(len(block))))
-    squares = np.append([block.weighted(column) @ column for column in block.x.T], sums[coded.width :])
-    squares -= has_mean * sums**2 / block.weight
+    squares = np.append([block.weighted(column) @ column for column in block.dense.T], sums[coded.width :])
+    squares -= _has_constant(fit) * sums**2 / block.weight
     if isinstance(solution, LevelSolution):
         values = solution.arrangement.to_design(squares * within.variances())
     else:
@@ -50,7 +49,7 @@ def level_breusch_pagan(fit: Fit, residuals: Callable[[Block], Vector]) -> dict[
     """It needs a constant among the terms: an intercept, absorbed effects, or a category with all its levels."""
     within, design = found_in(fit).within, fit.model.design
     has_all_levels = any(not category.skipped for category, _ in design.layout.many_levelled)
-    if within.ridge.any() or not (design.intercept or has_all_levels or fit.model.kind == "absorbed"):
+    if within.ridge.any() or not (has_all_levels or _has_constant(fit)):
         return None
     block, squares = within.coded.block, np.concatenate(fit.rows.collect(lambda part: np.square(residuals(part))))
     squares -= np.average(squares, weights=block.counts)
@@ -60,3 +59,8 @@ def level_breusch_pagan(fit: Fit, residuals: Callable[[Block], Vector]) -> dict[
         return None
     statistic = fit.n * (1 - 2 * fit_coded(auxiliary, Squared(), within.penalty, None).cost / spread)
     return {"statistic": statistic, "df": df, "p_value": float(special.chdtrc(df, statistic))}
+
+
+def _has_constant(fit: Fit) -> bool:
+    """An intercept, or absorbed effects, which are the fits on codes that have no coefficients for the levels."""
+    return fit.model.design.intercept or not isinstance(fit.solution, LevelSolution)

@@ -142,7 +142,7 @@ def _is_nested(small: Fitted, large: Fitted) -> bool:
     eta: Callable[[Block], Vector] = small.fit.model.eta
     target = np.zeros(large.fit.problem.source.n_rows)
     if not specs[0].parameters and not specs[1].parameters:
-        sizes = np.sqrt(small.fit.rows.reduce(lambda block: np.square(block.x).sum(axis=0)) / small.fit.rows.count)
+        sizes = np.sqrt(small.fit.rows.reduce(Block.squares) / small.fit.rows.count)
         drawn = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes > 0, sizes, 1.0)
         eta = partial(_combined, small.fit.problem.form, drawn)
     for index, values in small.fit.rows.collect(lambda block: (block.index, eta(block))):

@@ -19,7 +19,7 @@ from ..design.training import train
 from ..expression.nodes import Call, Name, is_call, walk
 from ..expression.parser import parse_formula
 from ..linalg.sparse import SparseDesign
-from ..losses import families
+from ..losses.families import NegativeBinomialFamily
 from ..losses.likelihood import Likelihood, is_binomial
 from ..losses.squared import Squared
 from ..model.metrics import Metrics, information_criteria
@@ -77,7 +77,7 @@ class Mixed(Estimator):
             advice = "Fit positive amounts as log(y), and overdispersed counts or shares with an effect for each row."
             raise InvalidRequest(f"{detail} binomial, poisson and negative_binomial. {advice}", field="loss")
         if isinstance(loss, Likelihood):
-            links = families.NegativeBinomial.convex if loss.needs_theta else loss.family.convex
+            links = NegativeBinomialFamily.convex if loss.needs_theta else loss.family.convex
             if loss.link not in links:
                 detail = f"Under the {loss.kind} loss, {self.noun} take the links {listing(links)}."
                 raise InvalidRequest(

@@ -16,8 +16,8 @@ from ..data.table import spell
 from ..design.groupings import Grouping
 from ..design.random_terms import RandomFormula, Slopes
 from ..linalg import products, sparse
-from ..losses import families
 from ..losses.binary import Logistic
+from ..losses.families import NegativeBinomialFamily
 from ..losses.likelihood import Likelihood, is_binomial
 from ..losses.loss import Loss
 from ..losses.squared import Squared
@@ -234,6 +234,6 @@ def intraclass_correlation(between: float, loss: Loss, noise: float, mean: float
     if is_binomial(loss):
         noise = LATENT_VARIANCES.get(loss.link, math.nan)
     elif isinstance(loss, Likelihood):
-        excess = 1 / loss.family.theta if isinstance(loss.family, families.NegativeBinomial) else 0.0
+        excess = 1 / loss.family.theta if isinstance(loss.family, NegativeBinomialFamily) else 0.0
         noise = math.log1p(1 / mean + excess) if loss.link == "log" else math.nan
     return between / (between + noise)

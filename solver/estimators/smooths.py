@@ -14,7 +14,7 @@ from ..data.block import Block
 from ..data.sampling import sample_of
 from ..design.factors import Category
 from ..design.smooths import SmoothTerm
-from ..losses import families
+from ..losses.families import TweedieFamily
 from ..losses.likelihood import Likelihood
 from ..model.metrics import Metrics, information_criteria
 from ..model.satterthwaite import Satterthwaite
@@ -60,7 +60,7 @@ class Smoothing:
             """The sum of the residuals, each times the slope of the logarithm of the family's variance."""
             mean, family = model.mean(block), loss.family
             with np.errstate(all="ignore"):
-                slopes = family.power / mean if isinstance(family, families.Tweedie) else 1 / mean - 1 / (1 - mean)
+                slopes = family.power / mean if isinstance(family, TweedieFamily) else 1 / mean - 1 / (1 - mean)
                 return float(np.nansum((block.y - mean) * slopes * (1 if block.counts is None else block.counts)))
 
         return fit.pearson / fit.df_residual / (1 + max(fit.rows.reduce(skew) / fit.n, LEAST_FLETCHER))

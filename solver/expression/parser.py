@@ -70,7 +70,7 @@ class Formula:
 
 
 @v_args(inline=True)
-class _Builder(Transformer[Token, object]):
+class _TreeBuilder(Transformer[Token, object]):
     def formula(self, response: Node, right: Node, instruments: Node | None) -> Formula:
         return Formula(balanced(response, LONG_SUM), right, instruments)
 
@@ -162,7 +162,7 @@ def _fault(token: Token, reason: str) -> FormulaSyntax:
 
 @cache
 def _parser() -> Lark:
-    return Lark(GRAMMAR, start=["formula", "expression"], parser="lalr", transformer=_Builder())
+    return Lark(GRAMMAR, start=["formula", "expression"], parser="lalr", transformer=_TreeBuilder())
 
 
 def _open_call(text: str) -> str:

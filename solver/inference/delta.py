@@ -10,6 +10,7 @@ import numpy as np
 
 from ..base.arrays import Mask, Matrix, Vector
 from ..base.errors import Notice, listing
+from ..data.block import Block
 from ..estimators.fit import Fit
 from ..model.joint import Arranged
 from ..model.tables import Estimate, JointTest, estimates_of, wald_columns
@@ -132,7 +133,7 @@ class Delta:
         directions = np.zeros((rows.width, len(redundancy.columns)))
         directions[np.delete(np.arange(rows.width), redundancy.columns)] = -redundancy.combinations
         directions[redundancy.columns, np.arange(len(redundancy.columns))] = 1.0
-        sizes = np.sqrt(rows.reduce(lambda block: np.einsum("ij,ij->j", block.x, block.x)) / rows.count)
+        sizes = np.sqrt(rows.reduce(Block.squares) / rows.count)
         if arrangement is not None:
             directions, sizes = arrangement.lifted(directions), sizes[arrangement.columns(rows.width)]
         return directions, np.where(sizes > 0, sizes, 1.0)

@@ -12,6 +12,7 @@ from ..estimators.estimator import Estimator
 from ..estimators.fit import Fit
 from ..estimators.goodness import is_overdispersed, overdispersion_notice
 from ..estimators.spec import FitSpec
+from ..losses.joint import JointLoss
 from .std_errors import Inference
 
 
@@ -30,11 +31,8 @@ def fit_notices(estimator: Estimator, fit: Fit, inference: Inference) -> list[No
     notices, problem, design = [], fit.problem, fit.model.design
     if problem.n_dropped:
         notices.append(dropped_notice(problem.n_dropped, problem.whole.n, problem.whole.census.gaps))
-    varies = (
-        design.classes is not None
-        or fit.model.kind not in ("", "sparse", "absorbed")
-        or fit.totals.y.about_mean(fit.totals.weight)
-    )
+    is_judged_by_spread = estimator.splits_deviance and design.classes is None and not isinstance(fit.loss, JointLoss)
+    varies = not is_judged_by_spread or fit.totals.y.about_mean(fit.totals.weight)
     if not varies:
         detail = f"{design.outline.response} is the same in every row, so R² and the tests are undefined."
         notices.append(Notice("constant_response", detail))

@@ -13,9 +13,9 @@ from ..base.errors import InvalidRequest, NotANumber, RowText, Separation, short
 from ..data.block import Block
 from ..data.folds import Strata
 from ..design.design import Classes
-from . import families
-from .families import Family
+from .families import BinomialFamily
 from .likelihood import SEPARATION_REMEDY, Likelihood
+from .loss import BY_CLASS
 
 ChanceLink: TypeAlias = Literal["logit", "probit", "cloglog", "log", "identity"]
 SHARES_ADVICE = 'Write it as successes/n, with {"kind": "binomial", "trials": "n"}.'
@@ -47,18 +47,12 @@ class Logistic(Likelihood):
     kind: Literal["logistic"] = "logistic"
     link: ChanceLink = "logit"
     positive: str | bool | int | float | None = None
-
-    @property
-    def family(self) -> Family:
-        return families.Binomial()
+    strata = BY_CLASS
+    family = BinomialFamily()
 
     @property
     def classes(self) -> Classes:
         return Classes(positive=self.positive)
-
-    @property
-    def strata(self) -> Strata:
-        return Strata(lambda block: block.y.astype(np.int64), lambda _: "of its class")
 
     # The logit and probit links have short forms of their own, as they are by far the commonest.
 
@@ -109,10 +103,8 @@ class Binomial(Likelihood):
     kind: Literal["binomial"] = "binomial"
     link: ChanceLink = "logit"
     trials: str | list[str] | None = None
-
-    @property
-    def family(self) -> Family:
-        return families.Binomial()
+    _advice = SHARES_ADVICE
+    family = BinomialFamily()
 
     @property
     def columns(self) -> Sequence[str]:
@@ -126,10 +118,6 @@ class Binomial(Likelihood):
     def trials_in(self, block: Block) -> Vector | None:
         counts = [block.columns[name].values for name in self.columns]
         return reduce(np.add, counts) if counts else None
-
-    @property
-    def _advice(self) -> str:
-        return SHARES_ADVICE
 
     def check(self, block: Block) -> None:
         super().check(block)

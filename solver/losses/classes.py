@@ -10,11 +10,11 @@ from ..base.arrays import Indices, Matrix, Vector
 from ..base.errors import Separation
 from ..base.options import require_choice
 from ..data.block import Block
-from ..data.folds import Strata
 from ..design.design import Classes
 from .joint import JointLoss
 from .likelihood import SEPARATION_REMEDY
 from .links import CLOGLOG, LINKS, LOGIT, Link
+from .loss import BY_CLASS
 
 FAR = 1e6  # The threshold beyond the first or last class. Infinity would give 0 times infinity.
 FAR_FOR_CLOGLOG = 300.0  # The square of its exponential is still finite.
@@ -22,9 +22,7 @@ FAR_FOR_CLOGLOG = 300.0  # The square of its exponential is still finite.
 
 @dataclass(frozen=True)
 class ClassLoss(JointLoss):
-    @property
-    def strata(self) -> Strata:
-        return Strata(lambda block: block.y.astype(np.int64), lambda _: "of its class")
+    strata = BY_CLASS
 
     @abstractmethod
     def log_chances(self, eta: Matrix) -> Matrix:
@@ -49,14 +47,8 @@ class Multinomial(ClassLoss):
     """Classes without an order. Each has coefficients for its log odds against the first."""
 
     kind: Literal["multinomial"] = "multinomial"
-
-    @property
-    def link_function(self) -> Link:
-        return LOGIT
-
-    @property
-    def classes(self) -> Classes:
-        return Classes(many=True)
+    link_function = LOGIT
+    classes = Classes(many=True)
 
     def log_chances(self, eta: Matrix) -> Matrix:
         logits = np.vstack([np.zeros(len(eta)), eta.T])

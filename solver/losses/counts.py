@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
 from ..base.errors import InvalidRequest
-from . import families
-from .families import Family
+from .families import Family, GammaFamily, NegativeBinomialFamily, PoissonFamily, TweedieFamily
 from .likelihood import Likelihood
 
 MeanLink: TypeAlias = Literal["log", "identity", "inverse"]
@@ -18,10 +17,7 @@ class Poisson(Likelihood):
 
     kind: Literal["poisson"] = "poisson"
     link: MeanLink = "log"
-
-    @property
-    def family(self) -> Family:
-        return families.Poisson()
+    family = PoissonFamily()
 
 
 @dataclass(frozen=True)
@@ -40,10 +36,7 @@ class Gamma(Likelihood):
     kind: Literal["gamma"] = "gamma"
     link: MeanLink = "log"
     free_dispersion: ClassVar[bool] = True
-
-    @property
-    def family(self) -> Family:
-        return families.Gamma()
+    family = GammaFamily()
 
 
 @dataclass(frozen=True)
@@ -63,7 +56,7 @@ class Tweedie(Likelihood):
 
     @property
     def family(self) -> Family:
-        return {1.0: families.Poisson(), 2.0: families.Gamma()}.get(self.power) or families.Tweedie(self.power)
+        return {1.0: PoissonFamily(), 2.0: GammaFamily()}.get(self.power) or TweedieFamily(self.power)
 
 
 @dataclass(frozen=True)
@@ -87,4 +80,4 @@ class NegativeBinomial(Likelihood):
     @property
     def family(self) -> Family:
         """Poisson's is the limit as theta grows, and the start from which theta is estimated."""
-        return families.Poisson() if self.theta is None else families.NegativeBinomial(self.theta)
+        return PoissonFamily() if self.theta is None else NegativeBinomialFamily(self.theta)

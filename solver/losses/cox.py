@@ -14,7 +14,7 @@ from ..data.rows import Rows
 from ..data.sampling import without_design
 from .joint import JointLoss
 from .likelihood import SEPARATION_REMEDY
-from .links import LOG, Link
+from .links import LOG
 from .loss import Eta, refuse_response
 from .risk_sets import RiskSets
 
@@ -24,14 +24,8 @@ class Cox(JointLoss):
     """Proportional hazards, with Efron's ties. A left side Surv(time, event) implies it."""
 
     kind: Literal["cox"] = "cox"
-
-    @property
-    def link_function(self) -> Link:
-        return LOG
-
-    @property
-    def per_row(self) -> bool:
-        return False
+    link_function = LOG
+    per_row = False
 
     def value(self, block: Block, eta: Matrix) -> Matrix:
         raise self.misplaced("this kind of model")

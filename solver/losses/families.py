@@ -17,7 +17,7 @@ from ..base.arrays import Mask, Matrix, Vector
 from .links import LOG, Jet, Link
 
 LARGEST = float(np.finfo(float).max)
-STIRLING_FROM = 1e4  # Above this shape, the exact form of the gamma density's constant would cancel.
+STIRLING_FROM = 1e3  # Above this shape, the exact form of the gamma density's constant would cancel.
 
 
 class Family(ABC):
@@ -62,7 +62,7 @@ def _half_poisson_deviance(y: Vector, mean: Matrix, log_mean: Matrix) -> Matrix:
     return np.where(y > 0, y * (np.expm1(excess) - excess), mean)
 
 
-class Binomial(Family):
+class BinomialFamily(Family):
     """y is the share of successes, and the deviance is that of one trial."""
 
     canonical, convex, support = "logit", ("logit", "probit", "cloglog", "log", "identity"), "a share from 0 to 1"
@@ -92,7 +92,7 @@ def _times(share: Vector, values: Matrix) -> Matrix:
 
 
 @dataclass(frozen=True)
-class Tweedie(Family):
+class TweedieFamily(Family):
     """The variance is the mean to a `power`: 1 for Poisson's family, 2 for the gamma, and between for compounds."""
 
     power: float
@@ -110,7 +110,7 @@ class Tweedie(Family):
 
 
 @dataclass(frozen=True)
-class Poisson(Tweedie):
+class PoissonFamily(TweedieFamily):
     canonical, convex = "log", ("log", "identity")
     power: float = 1.0
 
@@ -123,7 +123,7 @@ class Poisson(Tweedie):
 
 
 @dataclass(frozen=True)
-class Gamma(Tweedie):
+class GammaFamily(TweedieFamily):
     canonical, convex, support = "inverse", ("log", "inverse"), "a response above 0"
     power: float = 2.0
 
@@ -136,13 +136,17 @@ class Gamma(Tweedie):
         return _chained(excess - log_ratio, -excess, np.exp(log_ratio), inner, link)
 
     def saturated(self, y: Vector, trials: Vector | float, dispersion: float) -> Vector:
-        shape = 1 / dispersion if dispersion > 0 else math.nan
-        exact = shape * math.log(shape) - shape - math.lgamma(shape)
-        return (exact if shape < STIRLING_FROM else math.log(shape / (2 * math.pi)) / 2 - 1 / (12 * shape)) - np.log(y)
+        return np.asarray(gamma_constant(1 / dispersion if dispersion > 0 else math.nan) - np.log(y))
+
+
+def gamma_constant(shape: Vector | float) -> Vector:
+    """log(y·density) at the mean y of a gamma distribution."""
+    exact = shape * np.log(shape) - shape - special.gammaln(shape)
+    return np.where(shape < STIRLING_FROM, exact, np.log(shape / math.tau) / 2 - 1 / (12 * shape))
 
 
 @dataclass(frozen=True)
-class NegativeBinomial(Family):
+class NegativeBinomialFamily(Family):
     """The variance is mean + mean²/`theta`."""
 
     theta: float
@@ -166,3 +170,6 @@ class NegativeBinomial(Family):
         theta = self.theta
         ways = -special.betaln(y + 1, theta) - np.log(y + theta)
         return np.asarray(ways + special.xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta))
+
+
+Binomial, Poisson = BinomialFamily, PoissonFamily  # The former names, until their last callers have moved.

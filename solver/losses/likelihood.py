@@ -12,8 +12,7 @@ from ..base.errors import InvalidRequest, RegressdError, RowText, Separation
 from ..base.options import require_choice
 from ..data.block import Block
 from ..data.folds import Strata
-from . import families
-from .families import Family
+from .families import BinomialFamily, Family
 from .links import LINKS, Link
 from .loss import Loss, refuse_response
 from .shape import Shape
@@ -35,6 +34,7 @@ class Likelihood(Loss):
     link: str
     free_dispersion: ClassVar[bool] = False
     quasi: ClassVar[bool] = False
+    _advice = 'Correct or remove that row, or choose another loss, such as "tweedie" for amounts that can be 0.'
 
     def __post_init__(self) -> None:
         require_choice("link", self.link, _links_of(type(self)))
@@ -83,12 +83,8 @@ class Likelihood(Loss):
         return slopes, information if trials is None else trials * information
 
     def check(self, block: Block) -> None:
-        rule, advice = f"The {self.kind} loss needs {self.family.support}", self._advice
-        refuse_response(block, self.family.outside_support(block.y), rule, advice)
-
-    @property
-    def _advice(self) -> str:
-        return 'Correct or remove that row, or choose another loss, such as "tweedie" for amounts that can be 0.'
+        rule = f"The {self.kind} loss needs {self.family.support}"
+        refuse_response(block, self.family.outside_support(block.y), rule, self._advice)
 
     def guesses(self, y: Vector, mean: float) -> tuple[list[Vector], list[float]]:
         linkfun = self.link_function.linkfun
@@ -129,4 +125,4 @@ def _links_of(loss: type) -> tuple[str, ...]:
 
 def is_binomial(loss: Loss) -> TypeGuard[Likelihood]:
     """Whether the response is a share of successes, as under the logistic and binomial losses."""
-    return isinstance(loss, Likelihood) and isinstance(loss.family, families.Binomial)
+    return isinstance(loss, Likelihood) and isinstance(loss.family, BinomialFamily)

@@ -13,6 +13,8 @@ from ..base.arrays import Mask, Matrix
 # A function of eta with its first and second derivatives.
 Jet: TypeAlias = tuple[Matrix, Any, Any]
 
+LARGEST_EXPONENT = 700.0  # Its exponential is still finite.
+
 
 @dataclass(frozen=True)
 class Link:
@@ -101,7 +103,7 @@ def _log_ndtr(eta: Matrix) -> Jet:
 
 
 def _log_cloglog(eta: Matrix) -> Jet:
-    hazard = np.exp(np.minimum(eta, 700.0))
+    hazard = np.exp(np.minimum(eta, LARGEST_EXPONENT))
     slope = 1 / special.exprel(hazard)
     value = np.where(hazard > 1, np.log1p(-np.exp(-hazard)), eta + np.log(special.exprel(-hazard)))
     return value, slope, np.minimum(slope * (1 - hazard - slope), 0.0)
@@ -141,7 +143,7 @@ CLOGLOG = Link(
     lambda mu: np.log(-np.log1p(-mu)),
     lambda eta: -np.expm1(-_exp(eta)),
     _cloglog_slope,
-    lambda eta: -np.expm1(np.minimum(eta, 700.0)) * _cloglog_slope(eta),
+    lambda eta: -np.expm1(np.minimum(eta, LARGEST_EXPONENT)) * _cloglog_slope(eta),
     (_log_cloglog, _minus_exp),
 )
 LINKS = {link.name: link for link in (IDENTITY, INVERSE, LOG, LOGIT, PROBIT, CLOGLOG)}

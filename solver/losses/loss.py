@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 Eta: TypeAlias = Callable[[Block], Vector]
 
+BY_CLASS = Strata(lambda block: block.y.astype(np.int64), lambda _: "of its class")
+ROUNDED_RESIDUAL = 64 * EPSILON  # A residual below this share of the largest fitted value is rounding.
+
 
 @dataclass(frozen=True)
 class Loss(ABC):
@@ -118,7 +121,7 @@ class Loss(ABC):
         """A change in `eta` that matters: a typical residual, unless there is a link."""
         sizes = np.abs(block.y - eta)
         largest = float(np.abs(eta).max())
-        sizes = np.sort(sizes[sizes > 64 * EPSILON * largest])
+        sizes = np.sort(sizes[sizes > ROUNDED_RESIDUAL * largest])
         return float(sizes[len(sizes) // 2]) if len(sizes) else largest or 1.0
 
     @property

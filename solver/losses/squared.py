@@ -16,10 +16,7 @@ class Squared(Loss):
     """The squared residual."""
 
     kind: Literal["squared"] = "squared"
-
-    @property
-    def of_residuals(self) -> bool:
-        return True
+    of_residuals = True
 
     def value(self, block: Block, eta: Matrix) -> Matrix:
         return np.square(block.y - eta)

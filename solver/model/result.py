@@ -7,12 +7,11 @@ from typing import Any
 from ..base.arrays import Vector
 from ..base.errors import Notice
 from ..data.frames import Data
-from ..data.table import spell
 from .metrics import Metrics
 from .model import Model
 from .prediction import Prediction
 from .request import Interval
-from .summary import summarise
+from .summary import qualified_term, summarise
 from .tables import Estimate
 
 PER_ROW_SECTIONS = ("residuals", "diagnostics")
@@ -34,10 +33,7 @@ class FitResult:
     @property
     def estimates(self) -> dict[str, float]:
         """By term or, with several classes, by class:term."""
-        return {
-            f"{spell(row.more['class'])}:{row.term}" if "class" in row.more else row.term: row.estimate
-            for row in self.coefficients
-        }
+        return {qualified_term(row.to_dict()): row.estimate for row in self.coefficients}
 
     def predict(self, data: Data, interval: Interval | None = None, level: float = 0.95, **more: Any) -> Prediction:
         return self.model.predict(data, interval, level, **more)

@@ -37,6 +37,13 @@ def p_value(value: Any) -> str:
     return "<1e-300" if is_number(value) and value < 1e-300 else figure(value, 3)
 
 
+def qualified_term(row: Reply) -> str:
+    """The name of a row of estimates: its term or, with several classes, class:term."""
+    if (label := row.get("class")) is None:
+        return str(row["term"])
+    return f"{str(label).lower() if isinstance(label, bool) else label}:{row['term']}"
+
+
 def cell(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(cell, value))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .abridge import Omitted, abridged
 from .digits import digits_of
 from .facts import group_title
-from .figures import USUAL_DIGITS, Reply, cell, estimate, figure, p_value, printable
+from .figures import USUAL_DIGITS, Reply, cell, estimate, figure, p_value, printable, qualified_term
 
 # Headings, then rows. A row of one cell is a note across the columns, on rows that are not listed.
 Cells = list[list[str]]
@@ -125,7 +125,7 @@ def _of_many_groups(reply: Reply, name: str) -> list[Reply]:
 def group_table(groups: Sequence[Reply]) -> Listing:
     """A line for each group, with its first estimates. It stands for all the groups' coefficients."""
     fitted = [group for group in groups if "error" not in group]
-    named = dict.fromkeys(_name(row) for group in fitted for row in group["coefficients"][:MOST_GROUP_TERMS])
+    named = dict.fromkeys(qualified_term(row) for group in fitted for row in group["coefficients"][:MOST_GROUP_TERMS])
     terms, listed = list(named)[:MOST_GROUP_TERMS], abridged(groups)
     cells = [["Group", "Rows", *map(printable, terms)]]
     for group in listed:
@@ -134,16 +134,12 @@ def group_table(groups: Sequence[Reply]) -> Listing:
         elif "error" in group:
             cells.append([group_title(group), *["-"] * (len(terms) + 1)])
         else:
-            found, digits = {_name(row): row["estimate"] for row in group["coefficients"]}, digits_of(group)
+            found, digits = {qualified_term(row): row["estimate"] for row in group["coefficients"]}, digits_of(group)
             estimates = (estimate(found.get(term), digits) for term in terms)
             cells.append([group_title(group), f"{group['metrics']['n']:,}", *estimates])
     rows = [{"group": group_title(group), **row} for group in fitted for row in group["coefficients"]]
     is_cut = any(len(group["coefficients"]) > len(terms) for group in fitted)
     return Listing("The first estimates of each group" if is_cut else "Estimates by group", cells, rows)
-
-
-def _name(row: Reply) -> str:
-    return f"{row['class']}:{row['term']}" if "class" in row else str(row["term"])
 
 
 def influence_table(diagnostics: Reply) -> Cells:

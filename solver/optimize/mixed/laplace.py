@@ -19,9 +19,9 @@ from ...base.run import checkpoint
 from ...data.block import Block
 from ...linalg import products
 from ...linalg.sparse import SparseDesign
-from ...losses import families
 from ...losses.binary import Logistic
 from ...losses.counts import NegativeBinomial
+from ...losses.families import GammaFamily, TweedieFamily
 from ...losses.likelihood import Likelihood
 from .components import Component, mixed, roots_at
 from .quadratic import Mode, Quadratic
@@ -265,12 +265,12 @@ def scale_of(block: Block, loss: Likelihood) -> Scale:
     if isinstance(loss, Logistic):
         return partial(known_scale, 0.0)
     weights = block.weighted(np.ones(len(block))) / counts
-    if isinstance(loss.family, families.Gamma):
+    if isinstance(loss.family, GammaFamily):
         distinct, places = np.unique(weights, return_inverse=True)
         return partial(
             gamma_scale, distinct, np.bincount(places, counts).astype(float), float(counts @ np.log(block.y))
         )
-    if isinstance(loss.family, families.Tweedie) and loss.family.power >= SMOOTH_DENSITY:
+    if isinstance(loss.family, TweedieFamily) and loss.family.power >= SMOOTH_DENSITY:
         above = block.y > 0
         return tweedie_scale(loss.family.power, block.y[above], weights[above], counts[above])
     if loss.quasi:  # The constant is mgcv's.

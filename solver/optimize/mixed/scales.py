@@ -7,11 +7,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy import special
 
-from ...base.arrays import Vector
+from ...base.arrays import TINY, Vector
 from ...base.errors import NotConverged
+from ...losses.families import STIRLING_FROM, gamma_constant
 
-STIRLING_FROM = 1e3  # Above this shape, the exact form of the gamma density's constant would cancel.
 LEAST_COST = 1e-280  # A perfect fit's would have no logarithm.
+SCALE_TOLERANCE = 1e-15  # Nearly every digit, as the criterion's gradient is differenced for its Hessian.
 SERIES_TERMS = 48  # Of the Tweedie density. They span at least 8 standard deviations on each side of the largest.
 NORMAL_FROM = 1e5  # A sum of so many gamma amounts has the normal density at its mean.
 POOLED = 0.02  # Rows this close in the logarithm of their expected number of amounts share one series.
@@ -50,12 +51,9 @@ def gamma_scale(weights: Vector, counts: Vector, log_responses: float, cost: flo
 
     # Each term lies between 1/2 and 1, which brackets the root.
     n, cost = float(counts.sum()), max(cost, LEAST_COST)
-    scale = brentq(slope, cost / (2 * n), 4 * cost / (n - free), xtol=1e-300, rtol=1e-15)
-    k = weights / scale
-    terms = np.where(k < STIRLING_FROM, k * np.log(k) - k - special.gammaln(k), np.log(k / math.tau) / 2 - 1 / (12 * k))
-    return Scaled(
-        cost / scale - counts @ terms + log_responses - free * math.log(math.tau * scale) / 2, scale, n - free
-    )
+    scale = brentq(slope, cost / (2 * n), 4 * cost / (n - free), xtol=TINY, rtol=SCALE_TOLERANCE)
+    saturated = float(counts @ gamma_constant(weights / scale)) - log_responses
+    return Scaled(cost / scale - saturated - free * math.log(math.tau * scale) / 2, scale, n - free)
 
 
 def tweedie_scale(power: float, y: Vector, weights: Vector, counts: Vector) -> Scale:
@@ -77,7 +75,7 @@ def tweedie_scale(power: float, y: Vector, weights: Vector, counts: Vector) -> S
         low, high = math.log(cost / (2 * n * (1 + shape))), max(math.log(cost), float(log_rates.max())) + 10
         if not slope(low) < 0 < slope(high):
             raise NotConverged("Too few rows are above 0 to give the dispersion.")
-        scale = math.exp(log_scale := brentq(slope, low, high, xtol=1e-14))
+        scale = math.exp(log_scale := brentq(slope, low, high, xtol=10 * SCALE_TOLERANCE))
         saturated = float(sizes @ _compound_poisson(log_rates - log_scale, shape)[0]) - constant
         return Scaled(cost / scale - saturated - free * math.log(math.tau * scale) / 2, scale, max(n - free, 1))
 
