@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,23 +19,25 @@ class Curve:
     node: Node
     names: tuple[str, ...]
 
-    @cached_property
-    def _programs(self) -> tuple[Program, Program]:
-        graph = Graph()
-        root = graph.add(self.node)
-        return graph.program([root]), graph.program([graph.derivative(root, Name(name)) for name in self.names])
-
     def eta(self, block: Block, coefficients: Vector, low: Vector | None = None) -> Vector:
-        return np.asarray(outputs_on(self._programs[0], self.names, coefficients, block)[0])
+        return np.asarray(outputs_on(_programs(self)[0], self.names, coefficients, block)[0])
 
     def jacobian(self, block: Block, coefficients: Vector) -> Matrix:
-        return outputs_on(self._programs[1], self.names, coefficients, block).T
+        return outputs_on(_programs(self)[1], self.names, coefficients, block).T
 
     def reported(self, coefficients: Matrix, low: Vector | None = None) -> Matrix:
         return coefficients.copy()
 
     def working(self, reported: Matrix) -> Matrix:
         return reported.copy()
+
+
+@lru_cache(maxsize=32)
+def _programs(curve: Curve) -> tuple[Program, Program]:
+    """Those of the value and of the Jacobian. Building them takes a tenth of the time of a tall fit."""
+    graph = Graph()
+    root = graph.add(curve.node)
+    return graph.program([root]), graph.program([graph.derivative(root, Name(name)) for name in curve.names])
 
 
 def values_at(names: Sequence[str], values: Any, column: Callable[[Name], Any]) -> Callable[[Name], Any]:

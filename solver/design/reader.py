@@ -94,7 +94,7 @@ class BlockReader:
         width, height = len(self.design.shift), stop - start
         x = (np.empty(width * height) if scratch is None else scratch[: width * height]).reshape(width, height)
         with np.errstate(all="ignore"):
-            return _Builder(self, slice(start, stop)).build(x, np.zeros(x.shape) if exact else None)
+            return _BlockBuilder(self, slice(start, stop)).build(x, np.zeros(x.shape) if exact else None)
 
     def codes(self, category: Category, values: Column) -> Indices:
         if values.kind != "text":
@@ -106,7 +106,7 @@ class BlockReader:
         return np.asarray(self._recoded[id(category)][values.values])
 
 
-class _Builder:
+class _BlockBuilder:
     """One block in the making. `dropped` marks the rows that will be left out of it."""
 
     def __init__(self, reader: BlockReader, rows: slice) -> None:

@@ -60,7 +60,7 @@ def closed_form(scorer: Scorer, options: ExportOptions) -> ClosedForm:
     scorer.check_knowledge(asked)
     first = scorer.first
     require_memory(NUMBERS_PER_COEFFICIENT * scorer.group_count * len(first.coefficients), "the export")
-    builder = _Builder(scorer, Inputs(scorer.inputs, first.missing_codes), options)
+    builder = _FormBuilder(scorer, Inputs(scorer.inputs, first.missing_codes), options)
     outputs = builder.chances() if isinstance(first, ClassModel) else {"predictions": builder.mean()}
     if options.output is not None and options.output not in outputs:
         detail = f"This model has no output {options.output!r}. {suggestion(options.output, outputs, 'outputs')}"
@@ -69,7 +69,7 @@ def closed_form(scorer: Scorer, options: ExportOptions) -> ClosedForm:
     return ClosedForm(chosen, scorer.inputs, first.widths)
 
 
-class _Builder:
+class _FormBuilder:
     """`members` has each group's linear predictors. A single model is group 0."""
 
     def __init__(self, scorer: Scorer, inputs: Inputs, options: ExportOptions) -> None:

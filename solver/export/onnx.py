@@ -33,7 +33,7 @@ _OPERATORS = {
 
 def to_onnx(form: ClosedForm, name: str) -> bytes:
     """Text is a string, and every other input a double. An output that has an input's name gets an underscore."""
-    writer, outputs = _Writer(form), []
+    writer, outputs = _OnnxWriter(form), []
     inputs = [
         helper.make_tensor_value_info(
             column,
@@ -54,7 +54,7 @@ def to_onnx(form: ClosedForm, name: str) -> bytes:
     return bytes(model.SerializeToString())
 
 
-class _Writer:
+class _OnnxWriter:
     """`tensors` has the name of each node's value, and keeps the node so that no other can take its identity."""
 
     def __init__(self, form: ClosedForm) -> None:
@@ -176,7 +176,7 @@ class _Merger:
     A graph works out every branch for every row, so a tree for each group would cost rows times groups.
     """
 
-    def __init__(self, writer: _Writer, place: str) -> None:
+    def __init__(self, writer: _OnnxWriter, place: str) -> None:
         self.writer, self.place = writer, Name(place)
         self.index = writer.add("Cast", place, to=TensorProto.INT64)
         self.known: dict[tuple[int, ...], Node] = {}

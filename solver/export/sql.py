@@ -96,7 +96,7 @@ def to_sql(form: ClosedForm, dialect: Dialect) -> str:
     if dialect != "postgresql" and (twins := [name for name in form.kinds if spellings[name.encode().lower()] > 1]):
         detail = f"{dialect} ignores letter case, so it cannot tell {listing(twins)} apart. Rename one, and fit again."
         raise InvalidRequest(detail, field="dialect")
-    return _Writer(form, dialect).write(next(iter(form.outputs.values())))
+    return _SqlWriter(form, dialect).write(next(iter(form.outputs.values())))
 
 
 @cache
@@ -147,7 +147,7 @@ def _without_underflow(node: Call) -> str | None:
     return f"({rounded} {'*' if is_product else '/'} {other})"
 
 
-class _Writer:
+class _SqlWriter:
     """`stages` holds the parts that are named in each WITH clause."""
 
     def __init__(self, form: ClosedForm, dialect: Dialect) -> None:

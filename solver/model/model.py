@@ -73,6 +73,11 @@ class Model(Scorer):
     def first(self) -> "Model":
         return self
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the model's value is just its `form` at the coefficients, with no further effects or predictors."""
+        return not self.kind
+
     @cached_property
     def form(self) -> Form:
         return form_of(self.design)
@@ -114,7 +119,7 @@ class Model(Scorer):
     @cached_property
     def terms(self) -> Sequence[str]:
         """The parts whose sum, with a constant, is the linear predictor. A model that is no such sum has none."""
-        return () if self.kind or self.design.curve else self.design_terms
+        return self.design_terms if self.is_plain and not self.design.curve else ()
 
     @property
     def design_terms(self) -> list[str]:
@@ -174,13 +179,13 @@ class Model(Scorer):
     @cached_property
     def _has_plain_rows(self) -> bool:
         is_simple = self.low is None and self.redundancy is None and self.series is None
-        return is_simple and (self.plain_rows or not self.kind)
+        return is_simple and (self.plain_rows or self.is_plain)
 
     def predict_lone(self, source: Source, options: ScoringOptions) -> Prediction | None:
         if source.n_rows != 1 or not self._has_plain_rows or (options is not PLAIN and not self._is_brief(options)):
             return None
         source = self.prepared(source, response=False)
-        compact = self.compact_rows or not (self.kind or options.interval)
+        compact = self.compact_rows or (self.is_plain and not options.interval)
         limits = self.training.inner_limits if self.training else {}
         if (block := one_row(self.design, source, compact, limits)) is None:
             return None
