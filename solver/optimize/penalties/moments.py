@@ -12,7 +12,6 @@ from ...base.threads import CORES, map_in_threads
 from ...data.block import Block
 from ...data.folds import Folds, members_of
 from ...data.rows import Rows
-from ...linalg.indicators import Indicators
 from ...linalg.moments import Deviations, Moments, Scatter
 from ...linalg.products import EQUAL_WEIGHTS, WIDEST_FOR_KERNEL
 
@@ -47,13 +46,14 @@ def _scatter_in(block: Block, members: Indices) -> Scatter:
     """The products of a compact block's levels are counted from their codes."""
     if block.indicators is None:
         return deviations_in([(block, members)]).scatter()
-    width, cells, dense = block.indicators.width + 1, block.indicators.cells[:, members], block.indicators.places
     block = block.take(members)
-    places, anchor = np.append(dense, width - 1), np.zeros(width)
+    assert block.indicators is not None
+    wider = block.indicators.with_column()
+    places, anchor = wider.places, np.zeros(wider.width)
     anchor[places] = deviations_of(block.without_codes()).anchor
     columns = (np.vstack([block.dense.T, block.target]) - anchor[places, None]).T
     weights = block.weighted(np.ones(len(block)))
-    products, totals = Indicators(cells, places, width).cross_products(columns, block.w, weights)
+    products, totals = wider.cross_products(columns, block.w, weights)
     products -= np.outer(totals, totals / block.weight)
     return Scatter(block.weight, anchor, totals / block.weight, np.maximum(products.diagonal(), 0.0), products)
 

@@ -12,6 +12,7 @@ from ...base.run import checkpoint
 from ...data.block import Block
 from ...data.folds import Folds
 from ...linalg.moments import Moments
+from ...linalg.sparse.factorisation import ALIASED
 from ...losses.loss import Loss
 from ...losses.squared import Squared
 from ..penalties.grid import NullFit
@@ -19,13 +20,14 @@ from ..penalties.plan import Plan
 from ..regulariser import Regulariser
 from ..solution import Solution
 from .arrangement import Arrangement
+from .degrees import hat_trace
+from .degrees import is_invertible as is_invertible
 from .newton import MOST_STEPS, Point, SparseFit, point_at, searched, starting_at, step_from
-from .within import Coded, Within
+from .sums import Sums
+from .within import Within
 
 PATH_STEP = 3e-3  # A step this short ends a fit on the path. It is still taken, and leaves an error of its square.
 PATH_SLACK = 1e5  # Times the sparse solve's tolerance: the held-out losses need no more digits.
-LARGEST_INVERSE = 4_000  # Levels outside the largest category, past which their inverse costs far more than a fit.
-PROBES = 32
 
 # The checked fit under a penalty in the coefficients' order.
 Fitter = Callable[[Arrangement, Vector], SparseFit]
@@ -39,7 +41,9 @@ def moments_in(arrangement: Arrangement) -> Moments:
     w, weight = block.weighted(np.ones(len(block))), block.weight
     dense = [Moments.of(values, w) for values in (*block.x.T, block.target)]
     means = arrangement.sums / weight
-    squares = weight * means * np.maximum(1 - means, 0.0)
+    about_zero = np.append(np.zeros(p), arrangement.coded.design.gram(block.w).diagonal)
+    squares = about_zero - arrangement.sums * means
+    squares[squares < ALIASED * about_zero] = 0.0  # The column is constant but for the rounding of its sums.
     means[:p], squares[:p] = [each.means for each in dense[:p]], [each.squares for each in dense[:p]]
     means, squares = (
         np.append(arrangement.to_design(a), b) for a, b in ((means, dense[p].means), (squares, dense[p].squares))
@@ -92,6 +96,9 @@ class RidgeRoute:
         if fold is not None and self._folds is not None:
             own = self._arrange(own.coded.block.take(self._folds.trains(fold, self._fold_of)))
         coded, unit = own.coded, self._penalty(own)
+        is_quadratic = isinstance(loss, Squared) and not self._plan.l1_share
+        if is_quadratic and (found := Sums(coded, own.constant).ridge_path(unit / 2, strengths)) is not None:
+            return own.to_design(found.T).T
         coefficients = own.from_design(self.null.coefficients if start is None else start) * np.isfinite(unit)
         point, path = point_at(coded.block, loss, coefficients, coded.eta(coefficients)), []
         follow = self._follower(own)
@@ -115,6 +122,11 @@ class RidgeRoute:
 
     def errors(self, fold: int, path: Matrix) -> Vector:
         block = self._all.coded.block.take(self._fold_of == fold)
+        if isinstance(self._loss, Squared):
+            own = self._arrange(block)
+            errors = Sums(own.coded, own.constant).squared_errors(np.array(list(map(own.from_design, path))))
+            if errors is not None:
+                return errors / block.weight
         with np.errstate(all="ignore"):
             return np.array([self._loss.cost_in(block, block.linear(coefficients)) for coefficients in path])
 
@@ -125,21 +137,9 @@ class RidgeRoute:
             block = whole.coded.block
             whole = replace(whole, coded=replace(whole.coded, block=starting_at(block, block.linear(start))))
         found = self._fit(whole, penalty)
-        return replace(self._finish(whole, found, effective_degrees(found.within)), root=None)
-
-
-def is_invertible(coded: Coded) -> bool:
-    """Whether an exact factorisation of the levels' matrix is affordable."""
-    return coded.design.size - max(block.levels for block in coded.design.blocks) <= LARGEST_INVERSE
+        degrees = hat_trace(found.within)
+        return replace(self._finish(whole, found, degrees.value), root=None, warnings=degrees.warnings)
 
 
 def effective_degrees(within: Within) -> float:
-    """The trace of the hat matrix. With very many crossed levels it is Hutchinson's (1990) estimate."""
-    design, free = within.coded.design, np.isfinite(within.penalty)
-    if is_invertible(within.coded):
-        variances = within.variances()
-        return float(np.count_nonzero(variances[free]) - within.ridge @ variances)
-    roots = np.sqrt(within.ridge[within.coded.width :])
-    probes = np.random.default_rng(0).choice([-1.0, 1.0], (design.size, PROBES)) * roots[:, None]
-    levels = float((probes * within.factorisation.solve(probes, slack=PATH_SLACK)).sum()) / PROBES
-    return float(np.count_nonzero(free) - levels - within.ridge @ np.square(within.whole_root).sum(axis=1))
+    return hat_trace(within).value

@@ -11,7 +11,6 @@ from regressd import solver
 from regressd.solver.base.errors import InvalidRequest, Separation
 from regressd.solver.design import layout
 from regressd.solver.estimators import estimator
-from regressd.solver.optimize.sparse import ridge
 from tests.solver.partitions import Partitions
 from tests.solver.sparse.panels import LOSSES, assert_same, codes, panel, reloaded
 
@@ -120,12 +119,6 @@ def test_ridge_is_that_of_dummies(both, response, loss, penalty):
 
 def test_ridge_tries_the_same_automatic_values(both):
     assert_alike(*both("y ~ x + firm", penalty={"kind": "ridge", "folds": 2}, include=["path"]), rel=1e-5)
-
-
-def test_the_effective_degrees_of_very_many_levels_are_estimated_closely(both, monkeypatch):
-    monkeypatch.setattr(ridge, "LARGEST_INVERSE", 0)
-    found, expected = both("y ~ x + firm + C(region)", penalty={"kind": "ridge", "lambda": 9000})
-    assert_allclose(found.sections["penalty"]["effective_df"], expected.sections["penalty"]["effective_df"], rtol=0.02)
 
 
 def test_partitions_give_the_same_fit(both):

@@ -1,0 +1,101 @@
+"""Ridge's path under the squared loss, from the sums of products of coded rows: one pass serves every strength.
+
+The path lies close to the span of a few of its points. Each strength is solved within that span, and the one whose
+equations are met worst is solved in full and added to it, until all are met. This is the greedy reduced basis
+method (Quarteroni, Manzoni and Negri, 2016, "Reduced Basis Methods for Partial Differential Equations").
+"""
+
+from functools import partial
+
+import numpy as np
+
+from ...base.arrays import Matrix, Vector
+from ...base.errors import Singular
+from ...base.run import checkpoint
+from ...base.threads import map_in_threads
+from ...linalg.products import gram
+from ...linalg.sparse import Bordered, CellMatrix, Factorisation
+from ...linalg.sparse.factorisation import THREADED
+from ...linalg.sparse.pattern import complement_times
+from ..penalties.ridge import NORMAL_REACH
+from ..penalties.squared_route import CANCELLED
+from .within import Coded, finite
+
+PATH_RESIDUAL = 1e-8  # Of the scaled normal equations, beside the target's length.
+LARGEST_BASIS = 60  # Several times what a path needs, unless rounding keeps its residuals from falling.
+
+
+def times_each(matrix: CellMatrix, vectors: Matrix) -> Matrix:
+    """The product with each row of `vectors`."""
+    pattern, entries = matrix.design.pattern, matrix.values[matrix.design.size :]
+    if not len(entries):
+        return vectors * matrix.diagonal
+    times = partial(complement_times, pattern.starts, pattern.columns, matrix.diagonal, entries, 0)
+    return np.array(list((map_in_threads if len(entries) > THREADED else map)(times, [*vectors.copy()])))
+
+
+class Sums:
+    """The weighted products of the columns and the target. A method gives None where these have lost too many digits.
+
+    `constant` has the coefficients that add 1 to every row at no penalty, if any do. The target is then centred.
+    """
+
+    def __init__(self, coded: Coded, constant: Vector | None) -> None:
+        block, self._p = coded.block, coded.width
+        anchor = 0.0 if constant is None else float(block.target.mean())
+        self._origin = np.zeros(coded.size) if constant is None else anchor * constant
+        columns = np.vstack([block.x.T, block.target - anchor]).T
+        dense, cross = gram(columns, block.w), coded.design.transposed_times(columns, block.w)
+        self._levels, self._cross, self._corner = coded.design.gram(block.w), cross[:, :-1], dense[:-1, :-1]
+        self._side, self._squares = np.append(dense[:-1, -1], cross[:, -1]), float(dense[-1, -1])
+        self._diagonal = np.append(self._corner.diagonal(), self._levels.diagonal)
+
+    def _times(self, vectors: Matrix) -> Matrix:
+        dense, levels = vectors[:, : self._p], vectors[:, self._p :]
+        images = times_each(self._levels, levels) + dense @ self._cross.T
+        return np.hstack([dense @ self._corner + levels @ self._cross, images])
+
+    def squared_errors(self, path: Matrix) -> Vector | None:
+        """The weighted sum of squared residuals at each row of coefficients."""
+        path = path - self._origin
+        errors = self._squares + np.vecdot(self._times(path) - 2 * self._side, path)
+        return errors if (errors > CANCELLED * (self._squares + np.square(path) @ self._diagonal)).all() else None
+
+    def ridge_path(self, penalty: Vector, strengths: Vector) -> Matrix | None:
+        """The minimum of the sum of squares plus strength·Σ penalty·b², at each of the falling `strengths`."""
+        ridge, strengths = finite(penalty), strengths[:, None]
+        diagonals = self._diagonal + strengths * ridge
+        weights = np.isfinite(penalty) / np.where(diagonals > 0, diagonals, np.inf)
+        basis, images = np.zeros((2, 0, len(ridge)))
+        amounts: Matrix = np.zeros((len(strengths), 0))
+        residuals = np.broadcast_to(self._side, weights.shape)
+        for _ in range(LARGEST_BASIS):
+            checkpoint()
+            misses = np.einsum("sj,sj,sj->s", residuals, residuals, weights)
+            if misses[worst := misses.argmax()] <= PATH_RESIDUAL**2 * self._squares:
+                return amounts @ basis + self._origin
+            try:
+                new = self._solve(np.where(weights[worst] > 0, strengths[worst] * ridge, np.inf), residuals[worst])
+                for _ in range(2):  # Gram-Schmidt leaves vectors orthogonal to rounding only if it is repeated.
+                    new -= basis @ (diagonals[-1] * new) @ basis
+                basis = np.vstack([basis, new / np.sqrt(diagonals[-1] * new @ new)])
+                images, shrinking = np.vstack([images, self._times(basis[-1:])]), basis * ridge
+                matrices = basis @ images.T + strengths[:, :, None] * (basis @ shrinking.T)
+                amounts = np.linalg.solve(matrices, basis @ self._side)
+            except (Singular, np.linalg.LinAlgError):
+                return None
+            multiples = np.hstack([np.ones(strengths.shape), -amounts, -strengths * amounts])
+            residuals = multiples @ np.vstack([self._side, images, shrinking])
+        return None
+
+    def _solve(self, penalty: Vector, side: Vector) -> Vector:
+        p, solution = self._p, np.zeros(len(side))
+        free = np.flatnonzero(np.isfinite(penalty[:p]))
+        levels = CellMatrix(self._levels.design, self._levels.values.copy(), penalty[p:] > 0)
+        levels.diagonal[:] += penalty[p:]
+        corner = self._corner[np.ix_(free, free)] + np.diag(penalty[free])
+        equations, sizes = Bordered(Factorisation(levels), self._cross[:, free], corner), np.sqrt(corner.diagonal())
+        if np.linalg.eigvalsh(equations.complement / np.outer(sizes, sizes)).min(initial=1.0) < 1 / NORMAL_REACH:
+            raise Singular("The normal equations have lost too many digits.")
+        solution[p:], solution[free] = equations.solve(side[p:], side[free])
+        return solution
