@@ -39,7 +39,7 @@ def moments_in(arrangement: Arrangement) -> Moments:
     """Of the design's columns and then the target, as `Plan` reads them."""
     block, p = arrangement.coded.block, arrangement.coded.width
     w, weight = block.weighted(np.ones(len(block))), block.weight
-    dense = [Moments.of(values, w) for values in (*block.x.T, block.target)]
+    dense = [Moments.of(values, w) for values in (*block.dense.T, block.target)]
     means = arrangement.sums / weight
     about_zero = np.append(np.zeros(p), arrangement.coded.design.gram(block.w).diagonal)
     squares = about_zero - arrangement.sums * means

@@ -44,7 +44,7 @@ class Sums:
         block, self._p = coded.block, coded.width
         anchor = 0.0 if constant is None else float(block.target.mean())
         self._origin = np.zeros(coded.size) if constant is None else anchor * constant
-        columns = np.vstack([block.x.T, block.target - anchor]).T
+        columns = np.vstack([block.dense.T, block.target - anchor]).T
         dense, cross = gram(columns, block.w), coded.design.transposed_times(columns, block.w)
         self._levels, self._cross, self._corner = coded.design.gram(block.w), cross[:, :-1], dense[:-1, :-1]
         self._side, self._squares = np.append(dense[:-1, -1], cross[:, -1]), float(dense[-1, -1])
