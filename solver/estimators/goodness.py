@@ -11,8 +11,8 @@ from ..base.errors import Notice
 from ..data.block import Block
 from ..data.rows import Rows
 from ..data.totals import Totals
-from ..losses import families
 from ..losses.binary import Logistic
+from ..losses.families import BinomialFamily, PoissonFamily
 from ..losses.likelihood import Likelihood
 from ..losses.quantile import Pinball
 from ..losses.squared import Squared
@@ -147,9 +147,9 @@ def is_overdispersed(fit: Fit) -> bool:
     loss, df = fit.loss, fit.df_residual
     if not isinstance(loss, Likelihood) or loss.free_dispersion or loss.classes or df <= 0:
         return False
-    if not isinstance(loss.family, families.Poisson | families.Binomial) or fit.pearson < NOTABLE_DISPERSION * df:
+    if not isinstance(loss.family, PoissonFamily | BinomialFamily) or fit.pearson < NOTABLE_DISPERSION * df:
         return False
-    linkinv, is_share = loss.link_function.linkinv, isinstance(loss.family, families.Binomial)
+    linkinv, is_share = loss.link_function.linkinv, isinstance(loss.family, BinomialFamily)
 
     def variances(block: Block, eta: Vector) -> Vector:
         """Of each row's squared Pearson residual, which is large where few events are expected."""
