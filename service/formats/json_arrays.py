@@ -102,7 +102,7 @@ class ArrayReader:
         if not _STARTS_WITH_NUMBER.match(self._text, start):
             return None
         # Text that parses up to its first closing bracket has no inner list for simdjson to flatten.
-        if not (end := self._text.find(b"]", start, start + _MOST_BYTES_AT_ONCE) + 1):
+        if not (end := self._text.find(b"]", start) + 1):
             return None
         try:
             numbers = self._convert_in_pieces(start, end)
@@ -118,6 +118,9 @@ class ArrayReader:
         while start < last:
             comma = self._text.find(b",", start + _PIECE_BYTES, last)
             stop = last if comma < 0 else comma
+            if stop - start > _MOST_BYTES_AT_ONCE:
+                raise ValueError("a cell too long to parse with the GIL held")
+            checkpoint()
             parts.append(self._convert(b"".join([b"[", self._view[start + 1 : stop], b"]"])))
             if not len(parts[-1]):
                 raise ValueError("a comma with no cell after it")

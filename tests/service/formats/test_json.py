@@ -267,3 +267,12 @@ def test_a_flat_array_reads_the_same_wherever_it_is_cut(monkeypatch, end):
         cut = ArrayReader(text).read(0)
         np.testing.assert_equal(cut and cut[0].numbers, whole and whole[0].numbers)
         assert end != "]" or cut[0].numbers.tolist() == [json.loads(text)]
+
+
+def test_a_flat_array_keeps_its_quick_reader_however_long_it_is(monkeypatch):
+    monkeypatch.setattr("regressd.service.formats.json_arrays._PIECE_BYTES", 20)
+    monkeypatch.setattr("regressd.service.formats.json_arrays._MOST_BYTES_AT_ONCE", 100)
+    monkeypatch.setattr(ArrayReader, "_regular", lambda *_: None)
+    numbers = list(range(1000))
+    assert ArrayReader(json.dumps(numbers).encode()).read(0)[0].numbers.tolist() == [numbers]
+    assert ArrayReader(b"[1," + b" " * 200 + b"2]").read(0) is None  # One piece would hold the GIL too long.
