@@ -20,6 +20,7 @@ from .polish import polished
 DOMAINS = {"sqrt": (0.0, np.inf), "^": (0.0, np.inf), "asin": (-1.0, 1.0), "acos": (-1.0, 1.0)}
 STEEPNESS = (10.0, 1e3, 1e6)  # Times the least that the slopes at one point call for.
 TOUCHING = 1e-7  # A descent stops within this relative distance of an edge.
+SAME_VALUE = 64 * EPSILON  # Values that agree to this share differ only by rounding.
 HOPS = 64
 _NUDGES = np.append(0.0, np.geomspace(1e-16, TOUCHING, 2_000))
 
@@ -107,7 +108,7 @@ class Relaxed:
         inner = (self.original.lower < point) & (point < self.original.upper)
         around = self.original.clipped(point * (1 + nudges * inner))
         values = self.original.values(around)
-        return np.asarray(around[np.argmax(values <= values.min() + 64 * EPSILON * abs(values.min()))])
+        return np.asarray(around[np.argmax(values <= values.min() + SAME_VALUE * abs(values.min()))])
 
 
 def _replaced(node: Node, old: Node, new: Node) -> Node:

@@ -10,7 +10,7 @@ from ..base.run import checkpoint
 from ..expression.graph import Graph
 from ..expression.nodes import Call, Name, Node, Number, is_call, names_in, rewrite
 from ..expression.program import Program
-from ..optimize.nonlinear.descent import descend
+from ..optimize.nonlinear.bfgs import bfgs
 from ..optimize.nonlinear.global_search import Candidates
 from ..optimize.tolerances import NUDGE
 
@@ -79,7 +79,7 @@ class WrittenFunction:
 
     def descend(self, starts: Matrix, most_turns: int, bounds: tuple[Matrix, Matrix] | None = None) -> Matrix:
         """`bounds` are narrower ones, with a row for each start."""
-        ends, turns = descend(self.with_gradients, starts, bounds or (self.lower, self.upper), most_turns)
+        ends, turns = bfgs(self.with_gradients, starts, bounds or (self.lower, self.upper), most_turns)
         self.turns += turns
         return ends
 

@@ -9,6 +9,8 @@ MOST_ROUNDS = 12
 MOST_NEWTON_STEPS = 120  # Enough for the slow approach to a minimum as flat as that of x^4.
 _HOPS = np.concatenate([sign * 0.5 ** np.arange(53) for sign in (1, -1)])
 NEAR_BOUND = 1e-7  # A descent stops within this relative distance of a corner.
+RANK_TOLERANCE = 100 * EPSILON  # A smaller share of the largest singular value is rounding.
+LAST_DIGITS = 8 * EPSILON  # A relative move this short is within the rounding of the point.
 
 
 def polished(objective: WrittenFunction, point: Vector) -> Vector:
@@ -49,14 +51,17 @@ def _newton_step(objective: WrittenFunction, point: Vector, kinks: list[int]) ->
     """The step that stays on the `kinks` and within the active bounds, and its size in units of curvature."""
     _, gradient, hessian = objective.expansion(objective.root, point)
     free = (objective.lower < point) & (point < objective.upper) & np.isfinite(gradient)
-    walls = [objective.expansion(kink, point) for kink in kinks]
-    gaps, normals = np.array([wall[0] for wall in walls]), np.reshape([wall[1] for wall in walls], (-1, len(point)))
+    constraints = [objective.expansion(kink, point) for kink in kinks]
+    gaps, normals = (
+        np.array([each[0] for each in constraints]),
+        np.reshape([each[1] for each in constraints], (-1, len(point))),
+    )
     multipliers = _solved(normals[:, free].T, -gradient[free])
-    hessian = hessian + sum(multiplier * wall[2] for multiplier, wall in zip(multipliers, walls, strict=True))
+    hessian = hessian + sum(multiplier * each[2] for multiplier, each in zip(multipliers, constraints, strict=True))
     units = np.sqrt(np.abs(hessian.diagonal()[free]))
     units[units == 0] = 1.0
     scaled, normals = hessian[free][:, free] / units / units[:, None], normals[:, free] / units
-    system = np.block([[scaled, normals.T], [normals, np.zeros((len(walls), len(walls)))]])
+    system = np.block([[scaled, normals.T], [normals, np.zeros((len(constraints), len(constraints)))]])
     residual = np.concatenate([gradient[free] / units + multipliers @ normals, gaps])
     step, solution = np.zeros(len(point)), _solved(system, -residual)[: len(units)]
     step[free] = solution / units
@@ -66,7 +71,7 @@ def _newton_step(objective: WrittenFunction, point: Vector, kinks: list[int]) ->
 def _solved(matrix: Matrix, target: Vector) -> Vector:
     if not (np.isfinite(matrix).all() and np.isfinite(target).all()):
         return np.full(matrix.shape[1], np.nan)
-    return np.asarray(np.linalg.lstsq(matrix, target, rcond=100 * EPSILON)[0])
+    return np.asarray(np.linalg.lstsq(matrix, target, rcond=RANK_TOLERANCE)[0])
 
 
 def _tidied(objective: WrittenFunction, point: Vector) -> Vector:
@@ -81,7 +86,7 @@ def _tidied(objective: WrittenFunction, point: Vector) -> Vector:
         line = objective.along(point, place, np.concatenate([tidy, here + (abs(here) or 1.0) * _HOPS]))
         (values, noise), slopes = objective.with_noise(line), np.abs(objective.with_gradients(line)[1][:, place])
         own = len(tidy) - 1
-        close = np.abs(line[:, place] - here) <= 8 * EPSILON * abs(here)
+        close = np.abs(line[:, place] - here) <= LAST_DIGITS * abs(here)
         as_good = (values <= values[own] + np.fmin(noise, noise[own])) & (close | ~(slopes > slopes[own]))
         lowest = int(np.argmin(values + noise))
         point = line[lowest if values[lowest] + noise[lowest] < values[own] - noise[own] else int(as_good.argmax())]

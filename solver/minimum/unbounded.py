@@ -7,10 +7,14 @@ from ..base.errors import Unbounded, shorten
 from .function import WrittenFunction, label_of
 from .polish import polished
 
+# A descent that passes these has run off, or underflowed: for a variable's size, and for the function's value.
 HUGE, NEAR_ZERO, BOTTOMLESS = 1e90, 1e-30, -1e250
 STRETCHES = 72  # Looked at beyond the point, over all variables.
 _ALONG = np.concatenate([[0.0], 10.0 ** np.arange(-3, 7), -np.geomspace(1e-3, 1e6, 400)])
 NOTICEABLE = 1e-6  # A change by less than this share is not taken as a sign of a pole or a floor.
+NO_PHASE = 1e10  # This far from zero, a wave's angle has no digits left.
+BARELY_RESOLVED = 1e4  # In rounding errors. The last step onto a floor that is only approached is no higher.
+NOISIER = 1e3  # Where the rounding error has grown by this factor, it could hide a rise.
 
 
 def lower_outward(objective: WrittenFunction, point: Vector) -> Vector | None:
@@ -28,9 +32,9 @@ def lower_outward(objective: WrittenFunction, point: Vector) -> Vector | None:
         if _beside_a_gap_at_zero(objective, point, place):
             raise _never_reached(objective, value, place, "nears 0")
     for place in open_ended.tolist():
-        # This far out a wave's angle has no digits left, so a value twice as low counts whatever its rounding.
+        # Where a wave has lost its phase, a value twice as low counts whatever its rounding.
         line = objective.along(point, place, point[place] * np.geomspace(2, 30, 200))
-        if abs(point[place]) > 1e10 and (values := objective.values(line)).min() < 2 * value < 0:
+        if abs(point[place]) > NO_PHASE and (values := objective.values(line)).min() < 2 * value < 0:
             return np.asarray(line[values.argmin()])
     count = max(2, STRETCHES // len(point))
     places, factors = np.repeat(open_ended, count), np.geomspace(2, 30 * 1.15**count, count)
@@ -89,7 +93,11 @@ def _is_asymptote(objective: WrittenFunction, point: Vector, place: int) -> bool
     # The last stretch may have ended just short of a true floor by chance.
     if len(steps) and abs(ends[steps[0], place]) == abs(1.5 * outward[steps[0]]):
         steps = steps[2:]
-    if len(steps) < 3 or rises[steps[0]] > max(NOTICEABLE * rises[steps[:16][-1]], 1e4 * resolution[steps[0]]):
+    if len(steps) < 3:
+        return False
+    if rises[steps[0]] > max(NOTICEABLE * rises[steps[:16][-1]], BARELY_RESOLVED * resolution[steps[0]]):
+        NOTICEABLE * rises[steps[:16][-1]], BARELY_RESOLVED * resolution[steps[0]]
+    ):
         return False
     # Or its descent was merely cut short.
     last = polished(objective.within(lower[steps[0]], upper[steps[0]]), ends[steps[0]])
@@ -105,7 +113,7 @@ def _ends_a_slope(objective: WrittenFunction, point: Vector, direction: Vector) 
         return False
     values, noise = objective.with_noise(line)
     higher = values > values[0] + 4 * (noise + noise[0])
-    level = ~higher & (values < np.inf) & (noise <= 1e3 * noise[0] + TINY)
+    level = ~higher & (values < np.inf) & (noise <= NOISIER * noise[0] + TINY)
     return bool(level[_ALONG > 0].all() and (higher & inside).any())
 
 

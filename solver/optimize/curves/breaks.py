@@ -19,7 +19,7 @@ from ...expression.program import Program
 from ..nonlinear.levenberg_marquardt import Linearised
 from ..nonlinear.triangles import stacked
 from .squares import Squares
-from .structure import Separated
+from .structure import SeparableCurve
 
 NEAREST = 1_000
 _GAPS = np.unique(np.geomspace(1, NEAREST, 32).astype(int))
@@ -27,7 +27,7 @@ ON_THE_BREAK = 1e-7  # A descent that is drawn to a row ends nearer to it than t
 STIFFNESS = 1e8  # The weight that makes a least-squares row act as a constraint.
 
 
-def across_rows(curve: Separated, rows: Rows, point: Vector) -> Matrix:
+def across_rows(curve: SeparableCurve, rows: Rows, point: Vector) -> Matrix:
     """The point with one parameter moved so that a break lies midway between two rows, near and far."""
     moved = []
     for kink in curve.kinks:

@@ -20,9 +20,9 @@ from ..newton.minimise import minimise
 from ..regulariser import Regulariser
 from ..solution import Solution
 from .breaks import Pinned, across_rows
-from .optimum import Optimum, idle_parameters
+from .optimum import CHECKED, CurveDescent, idle_parameters
 from .squares import Squares
-from .structure import Separated
+from .structure import SeparableCurve
 
 MOST_STEPS = 100
 MOST_UNBOUNDED = 8  # Steps in a row on which the linearised curve has no minimum.
@@ -31,10 +31,12 @@ MOST_CROSSINGS = 10
 DAMPINGS = np.geomspace(1e-10, 1e6, 17)
 SHORT_STEP = 1e-10  # In units of the loss.
 NO_GAIN = 1e-11  # A change in the cost by this share is in its last digits.
+SHRINKING = 0.95  # Steps still shrink while each is below this share of the shortest so far.
+LEAST_UNIT = 1e6  # In rounding errors of the curve. Against smaller residuals, a step's length has no digits.
 
 
 @dataclass(frozen=True)
-class Costs:
+class CurveCost:
     """The curve, rows and bounds of `squares` under another loss."""
 
     squares: Squares
@@ -44,22 +46,20 @@ class Costs:
         cost = loss.cost(self.squares.rows, partial(self.squares.curve.values, point))
         return cost if np.isfinite(cost) else np.inf
 
-    def finish(self, start: Vector) -> Optimum:
+    def finish(self, start: Vector) -> CurveDescent:
+        """As `descend_squares.finish`."""
         squares, best = self.squares, self._converge(start)
         for _ in range(MOST_CROSSINGS if squares.curve.kinks and best.cost < np.inf else 0):
             others = np.clip(across_rows(squares.curve, squares.rows, best.point), squares.lower, squares.upper)
-            ends = [
-                self._converge(point) for point in sorted(others, key=lambda point: self.cost(point, best.loss))[:2]
-            ]
-            lower = [
-                end for end in ends if end.converged and self.cost(end.point, best.loss) < best.cost - best.resolution
-            ]
+            cost = partial(self.cost, loss=best.loss)
+            ends = map(self._converge, sorted(others, key=cost)[:2])
+            lower = [end for end in ends if end.converged and cost(end.point) < best.cost - best.noise]
             if not lower:
                 break
             best = min(lower, key=lambda end: end.cost)
         return best
 
-    def _converge(self, start: Vector) -> Optimum:
+    def _converge(self, start: Vector) -> CurveDescent:
         end = self.descend(start, MOST_STEPS)
         if end.converged or end.cost == np.inf:
             return end
@@ -71,19 +71,19 @@ class Costs:
             return end
         rest = replace(self, squares=squares.holding(end.point, held)).descend(end.point, MOST_STEPS)
         freed = self.descend(rest.point, MOST_STEPS)
-        if freed.cost < rest.cost - rest.resolution:
+        if freed.cost < rest.cost - rest.noise:
             return freed
-        return replace(rest, idle=idle, at_edge=np.flatnonzero(at_edge).tolist(), steps=end.steps + rest.steps)
+        return replace(rest, idle=idle, at_edge=at_edge, iterations=end.iterations + rest.iterations)
 
     @np.errstate(all="ignore")
-    def descend(self, start: Vector, most_steps: int, tolerance: float = SHORT_STEP) -> Optimum:
+    def descend(self, start: Vector, most_steps: int, tolerance: float = SHORT_STEP) -> CurveDescent:
         point = np.clip(start, self.squares.lower, self.squares.upper)
         sample = sample_of(self.squares.rows, 1_000)
         model, shortest, level, unbounded, idle_steps = _Linearisation(self, point, sample), np.inf, 1, 0, 0
         for steps in range(most_steps):
             checkpoint()
             unbounded = 0 if model.full else unbounded + 1
-            shrinking = model.size <= 0.95 * shortest
+            shrinking = model.size <= SHRINKING * shortest
             stalled = not shrinking and model.promised <= model.resolution
             if model.cost == np.inf or model.size <= tolerance or stalled or unbounded > MOST_UNBOUNDED:
                 return model.optimum(steps)
@@ -100,7 +100,7 @@ class Costs:
 class _Linearisation:
     """The loss on the curve as linearised at `point`. `full` is the undamped step, and `size` its unit-free length."""
 
-    def __init__(self, costs: Costs, point: Vector, sample: Block) -> None:
+    def __init__(self, costs: CurveCost, point: Vector, sample: Block) -> None:
         squares, loss = costs.squares, costs.loss
         self.costs, self.point, self.here = costs, point, squares.linearise_at(point[None])
         self.sample = sample
@@ -111,7 +111,7 @@ class _Linearisation:
             return
         self.rows = squares.rows.transformed(partial(_linearised, squares.curve, point), width=len(point))
         eta, noise = squares.curve.values(point, sample), self.here.noise[0] / np.sqrt(self.rows.count)
-        self.unit = max(loss.unit(sample, eta), 1e6 * noise)
+        self.unit = max(loss.unit(sample, eta), LEAST_UNIT * noise)
         self.full = self._step()
         self.loss = self.full.loss if self.full else loss.at_scale(self.unit)
         self.cost = costs.cost(point, self.loss)
@@ -163,7 +163,7 @@ class _Linearisation:
             pass
         return None
 
-    def optimum(self, steps: int, stuck: bool = False) -> Optimum:
+    def optimum(self, steps: int, stuck: bool = False) -> CurveDescent:
         squares, point, loss, triangle = self.costs.squares, self.point, self.loss, self.here.triangles[0]
         if loss.is_canonical and self.cost < np.inf:
             rows = squares.rows.transformed(partial(_by_curvature, squares.curve, point, loss))
@@ -173,9 +173,22 @@ class _Linearisation:
             # On a loss's kink the full step may stay long while it promises nothing.
             optimality = min(optimality, max(self.promised, self.resolution) / self.scale)
         caveats = [notice for notice in self.full.warnings if notice.code == "zero_scale"] if self.full else []
-        measures = self.cost, self.resolution if self.cost < np.inf else 0.0, squares.rows.count, optimality, steps
-        idle = np.zeros(len(point), bool)
-        return Optimum(point, *measures, triangle, idle, (), loss, "gauss_newton", caveats, self.obstacle)
+        none = np.zeros(len(point), bool)
+        return CurveDescent(
+            point,
+            self.cost,
+            steps,
+            optimality,
+            optimality <= CHECKED,
+            noise=self.resolution if self.cost < np.inf else 0.0,
+            count=squares.rows.count,
+            triangle=triangle,
+            idle=none,
+            at_edge=none,
+            loss=loss,
+            caveats=caveats,
+            obstacle=self.obstacle,
+        )
 
 
 def stepped(point: Vector, step: Vector, lower: Vector, upper: Vector) -> Vector:
@@ -183,10 +196,10 @@ def stepped(point: Vector, step: Vector, lower: Vector, upper: Vector) -> Vector
     return np.where(step <= lower - point, lower, np.where(step >= upper - point, upper, point + step))
 
 
-def _linearised(curve: Separated, point: Vector, block: Block) -> Block:
+def _linearised(curve: SeparableCurve, point: Vector, block: Block) -> Block:
     outputs = outputs_on(curve.slopes, curve.names, point, block)
     return block.with_design(outputs[:-1].T, outputs[-1])
 
 
-def _by_curvature(curve: Separated, point: Vector, loss: Loss, block: Block) -> Block:
+def _by_curvature(curve: SeparableCurve, point: Vector, loss: Loss, block: Block) -> Block:
     return replace(block, w=block.weighted(loss.derivatives(block, curve.values(point, block))[1]))

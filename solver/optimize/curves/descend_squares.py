@@ -7,7 +7,7 @@ from ..nonlinear.global_search import SAME_COST
 from ..nonlinear.levenberg_marquardt import Linearised
 from ..nonlinear.triangles import step_into
 from .breaks import Pinned, across_rows
-from .optimum import CHECKED, Optimum, idle_parameters
+from .optimum import CHECKED, CurveDescent, idle_parameters
 from .squares import COLD, FEW_ROWS, HOT, UNDAMPED, WARM, Squares
 
 MOST_STEPS = 300
@@ -18,7 +18,8 @@ EXACT_FIT = 1e-10  # Residuals this far below the response are rounding, whateve
 LINEAR_STEP = 1e-4  # A curve is as good as linear over a change of this share in a parameter.
 
 
-def finish(squares: Squares, start: Vector) -> Optimum:
+def finish(squares: Squares, start: Vector) -> CurveDescent:
+    """The optimum that `start` leads to, with any break moved across rows for as long as that lowers the cost."""
     best = _descend(squares, start)
     for _ in range(MOST_CROSSINGS if squares.curve.kinks and best.cost < np.inf else 0):
         others = np.clip(across_rows(squares.curve, squares.rows, best.point), squares.lower, squares.upper)
@@ -35,7 +36,7 @@ def finish(squares: Squares, start: Vector) -> Optimum:
     return best
 
 
-def _descend(squares: Squares, start: Vector) -> Optimum:
+def _descend(squares: Squares, start: Vector) -> CurveDescent:
     # Tall data has had a head start on a sample, and so begins with little damping.
     tall = squares.rows.most_rows > FEW_ROWS
     tolerance = TALL_TOLERANCE if tall else TOLERANCE
@@ -61,11 +62,12 @@ def _descend(squares: Squares, start: Vector) -> Optimum:
     if tall and optimality <= tolerance and not (squares.curve.kinks or idle.any() or at_edge.any()):
         _take_last_step(squares, found)
     count, least = squares.rows.count, float(found.squares[0])
-    # Wild parameters make for wild rounding, which must not excuse a poor fit.
+    # Huge parameters have huge rounding errors, which must not excuse a poor fit.
     excusable = least / 100 + (EXACT_FIT * squares.response_length) ** 2
-    resolution = min(SAME_COST * least + float(found.rounding[0]), excusable) if least < np.inf else 0.0
-    measures = least / count, resolution / count, count, optimality, steps
-    return Optimum(found.points[0], *measures, found.triangles[0], idle, np.flatnonzero(at_edge).tolist())
+    noise = min(SAME_COST * least + float(found.rounding[0]), excusable) if least < np.inf else 0.0
+    descent = found.points[0], least / count, steps, optimality, optimality <= CHECKED
+    triangle = found.triangles[0]
+    return CurveDescent(*descent, noise=noise / count, count=count, triangle=triangle, idle=idle, at_edge=at_edge)
 
 
 def _take_last_step(squares: Squares, found: Linearised) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from ...base.arrays import Indices, Matrix, Vector
 from ...data.block import Block, join_blocks
 from ...data.rows import Rows
-from ...data.sampling import extreme_rows, including, including_heavy
+from ...data.sampling import including, including_heavy
 from ...expression.nodes import Name
 from ..nonlinear.global_search import Candidates, SearchEffort, search
 from .landscape import CurveLandscape
@@ -21,6 +21,7 @@ SMALL_SAMPLE, LARGE_SAMPLE = 250, 2_000  # Rows.
 THOROUGH = SearchEffort(draws=1_200, descents=24, patience=2, patience_in_doubt=5, most_rounds=24)
 SECOND_LOOK = SearchEffort(draws=450, descents=8, patience=1, patience_in_doubt=3, most_rounds=10)
 START_TOLERANCE = 1e-3  # Enough for a point that only starts another descent.
+CONTENDING = 3.0  # A minimum within this factor of the lowest on a sample may be the lowest on all rows.
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,30 @@ class Explorer:
     hints: Vector
     rng: np.random.Generator
 
-    def landscape(self, size: int) -> CurveLandscape:
+    @classmethod
+    def of(cls, squares: Squares, hints: Vector, seed: int) -> "Explorer":
+        """The pool is all the rows, or about `POOL_ROWS` of them at random.
+
+        The extreme and the heaviest rows are in every sample, as one of them can rule out a curve that suits the rest.
+        """
+        rows, extremes = squares.rows, partial(_extreme_rows, squares.curve.inputs)
+        if (share := POOL_ROWS / rows.count) > 0.8:
+            pool = rows.whole()
+        else:
+            parts = rows.collect(lambda block: (_thinned(share, seed, block), extremes(block)))
+            sample, outermost = map(join_blocks, zip(*parts, strict=True))
+            pool = including(including_heavy(sample, rows), extremes(outermost), rows.count)
+        return cls(squares, pool, hints, np.random.default_rng(seed))
+
+    def landscape(self, size: int, most_steps: int = 25) -> CurveLandscape:
         """On about `size` rows of the pool, spread evenly along the first input."""
-        sample = _spread_sample(self.pool, self._order, max(size, 8 * len(self.hints)), self.rng)
-        if len(sample) < len(self.pool):
+        sample, size = self.pool, max(size, 8 * len(self.hints))
+        if len(sample) > 1.5 * size:
+            # The steps are uneven, so that a wave has no aliases.
+            sample = sample.take(self._order[_one_per_stretch(len(sample), size, self.rng)])
             sample = including(including_heavy(sample, Rows.of(self.pool)), self._extremes, len(self.pool))
         sampled = len(self.pool) / self.squares.rows.count
-        return CurveLandscape(self.squares, sample, self.pool, sampled, self.hints, self.rng)
+        return CurveLandscape(self.squares.on(sample), sample, self.pool, sampled, self.hints, self.rng, most_steps)
 
     @cached_property
     def _order(self) -> Indices:
@@ -47,7 +65,7 @@ class Explorer:
 
     @cached_property
     def _extremes(self) -> Block:
-        return extreme_rows(Rows.of(self.pool), partial(_response_and_inputs, self.squares.curve.inputs))
+        return _extreme_rows(self.squares.curve.inputs, self.pool)
 
     def head_start(self, start: Vector) -> Vector:
         """For tall data, the pool's optimum from `start`, if the pool is enough to show that it is better."""
@@ -67,37 +85,19 @@ class Explorer:
             elite = landscape.descend(np.concatenate([known, elite.points])).distinct()
             if not len(elite.costs) or landscape.leaves_room(elite.points[0]):
                 elite = search(landscape, SECOND_LOOK, self.rng, elite)
-        contenders = elite.points[elite.costs <= 3 * elite.costs.min(initial=np.inf)]
-        landscape = self.landscape(len(self.pool))
-        landscape.most_steps = 40
-        return landscape.descend(contenders).distinct()
+        contenders = elite.points[elite.costs <= CONTENDING * elite.costs.min(initial=np.inf)]
+        return self.landscape(len(self.pool), most_steps=40).descend(contenders).distinct()
 
 
-def pool_of(squares: Squares, seed: int) -> Block:
-    """All the rows, or about `POOL_ROWS` of them at random.
-
-    The extreme and the heaviest rows are in every sample, as one of them can rule out a curve that suits the rest.
-    """
-    rows = squares.rows
-    if (share := POOL_ROWS / rows.count) > 0.8:
-        return rows.whole()
-    sample = join_blocks(rows.collect(partial(_thinned, share, seed)))
-    extremes = extreme_rows(rows, partial(_response_and_inputs, squares.curve.inputs))
-    return including(including_heavy(sample, rows), extremes, rows.count)
-
-
-def _response_and_inputs(inputs: Sequence[Name], block: Block) -> list[Vector]:
-    return [block.y, *map(block.value_of, inputs)]
+def _extreme_rows(inputs: Sequence[Name], block: Block) -> Block:
+    """Those in which the response and each input are least and greatest."""
+    ends = {end for key in (block.y, *map(block.value_of, inputs)) for end in (key.argmin(), key.argmax())}
+    return block.take(np.array(sorted(ends)))
 
 
 def _thinned(share: float, seed: int, block: Block) -> Block:
     rng = np.random.default_rng([seed, block.index[0]])
     return block.take(_one_per_stretch(len(block), int(share * len(block) + rng.random()), rng))
-
-
-def _spread_sample(pool: Block, order: Indices, size: int, rng: np.random.Generator) -> Block:
-    """About `size` rows from all along the `order`, but at uneven steps, at which a wave has no aliases."""
-    return pool if len(pool) <= 1.5 * size else pool.take(order[_one_per_stretch(len(pool), size, rng)])
 
 
 def _one_per_stretch(length: int, count: int, rng: np.random.Generator) -> Indices:

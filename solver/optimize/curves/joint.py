@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ...base.arrays import EPSILON, Indices, Matrix, Vector
+from ...base.arrays import EPSILON, Indices, Mask, Matrix, Vector
 from ...base.errors import NotConverged, NotFinite
 from ...base.run import checkpoint, require_memory
 from ...data.block import Block
@@ -18,9 +18,9 @@ from ...losses.squared import Squared
 from ..newton.minimise import FactoredSolution, minimise
 from ..regulariser import Regulariser
 from ..solution import Solution
-from .descend_any_loss import DAMPINGS, stepped
-from .optimum import CHECKED, TANGLED, Identified
-from .structure import separated
+from .descend_any_loss import DAMPINGS, LEAST_UNIT, SHRINKING, stepped
+from .optimum import ALIASED, CHECKED, identification_notices
+from .structure import separable
 
 MOST_STEPS, MOST_IDLE = 200, 3
 SHORT_STEP = 1e-9  # In typical residuals.
@@ -101,12 +101,16 @@ class JointProblem:
         short = np.vstack(triangles)
         return Rows.of(Block(form.scattered(short[:, :-1], places[owners]), short[:, -1].copy(), block.index[owners]))
 
+    def step(self, rows: Rows, point: Vector, ridge: Vector | None) -> FactoredSolution:
+        limits = Regulariser.within(self.lower - point, self.upper - point, ridge)
+        return minimise(rows, self.loss, self.form.names, limits, np.zeros(len(point)))
+
 
 @np.errstate(all="ignore")
 def descend_jointly(problem: JointProblem, start: Vector) -> Solution:
     """The optimum that `start` leads down to."""
     point, full, optimality, steps = _descend(problem, start)
-    curve = separated(problem.form.curve)
+    curve = separable(problem.form.curve)
     if optimality > CHECKED and curve.kinks:
         # No linear model describes a break that rests on a row. Hold the breaks, and finish the rest.
         breaks = np.isin(problem.form.curve.names, [name.name for kink in curve.kinks for _, name in kink.inputs])
@@ -118,8 +122,9 @@ def descend_jointly(problem: JointProblem, start: Vector) -> Solution:
             "ended. Some group may not show the whole shape. Share more parameters, or give bounds.",
             last_iterate=dict(zip(problem.form.names, point.tolist(), strict=True)),
         )
-    identified = _identified(full, len(point))
-    at_bound = np.flatnonzero((point <= problem.lower) | (point >= problem.upper))
+    aliased, inert = _unidentified(full, len(point))
+    caveats = [notice for notice in full.warnings if notice.code == "zero_scale"]
+    condition = full.factor.condition if full.factor else 1.0
     return Solution(
         point,
         full.loss,
@@ -129,13 +134,9 @@ def descend_jointly(problem: JointProblem, start: Vector) -> Solution:
         optimality,
         full.rank,
         full.root,
-        fixed=sorted({*at_bound.tolist(), *identified.tangled.tolist(), *identified.silent.tolist()}),
-        facts={
-            "rank": full.rank,
-            "condition_number": full.factor.condition if full.factor else 1.0,
-            "optimum": "best_found",
-        },
-        warnings=[*(w for w in full.warnings if w.code == "zero_scale"), *identified.notices(problem.form.names)],
+        fixed=np.flatnonzero((point <= problem.lower) | (point >= problem.upper) | aliased | inert).tolist(),
+        facts={"rank": full.rank, "condition_number": condition, "optimum": "best_found"},
+        warnings=[*caveats, *identification_notices(problem.form.names, aliased, inert)],
     )
 
 
@@ -147,14 +148,14 @@ def _descend(problem: JointProblem, point: Vector) -> tuple[Vector, FactoredSolu
         eta, slopes = form.eta(block, point), form.slopes(block, point)
         if not np.isfinite(eta.sum() + slopes.sum()):
             raise NotFinite("The curve or its slope is not finite at the groups' joint fit.", field="formula")
-        step_under = partial(_step, problem, problem.linearised(eta, slopes), point)
+        step_under = partial(problem.step, problem.linearised(eta, slopes), point)
         full = step_under(None)
         moves = np.vecdot(slopes, full.coefficients[form.places_in(block)])
-        unit = max(full.loss.unit(block, eta), 1e6 * EPSILON * float(np.abs(eta).max()))
+        unit = max(full.loss.unit(block, eta), LEAST_UNIT * EPSILON * float(np.abs(eta).max()))
         size, cost = float(np.sqrt(np.mean(block.weighted(moves * moves)))) / unit, problem.cost(point, full.loss)
         scale = abs(cost) + abs(float(np.nan_to_num(full.loss.cost_in(block, eta + unit), posinf=cost)) - cost)
         promised = (cost - float(full.loss.cost_in(block, eta + moves))) / scale
-        idle, shortest = idle + 1 if promised <= NO_GAIN and size > 0.95 * shortest else 0, min(size, shortest)
+        idle, shortest = idle + 1 if promised <= NO_GAIN and size > SHRINKING * shortest else 0, min(size, shortest)
         if size <= SHORT_STEP or idle > MOST_IDLE or steps == MOST_STEPS:
             break
         stiffness = np.bincount(form.places_in(block).ravel(), (block.weighted(slopes.T**2)).T.ravel(), len(point))
@@ -175,18 +176,13 @@ def _descend(problem: JointProblem, point: Vector) -> tuple[Vector, FactoredSolu
     return point, full, min(size, max(promised, 0.0) ** 0.5), steps
 
 
-def _step(problem: JointProblem, rows: Rows, point: Vector, ridge: Vector | None) -> FactoredSolution:
-    limits = Regulariser.within(problem.lower - point, problem.upper - point, ridge)
-    return minimise(rows, problem.loss, problem.form.names, limits, np.zeros(len(point)))
-
-
-def _identified(step: FactoredSolution, width: int) -> Identified:
+def _unidentified(step: FactoredSolution, width: int) -> tuple[Mask, Mask]:
     """The coefficients that can offset each other, and those that do nothing, from the Jacobian's redundancy."""
-    tangled, silent = np.zeros((2, width), bool)
+    aliased, inert = np.zeros((2, width), bool)
     if step.factor is not None and (redundancy := step.factor.redundancy) is not None:
         lengths, kept = np.hypot.reduce(step.factor.triangle, axis=0), step.factor.kept
-        links = np.abs(redundancy.combinations) * lengths[kept, None] > TANGLED * lengths[redundancy.columns]
+        links = np.abs(redundancy.combinations) * lengths[kept, None] > ALIASED * lengths[redundancy.columns]
         factored, linked = np.array(step.factored), links.any(axis=0)
         redundant = factored[redundancy.columns]
-        tangled[factored[kept[links.any(axis=1)]]] = tangled[redundant[linked]] = silent[redundant[~linked]] = True
-    return Identified(np.zeros((width, 0)), np.flatnonzero(tangled), np.flatnonzero(silent))
+        aliased[factored[kept[links.any(axis=1)]]] = aliased[redundant[linked]] = inert[redundant[~linked]] = True
+    return aliased, inert

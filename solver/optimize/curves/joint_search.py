@@ -12,16 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...base.arrays import Indices, Mask, Vector
-from ...base.errors import (
-    NotConverged,
-    NotFinite,
-    Notice,
-    RegressdError,
-    Separation,
-    TooFewRows,
-    Unbounded,
-    listing,
-)
+from ...base.errors import NotConverged, NotFinite, Notice, RegressdError, Separation, TooFewRows, Unbounded, listing
 from ...base.run import require_within
 from ...data.block import Block
 from ..nonlinear.global_search import SAME_COST
@@ -31,7 +22,7 @@ from .descend_squares import MOST_CROSSINGS
 from .joint import JointCurve, JointProblem, descend_jointly
 from .labelling import SAME_VALUE, mirror_notice
 from .solve import CurveProblem, mirrored, solve_curve
-from .structure import separated
+from .structure import separable
 
 T = TypeVar("T")
 
@@ -159,11 +150,10 @@ class JointSearch:
 
     def _across_rows(self, fit: JointFit) -> JointFit:
         """A shared break may have a minimum in each gap between rows, so the most promising gaps are tried."""
-        curve, pooled = separated(self.pooled.form), self.pooled
-        order = [pooled.form.names.index(name) for name in curve.names]
+        curve, pooled = separable(self.pooled.form), self.pooled
         for _ in range(MOST_CROSSINGS if curve.kinks else 0):
             typical, form = fit.typical(), fit.form
-            moves = across_rows(curve, pooled.rows, typical[order])[:, np.argsort(order)] - typical
+            moves = curve.to_written(across_rows(curve, pooled.rows, curve.from_written(typical)).T).T - typical
             points = [fit.solution.coefficients + form.spread(move) for move in moves if move[self.is_shared].any()]
             problem = self._problem(fit.groups, form)
             points = [point.clip(problem.lower, problem.upper) for point in points]
@@ -179,7 +169,7 @@ class JointSearch:
         """A notice if a mirror image beat the `first` fit, which had the start's signs or else positive ones."""
         group, form = chosen.groups[0], self.pooled.form
         turned = np.flatnonzero(first.typical() * chosen.typical() < 0)
-        curve = separated(form)
+        curve = separable(form)
         shapes = [form.names[j] for j in turned if form.names[j] in curve.names[curve.n_linear :]]
         if not (shapes and mirrored(self._alone(group), chosen.parameters()[group], self.seed)):
             return []

@@ -15,13 +15,14 @@ from ...data.block import Block
 from ...data.sampling import thinned
 from ...design.curve import outputs_on
 from .explorer import SMALL_SAMPLE, Explorer
-from .structure import Separated
+from .structure import SeparableCurve
 
 MOST_CHANGES = 30
 LARGEST_GROUP = 4
 MOST_NAMED = 6
 SAME_CURVE = 1e-18  # The share of a curve's spread, in squares, by which an equal one may differ from it.
 SAME_VALUE = 1e-6  # The share by which solving for a parameter again may change it.
+BELOW_ONE = 0.999  # Keeps the arctanh, which gives half the log of a ratio, finite where the signs differ.
 
 
 @np.errstate(all="ignore")
@@ -58,9 +59,8 @@ def mirror_images(explorer: Explorer, point: Vector) -> Matrix:
 
 def mirror_notice(names: Sequence[str], point: Vector, image: Vector) -> Notice:
     changed = np.flatnonzero(np.abs(image - point) > SAME_VALUE * np.abs(point))
-    values = ", ".join(f"{names[j]} = {image[j]:.6g}" for j in changed[:MOST_NAMED]) + ", …" * (
-        len(changed) > MOST_NAMED
-    )
+    values = ", ".join(f"{names[j]} = {image[j]:.6g}" for j in changed[:MOST_NAMED])
+    values += ", …" * (len(changed) > MOST_NAMED)
     return Notice(
         "mirror_image",
         f"A mirror image of these estimates fits just as well: {values}. The data cannot choose between them. "
@@ -106,7 +106,7 @@ def _swaps(point: Vector, groups: list[list[int]], hints: Vector) -> Iterator[tu
             yield first, second
 
 
-def _half_turns(curve: Separated, sample: Block, point: Vector) -> dict[int, float]:
+def _half_turns(curve: SeparableCurve, sample: Block, point: Vector) -> dict[int, float]:
     """For each parameter that only shifts a wave, the change in it that turns the wave upside down."""
     found = {}
     for angle in curve.angles:
@@ -127,10 +127,12 @@ def _turned(point: Vector, half_turns: dict[int, float], hints: Vector) -> Itera
             yield moved
 
 
-def _preferred(curve: Separated, options: Matrix, hints: Vector, phases: list[int]) -> int:
+def _preferred(curve: SeparableCurve, options: Matrix, hints: Vector, phases: list[int]) -> int:
     """The first of the best options."""
     shapes, signed = slice(curve.n_linear, None), ~np.isin(np.arange(len(hints)), phases)
-    gaps = np.where(signed, np.arctanh(0.999 * (options - hints) / (np.abs(options) + np.abs(hints))), options - hints)
+    gaps = np.where(
+        signed, np.arctanh(BELOW_ONE * (options - hints) / (np.abs(options) + np.abs(hints))), options - hints
+    )
     contrary, negative = (options * hints < 0) & signed, (options < 0) & signed
     keys = [contrary.sum(axis=1), np.nansum(np.square(gaps[:, shapes]), axis=1).round(9)]
     keys += [negative[:, shapes].sum(axis=1), negative.sum(axis=1), *np.abs(options.T[shapes])]

@@ -1,6 +1,7 @@
 """A curve's sum of squares on a sample of rows, as the global search explores it."""
 
 import itertools
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -21,19 +22,24 @@ MOST_EXCHANGES = 21
 START_ERROR = 1.3  # The factor by which the start of a frequency may be off.
 
 
+@dataclass
 class CurveLandscape:
-    """Costs are taken on `sample`. Draws look at the larger `pool`, which is the share `sampled` of all rows.
+    """CurveCost are taken on `sample`. Draws look at the larger `pool`, which is the share `sampled` of all rows.
 
     `hints` are the starting values that the caller gave, and NaN for the others.
     """
 
-    def __init__(
-        self, squares: Squares, sample: Block, pool: Block, sampled: float, hints: Vector, rng: np.random.Generator
-    ) -> None:
-        self.squares, self.curve = squares.on(sample), squares.curve
-        self.sample, self.pool, self.sampled, self.hints, self.rng = sample, pool, sampled, hints, rng
-        self.inputs = {name: pool.value_of(name) for name in self.curve.inputs}
-        self.most_steps = 25
+    squares: Squares
+    sample: Block
+    pool: Block
+    sampled: float
+    hints: Vector
+    rng: np.random.Generator
+    most_steps: int
+
+    def __post_init__(self) -> None:
+        self.curve = self.squares.curve
+        self.inputs = {name: self.pool.value_of(name) for name in self.curve.inputs}
         self._spectra: dict[tuple[int, int, bytes], Spectrum] = {}
 
     @cached_property

@@ -9,22 +9,23 @@ import numpy as np
 
 from ...base.arrays import Matrix, Vector
 from ..nonlinear.global_search import SearchEffort, search
-from .explorer import LARGE_SAMPLE, SMALL_SAMPLE, Explorer
+from .explorer import CONTENDING, LARGE_SAMPLE, SMALL_SAMPLE, Explorer
 from .landscape import CurveLandscape
-from .optimum import CLEARLY, Optimum
+from .optimum import CLEARLY, CurveDescent
 from .squares import FEW_ROWS
 
 GLANCE = SearchEffort(draws=150, descents=5)
 QUICK = SearchEffort(draws=400, descents=16)
 CAREFUL = SearchEffort(draws=1_200, descents=24)
-CONTENDING = 3.0  # Times the fit's own cost.
+PLATEAU, NEARLY_LOWEST = 1.2, 0.8  # A scan must rise above, and stay above, these multiples of the fit's cost.
+LEAST_DIP = 1e-3  # The share by which a scan must fall again to show another valley.
 # A scan multiplies the parameter by these: steps of every size away from it, and every size of either sign.
 _OFFSETS = np.outer([-1, 1], np.geomspace(1e-4, 1e3, 26)).ravel()
 _FACTORS = np.sort(np.concatenate([[1.0], 1 + _OFFSETS, np.outer([-1, 1], np.geomspace(1e-3, 0.7, 9)).ravel()]))
 _OWN = int(np.searchsorted(_FACTORS, 1.0))
 
 
-def is_unbeaten(explorer: Explorer, end: Optimum) -> bool:
+def is_unbeaten(explorer: Explorer, end: CurveDescent) -> bool:
     """Whether a least-squares optimum looks right, and no rival proves lower on more rows."""
     if (rivals := rivals_of(explorer, end)) is None:
         return False
@@ -35,9 +36,11 @@ def is_unbeaten(explorer: Explorer, end: Optimum) -> bool:
     return bool(found.costs.min() >= own.costs[0] * (1 - CLEARLY) - own.resolution[0])
 
 
-def rivals_of(explorer: Explorer, end: Optimum) -> Matrix | None:
+def rivals_of(explorer: Explorer, end: CurveDescent) -> Matrix | None:
     """The other local minima that come near an optimum's cost on a sample, or None if it needs the full search."""
-    landscape, point = explorer.landscape(SMALL_SAMPLE), end.point
+    # Few rows can hide a wrong valley from the test for a pattern, so they get the longer look.
+    tall = explorer.squares.rows.count > FEW_ROWS
+    landscape, point = explorer.landscape(SMALL_SAMPLE, most_steps=6 if tall else 20), end.point
     if not (end.converged and end.is_isolated):
         return None
     # A small sample shows a pattern by chance now and then. A real one shows all the better in a larger sample.
@@ -47,9 +50,6 @@ def rivals_of(explorer: Explorer, end: Optimum) -> Matrix | None:
     n_searched = len(point) - curve.n_linear
     if n_searched == 1 and not (curve.angles or curve.kinks) and _has_one_valley(point, landscape):
         return np.zeros((0, len(point)))
-    # Few rows can hide a wrong valley from the test for a pattern, so they get the longer look.
-    tall = explorer.squares.rows.count > FEW_ROWS
-    landscape.most_steps = 6 if tall else 20
     own = landscape.descend(point[None])
     found = search(landscape, GLANCE if tall else QUICK if n_searched <= 2 else CAREFUL, landscape.rng, own)
     near = found.costs < CONTENDING * own.costs[0]
@@ -68,6 +68,7 @@ def _has_one_valley(point: Vector, landscape: CurveLandscape) -> bool:
     for side, end in ((costs[lowest:], line[-1, -1]), (costs[lowest::-1], line[0, -1])):
         ridge = np.maximum.accumulate(side)
         # If the cost hardly rises on one side, the point is on a plateau, and a valley may lie beyond the scan.
-        if (ridge[-1] < 1.2 * own and end not in bounds) or (side < np.minimum(0.999 * ridge, deep)).any():
+        on_plateau = ridge[-1] < PLATEAU * own and end not in bounds
+        if on_plateau or (side < np.minimum((1 - LEAST_DIP) * ridge, deep)).any():
             return False
-    return bool(point[-1] and costs[lowest] > 0.8 * own)
+    return bool(point[-1] and costs[lowest] > NEARLY_LOWEST * own)

@@ -10,10 +10,10 @@ from ...base.arrays import Indices, Vector
 from ...data.block import Block
 from ...losses.loss import Loss
 from ..newton.pilot import shape_on
-from .descend_any_loss import Costs
+from .descend_any_loss import CurveCost
 from .explorer import LARGE_SAMPLE, SECOND_LOOK, START_TOLERANCE, THOROUGH, Explorer
 from .landscape import ROUGH_TOLERANCE
-from .optimum import Optimum
+from .optimum import CurveDescent
 from .quick_look import rivals_of
 
 WINDOW = 7
@@ -23,7 +23,7 @@ LEAST_CURVATURE = 1e-6  # Of the largest. It keeps a flat row's working response
 NO_WEIGHT = 1e-30  # Weights must be positive.
 
 
-def rival_optima(explorer: Explorer, costs: Costs, local: Optimum | None) -> list[Optimum]:
+def rival_optima(explorer: Explorer, costs: CurveCost, local: CurveDescent | None) -> list[CurveDescent]:
     """The best optima on all rows that searches on each stand-in lead to. `local` is the start's."""
     pool, curve, loss = explorer.pool, explorer.squares.curve, costs.loss
     if local is not None and _stands_alone(explorer, local):
@@ -44,7 +44,7 @@ def rival_optima(explorer: Explorer, costs: Costs, local: Optimum | None) -> lis
             ends.append(rough.descend(_reweighted(rough, sample, point), 10, tolerance=ROUGH_TOLERANCE))
         if turn == 2 and best and not any(end.is_clearly_below(best) for end in comparable(rough, ends)):
             break
-    optima: list[Optimum] = []
+    optima: list[CurveDescent] = []
     ranked = sorted(comparable(rough, ends), key=lambda end: end.cost)
     for end, before in zip(ranked, [None, *ranked], strict=False):
         close = end.cost - ranked[0].cost <= 0.02 * abs(end.cost)
@@ -55,7 +55,7 @@ def rival_optima(explorer: Explorer, costs: Costs, local: Optimum | None) -> lis
     return optima
 
 
-def _stands_alone(explorer: Explorer, local: Optimum) -> bool:
+def _stands_alone(explorer: Explorer, local: CurveDescent) -> bool:
     """Whether the stand-in at an optimum has no rival.
 
     That of a loss which is not convex would ignore any, and a loss with kinks makes dips that no stand-in has.
@@ -68,7 +68,7 @@ def _stands_alone(explorer: Explorer, local: Optimum) -> bool:
     return rivals is not None and not len(rivals)
 
 
-def comparable(costs: Costs, ends: list[Optimum]) -> list[Optimum]:
+def comparable(costs: CurveCost, ends: list[CurveDescent]) -> list[CurveDescent]:
     """The finite ends, with their costs on one scale where each has estimated its own."""
     ends = [end for end in ends if end.cost < np.inf]
     if not ends or not costs.loss.needs_scale:
@@ -77,7 +77,7 @@ def comparable(costs: Costs, ends: list[Optimum]) -> list[Optimum]:
     return [replace(end, cost=costs.cost(end.point, common)) for end in ends]
 
 
-def _reweighted(costs: Costs, sample: Block, point: Vector) -> Vector:
+def _reweighted(costs: CurveCost, sample: Block, point: Vector) -> Vector:
     """Iteratively reweighted least squares, which is cheap and follows curved valleys well."""
     curve = costs.squares.curve
     loss = costs.loss.at_scale(costs.loss.unit(sample, curve.values(point, sample)))

@@ -11,7 +11,7 @@ from .choice import SIGNIFICANT_F
 from .descend_squares import finish
 from .explorer import LARGE_SAMPLE, SECOND_LOOK, SMALL_SAMPLE, THOROUGH, Explorer, averaged
 from .landscape import ROUGH_TOLERANCE
-from .optimum import CHECKED, Optimum
+from .optimum import CHECKED, CurveDescent
 from .quick_look import is_unbeaten
 from .squares import candidates_of
 
@@ -19,7 +19,7 @@ CELLS = (350, 2_500)  # Of the grids over which all rows are averaged.
 NEAR_TIE = 1e-3  # A rough cost that is higher by this share may yet win once its descent is finished.
 
 
-def rival_optima(explorer: Explorer, local: Optimum | None) -> list[Optimum]:
+def rival_optima(explorer: Explorer, local: CurveDescent | None) -> list[CurveDescent]:
     """The optima on all rows that the search leads to, until no other could be lower. `local` is the start's."""
     squares, count = explorer.squares, explorer.squares.rows.count
     if not (squares.curve.nonlinear & (squares.lower < squares.upper)).any():

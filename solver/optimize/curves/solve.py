@@ -15,15 +15,14 @@ from ...losses.squared import Squared
 from ..nonlinear.starts import hints_of
 from ..solution import Solution
 from . import search_any_loss, search_squares
-from .choice import choose, not_converged
-from .descend_any_loss import Costs
+from .choice import choose, not_converged, refuse_poles
+from .descend_any_loss import CurveCost
 from .descend_squares import finish
-from .explorer import Explorer, pool_of
+from .explorer import Explorer
 from .labelling import mirror_images, mirror_notice, relabelled
-from .optimum import Identified, Optimum
-from .poles import refuse_poles
+from .optimum import CurveDescent, identification_notices, identified
 from .squares import Squares
-from .structure import separated
+from .structure import separable
 
 
 @dataclass(frozen=True)
@@ -36,109 +35,95 @@ class CurveProblem:
     lower: Vector
     upper: Vector
 
+    def squares(self) -> Squares:
+        """The same curve and rows under least squares, once they are checked."""
+        require_within("max_parameters", len(self.form.names), "The number of parameters")
+        if self.rows.count < (unknown := np.count_nonzero(self.lower < self.upper)):
+            detail = f"{unknown} parameters need at least as many complete rows, and there are {self.rows.count}."
+            raise TooFewRows(f"{detail} Add rows, or fix parameters with equal bounds.", field="data")
+        if not isinstance(self.loss, Squared):
+            self.rows.collect(self.loss.check)
+        curve = separable(self.form)
+        return Squares(curve, self.rows, curve.from_written(self.lower), curve.from_written(self.upper))
+
 
 def solve_curve(problem: CurveProblem, given: Mapping[str, float], seed: int) -> Solution:
     """`given` holds starting values for any of the parameters."""
-    squares = _squares_of(problem)
+    squares, loss = problem.squares(), problem.loss
     hints = hints_of(given, squares.curve.names, squares.lower, squares.upper, "parameters")
-    explorer, local, ends = _explored(problem, squares, hints, seed)
+    local, ends = _searched(explorer := Explorer.of(squares, hints, seed), loss)
     if squares.curve.singular.outputs and (lowest := min(ends, key=lambda end: end.cost, default=None)):
-        refuse_poles(explorer, lowest, lambda rows: _fit_from(replace(problem, rows=rows), lowest.point, seed))
-    best, notices = choose(problem.form.names, explorer, local, ends)
+
+        def search(rows: Rows) -> list[CurveDescent]:
+            return _searched(Explorer.of(replace(squares, rows=rows), lowest.point, seed), loss)[1]
+
+        refuse_poles(explorer, lowest, search)
+    best, notices = choose(explorer, local, ends)
     if not np.array_equal(labelled := relabelled(explorer, best.point), best.point):
-        same = _descend(problem, squares, labelled)
-        best = replace(same, steps=best.steps) if same.converged and same.cost <= best.cost + best.resolution else best
-    notices += [
-        mirror_notice(squares.curve.names, best.point, image) for image in mirror_images(explorer, best.point)[:1]
-    ]
-    return _solution(problem, squares, best, notices)
+        same = _descend(squares, loss, labelled)
+        if same.converged and same.cost <= best.cost + best.noise:
+            best = replace(same, iterations=best.iterations)
+    if len(images := mirror_images(explorer, best.point)):
+        notices.append(mirror_notice(squares.curve.names, best.point, images[0]))
+    return _solution(squares, loss, best, notices)
 
 
 def mirrored(problem: CurveProblem, coefficients: Vector, seed: int) -> list[Vector]:
     """The mirror images of a fit's coefficients."""
-    squares, names = _squares_of(problem), problem.form.names
-    point, order = np.empty(len(names)), [squares.curve.names.index(name) for name in names]
-    point[order] = coefficients
-    explorer = Explorer(squares, pool_of(squares, seed), point, np.random.default_rng(seed))
-    return list(mirror_images(explorer, point)[:, order])
+    squares = problem.squares()
+    point = squares.curve.from_written(coefficients)
+    return list(map(squares.curve.to_written, mirror_images(Explorer.of(squares, point, seed), point)))
 
 
 def refit_curve(problem: CurveProblem, coefficients: Vector) -> Solution:
     """The optimum that `coefficients` lead down to, without a search: for rows much like those that gave them."""
-    squares = _squares_of(problem)
-    found = _descend(problem, squares, coefficients[[problem.form.names.index(name) for name in squares.curve.names]])
-    if not found.converged:
-        raise not_converged(problem.form.names, squares.curve.names, found, np.zeros(len(coefficients), bool))
-    return _solution(problem, squares, found, [])
+    squares = problem.squares()
+    if not (found := _descend(squares, problem.loss, squares.curve.from_written(coefficients))).converged:
+        raise not_converged(squares.curve, found, np.zeros(len(coefficients), bool))
+    return _solution(squares, problem.loss, found, [])
 
 
-def _explored(
-    problem: CurveProblem, squares: Squares, hints: Vector, seed: int
-) -> tuple[Explorer, Optimum | None, list[Optimum]]:
-    """The search, where the start led if it was whole, and where all the descents ended."""
-    explorer = Explorer(squares, pool_of(squares, seed), hints, np.random.default_rng(seed))
+def _searched(explorer: Explorer, loss: Loss) -> tuple[CurveDescent | None, list[CurveDescent]]:
+    """Where the start led if it was whole, and where all the descents ended."""
     report_progress("searching", 0.0)
-    start = None if np.isnan(hints).all() else _completed(squares, hints)
-    if isinstance(problem.loss, Squared):
+    squares, start = explorer.squares, _completed(explorer.squares, explorer.hints)
+    if isinstance(loss, Squared):
         local = None if start is None else finish(squares, explorer.head_start(start))
-        ends = [*filter(None, [local]), *search_squares.rival_optima(explorer, local)]
-    else:
-        costs = Costs(squares, problem.loss)
-        local = None if start is None else costs.finish(start)
-        ends = [*filter(None, [local]), *search_any_loss.rival_optima(explorer, costs, local)]
-        ends = search_any_loss.comparable(costs, ends)
-    return explorer, local, ends
-
-
-def _fit_from(problem: CurveProblem, start: Vector, seed: int) -> list[Optimum]:
-    return _explored(problem, _squares_of(problem), start, seed)[2]
-
-
-def _squares_of(problem: CurveProblem) -> Squares:
-    form, rows, lower, upper = problem.form, problem.rows, problem.lower, problem.upper
-    require_within("max_parameters", len(form.names), "The number of parameters")
-    if rows.count < (unknown := np.count_nonzero(lower < upper)):
-        detail = f"{unknown} parameters need at least as many complete rows, and there are {rows.count}."
-        raise TooFewRows(f"{detail} Add rows, or fix parameters with equal bounds.", field="data")
-    if not isinstance(problem.loss, Squared):
-        rows.collect(problem.loss.check)
-    curve = separated(form)
-    order = [form.names.index(name) for name in curve.names]
-    return Squares(curve, rows, lower[order], upper[order])
+        return local, [*filter(None, [local]), *search_squares.rival_optima(explorer, local)]
+    costs = CurveCost(squares, loss)
+    local = None if start is None else costs.finish(start)
+    ends = [*filter(None, [local]), *search_any_loss.rival_optima(explorer, costs, local)]
+    return local, search_any_loss.comparable(costs, ends)
 
 
 def _completed(squares: Squares, hints: Vector) -> Vector | None:
-    """A whole start, if the parameters that have no value are fixed or can be solved for."""
+    """A whole start, if some values are given and the other parameters are fixed or can be solved for."""
     start = np.where(squares.lower == squares.upper, squares.lower, hints)
-    if np.isnan(start[squares.curve.nonlinear]).any():
+    if np.isnan(hints).all() or np.isnan(start[squares.curve.nonlinear]).any():
         return None
     return squares.project(start[None])[0][0] if np.isnan(start).any() else start
 
 
-def _descend(problem: CurveProblem, squares: Squares, start: Vector) -> Optimum:
-    loss = problem.loss
-    return finish(squares, start) if isinstance(loss, Squared) else Costs(squares, loss).finish(start)
+def _descend(squares: Squares, loss: Loss, start: Vector) -> CurveDescent:
+    return finish(squares, start) if isinstance(loss, Squared) else CurveCost(squares, loss).finish(start)
 
 
-def _solution(problem: CurveProblem, squares: Squares, best: Optimum, notices: list[Notice]) -> Solution:
-    names = squares.curve.names
-    free = (squares.lower < best.point) & (best.point < squares.upper)
-    free[list(best.at_edge)] = False
-    identified = Identified.of(best, free)
-    without_errors = ~free
-    without_errors[[*identified.tangled, *identified.silent]] = True
-    order = [names.index(name) for name in problem.form.names]
-    rank = identified.root.shape[1]
+def _solution(squares: Squares, loss: Loss, best: CurveDescent, notices: list[Notice]) -> Solution:
+    curve, free = squares.curve, (squares.lower < best.point) & (best.point < squares.upper) & ~best.at_edge
+    root, aliased, inert = identified(best, free)
+    lengths, rank = np.hypot.reduce(root, axis=1), root.shape[1]
+    usable = (lengths > 0) & np.isfinite(lengths)
+    condition = float(np.linalg.cond(root[usable] / lengths[usable, None])) if usable.any() else 1.0
     return Solution(
-        best.point[order],
+        curve.to_written(best.point),
         best.loss,
-        best.method,
-        best.steps,
-        Costs(squares, best.loss).cost(best.point, best.loss) if problem.loss.needs_scale else float(best.cost),
+        "levenberg_marquardt" if isinstance(loss, Squared) else "gauss_newton",
+        best.iterations,
+        CurveCost(squares, best.loss).cost(best.point, best.loss) if loss.needs_scale else float(best.cost),
         best.optimality,
         rank,
-        None if best.caveats else identified.root[order],
-        fixed=np.flatnonzero(without_errors[order]).tolist(),
-        facts={"rank": rank, "condition_number": identified.condition, "optimum": "best_found"},
-        warnings=[*notices, *best.caveats, *identified.notices(names)],
+        None if best.caveats else curve.to_written(root),
+        fixed=np.flatnonzero(curve.to_written(~free | aliased | inert)).tolist(),
+        facts={"rank": rank, "condition_number": condition, "optimum": "best_found"},
+        warnings=[*notices, *best.caveats, *identification_notices(curve.names, aliased, inert)],
     )

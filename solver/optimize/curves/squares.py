@@ -17,11 +17,11 @@ from ..nonlinear.global_search import SAME_COST, Candidates
 from ..nonlinear.levenberg_marquardt import Linearised, levenberg_marquardt
 from ..nonlinear.triangles import solve_into, stacked, triangles_of
 from ..tolerances import NUDGE
-from .structure import Separated
+from .structure import SeparableCurve
 
 FEW_ROWS = 10_000  # Up to here a pass costs so little that the linear parameters are solved for at every step.
 LEAST_NUDGE = 1e-30  # For a parameter that is 0.
-MOST_ROUNDING = 1e-3  # Wild parameters have wild rounding, of which only this share of the cost can make a tie.
+MOST_ROUNDING = 1e-3  # Huge parameters have huge rounding errors, of which only this share can make a tie.
 # The first damping: far from an optimum, near one, at one, and where a stiff constraint must prevail.
 COLD, WARM, HOT, UNDAMPED = 1e-2, 1e-4, 1e-6, 1e-18
 
@@ -30,7 +30,7 @@ COLD, WARM, HOT, UNDAMPED = 1e-2, 1e-4, 1e-6, 1e-18
 class Squares:
     """Points and bounds follow the order of `curve.names`."""
 
-    curve: Separated
+    curve: SeparableCurve
     rows: Rows
     lower: Vector
     upper: Vector

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ...base.arrays import Mask, Vector
+from ...base.arrays import Mask, Matrix, Vector
 from ...data.block import Block
 from ...design.curve import Curve, outputs_on
 from ...expression.graph import Graph
@@ -18,17 +18,19 @@ _NONLINEAR = 2
 
 
 @dataclass(frozen=True)
-class Separated:
+class SeparableCurve:
     """A curve as the search sees it, with the `n_linear` parameters that enter linearly first in `names`.
 
     `basis` gives their columns and then the curve where they are all zero. `slopes` gives the derivative by
     every parameter and then the curve. Each of `kinks` does the same for an expression that is zero where
     the curve bends or jumps, and each of `angles` for the argument of a wave. `singular` gives the parts that
-    can make a pole where they are 0. Fits share one of these, so nothing is ever added to `graph`.
+    can make a pole where they are 0. `written` has the names in the caller's order. Fits share one of these, so
+    nothing is ever added to `graph`.
     """
 
     graph: Graph
     root: int
+    written: tuple[str, ...]
     names: tuple[str, ...]
     n_linear: int
     value: Program
@@ -69,12 +71,19 @@ class Separated:
         single = [group for group in found if len(places.intersection(group)) == 1]
         return list({group[0]: group for group in sorted(single, key=len)}.values())
 
+    def from_written(self, values: Vector) -> Vector:
+        return values[[self.written.index(name) for name in self.names]]
+
+    def to_written(self, values: Matrix | Mask) -> Matrix:
+        """Along the first axis."""
+        return np.asarray(values[[self.names.index(name) for name in self.written]])
+
     def values(self, point: Vector, block: Block) -> Vector:
         return np.asarray(outputs_on(self.value, self.names, point, block)[0])
 
 
 @lru_cache(maxsize=32)
-def separated(curve: Curve) -> Separated:
+def separable(curve: Curve) -> SeparableCurve:
     graph = Graph()
     root = graph.add(curve.node)
     linear = {name.name for name in _linear_parameters(graph, root, [Name(name) for name in curve.names])}
@@ -90,7 +99,7 @@ def separated(curve: Curve) -> Separated:
     angles = [with_slopes(angle) for angle in _wave_angles(graph, root, parameters)]
     singular = graph.program(_singular_at_zero(graph, root, parameters))
     programs = graph.program([root]), basis, with_slopes(root)
-    return Separated(graph, root, names, len(linear), *programs, kinks, angles, singular)
+    return SeparableCurve(graph, root, curve.names, names, len(linear), *programs, kinks, angles, singular)
 
 
 def _without(graph: Graph, root: int, linear: set[str]) -> int:

@@ -2,7 +2,7 @@
 
 Each round also redraws one group of variables at a time around the best points so far, as in Mladenović
 and Hansen (1997), "Variable neighborhood search". That places one peak or one frequency after another,
-where drawing all at once would need exponentially many tries. SearchEffort is counted, never timed, so a
+where drawing all at once would need exponentially many tries. Effort is counted, never timed, so a
 seed fixes the answer.
 """
 

@@ -15,14 +15,14 @@ from ...base.run import checkpoint
 
 Cost: TypeAlias = Callable[[Matrix], tuple[Vector, Matrix]]
 
-MOST_TRIALS = 30
-MOST_FRUITLESS = 5
+MOST_TRIALS = 30  # In one line search.
+MOST_STALLS = 5  # Line searches in a row that gain nothing.
 FARTHEST = 1e100
 ARMIJO, WOLFE = 1e-4, 0.7  # The shares of the first slope that a step must gain, and may keep.
 
 
 @np.errstate(all="ignore")
-def descend(cost: Cost, starts: Matrix, bounds: tuple[Matrix, Matrix], most_turns: int) -> tuple[Matrix, int]:
+def bfgs(cost: Cost, starts: Matrix, bounds: tuple[Matrix, Matrix], most_turns: int) -> tuple[Matrix, int]:
     """Where each start ends, and the number of turns. `cost` gives values, infinite where undefined, and gradients.
 
     Bounds are one row for all starts, or a row for each.
@@ -30,7 +30,7 @@ def descend(cost: Cost, starts: Matrix, bounds: tuple[Matrix, Matrix], most_turn
     state = _BfgsState(cost, starts, bounds)
     for turn in range(most_turns):
         checkpoint()
-        going = np.flatnonzero((state.fruitless < MOST_FRUITLESS) & (np.abs(state.x).max(axis=1) < FARTHEST))
+        going = np.flatnonzero((state.stalls < MOST_STALLS) & (np.abs(state.x).max(axis=1) < FARTHEST))
         if not len(going):
             return state.x, turn
         state.try_step(going)
@@ -48,8 +48,8 @@ class _BfgsState:
         self.inverse, self.direction = np.zeros((count, width, width)), np.zeros((count, width))
         self.free, self.fresh = np.ones((count, width), bool), np.ones(count, bool)
         self.length, self.short, self.long, self.trials = np.zeros((4, count))
-        self.fruitless = np.where(self.value < np.inf, 0, MOST_FRUITLESS)
-        self._aim(np.arange(count), np.ones(count, bool))
+        self.stalls = np.where(self.value < np.inf, 0, MOST_STALLS)
+        self._start_search(np.arange(count), np.ones(count, bool))
 
     def try_step(self, which: Indices) -> None:
         x, length = self.x[which], self.length[which]
@@ -73,13 +73,13 @@ class _BfgsState:
         if not (ended := taken | spent).any():
             return
         moved = which[taken]
-        self._learn(moved, step[taken], (new - old)[taken])
+        self._update_inverse(moved, step[taken], (new - old)[taken])
         gained = taken & (value < self.value[which])
-        self.fruitless[which[ended]] = np.where(gained, 0, self.fruitless[which] + 1 + 2 * spent)[ended]
+        self.stalls[which[ended]] = np.where(gained, 0, self.stalls[which] + 1 + 2 * spent)[ended]
         self.x[moved], self.value[moved], self.gradient[moved] = trial[taken], value[taken], gradient[taken]
-        self._aim(which[ended], spent[ended])
+        self._start_search(which[ended], spent[ended])
 
-    def _learn(self, which: Indices, step: Matrix, change: Matrix) -> None:
+    def _update_inverse(self, which: Indices, step: Matrix, change: Matrix) -> None:
         curvature = (step * change).sum(axis=1)
         which, step, change, curvature = (part[curvature > 0] for part in (which, step, change, curvature))
         inverse = self.inverse[which]
@@ -92,7 +92,7 @@ class _BfgsState:
         self.inverse[which] = inverse * rescale[:, None, None] + update + update.transpose(0, 2, 1)
         self.fresh[which] = False
 
-    def _aim(self, which: Indices, forget: Mask) -> None:
+    def _start_search(self, which: Indices, forget: Mask) -> None:
         """Start a line search, from steepest descent in each variable's own units where memory fails."""
         x, gradient = self.x[which], self.gradient[which]
         at_lower, at_upper = x <= self.lower[which], x >= self.upper[which]
@@ -104,10 +104,10 @@ class _BfgsState:
         if (forget := forget | ~((slope < 0) & (slope > -np.inf))).any():
             sizes, slopes = np.abs(x[forget]), gradient[forget]
             # Units from the variables' sizes suit some functions and equal units others, so restarts take turns.
-            sizes = np.where((sizes > 0) & (self.fruitless[which[forget], None] == 0), sizes, 1.0)
+            sizes = np.where((sizes > 0) & (self.stalls[which[forget], None] == 0), sizes, 1.0)
             diagonal = sizes * (0.1 * sizes / np.abs(sizes * slopes).max(axis=1, keepdims=True))
             self.inverse[which[forget]] = diagonal[:, :, None] * np.eye(x.shape[1])
             direction[forget], self.fresh[which[forget]] = -diagonal * slopes, True
-        self.fruitless[which[~np.isfinite(direction).all(axis=1)]] = MOST_FRUITLESS
+        self.stalls[which[~np.isfinite(direction).all(axis=1)]] = MOST_STALLS
         self.direction[which], self.free[which] = direction, free
         self.length[which], self.short[which], self.long[which], self.trials[which] = 1.0, 0.0, np.inf, 0
