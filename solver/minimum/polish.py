@@ -52,10 +52,8 @@ def _newton_step(objective: WrittenFunction, point: Vector, kinks: list[int]) ->
     _, gradient, hessian = objective.expansion(objective.root, point)
     free = (objective.lower < point) & (point < objective.upper) & np.isfinite(gradient)
     constraints = [objective.expansion(kink, point) for kink in kinks]
-    gaps, normals = (
-        np.array([each[0] for each in constraints]),
-        np.reshape([each[1] for each in constraints], (-1, len(point))),
-    )
+    gaps = np.array([each[0] for each in constraints])
+    normals = np.reshape([each[1] for each in constraints], (-1, len(point)))
     multipliers = _solved(normals[:, free].T, -gradient[free])
     hessian = hessian + sum(multiplier * each[2] for multiplier, each in zip(multipliers, constraints, strict=True))
     units = np.sqrt(np.abs(hessian.diagonal()[free]))

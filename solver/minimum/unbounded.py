@@ -96,8 +96,6 @@ def _is_asymptote(objective: WrittenFunction, point: Vector, place: int) -> bool
     if len(steps) < 3:
         return False
     if rises[steps[0]] > max(NOTICEABLE * rises[steps[:16][-1]], BARELY_RESOLVED * resolution[steps[0]]):
-        NOTICEABLE * rises[steps[:16][-1]], BARELY_RESOLVED * resolution[steps[0]]
-    ):
         return False
     # Or its descent was merely cut short.
     last = polished(objective.within(lower[steps[0]], upper[steps[0]]), ends[steps[0]])

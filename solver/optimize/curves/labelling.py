@@ -130,9 +130,8 @@ def _turned(point: Vector, half_turns: dict[int, float], hints: Vector) -> Itera
 def _preferred(curve: SeparableCurve, options: Matrix, hints: Vector, phases: list[int]) -> int:
     """The first of the best options."""
     shapes, signed = slice(curve.n_linear, None), ~np.isin(np.arange(len(hints)), phases)
-    gaps = np.where(
-        signed, np.arctanh(BELOW_ONE * (options - hints) / (np.abs(options) + np.abs(hints))), options - hints
-    )
+    shares = BELOW_ONE * (options - hints) / (np.abs(options) + np.abs(hints))
+    gaps = np.where(signed, np.arctanh(shares), options - hints)
     contrary, negative = (options * hints < 0) & signed, (options < 0) & signed
     keys = [contrary.sum(axis=1), np.nansum(np.square(gaps[:, shapes]), axis=1).round(9)]
     keys += [negative[:, shapes].sum(axis=1), negative.sum(axis=1), *np.abs(options.T[shapes])]
