@@ -212,7 +212,7 @@ def _slot_errors(rows: Rows, solution: Solution, hazards: Hazards, centre: Vecto
     weights = rows.mass * likelihood.sets.slot_weights
     given = rows.mass * likelihood.sets.weights
     variances = 1 / weights if np.allclose(given, given.round(), atol=0) else np.ones(len(weights))
-    return SlotErrors(variances, likelihood.means(hazards), change, (first - centre)[1:] - likelihood.x[0] @ change)
+    return SlotErrors(variances, likelihood.means(hazards).T, change, (first - centre)[1:] - likelihood.x[0] @ change)
 
 
 def _etas(model: Model, rows: Rows) -> Matrix:

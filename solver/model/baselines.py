@@ -3,8 +3,8 @@
 The variance is that of Tsiatis (1981), "A large sample study of Cox's regression model".
 """
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,12 +64,12 @@ class Baseline(NamedTuple):
 class SlotErrors(NamedTuple):
     """Each slot's step in the hazard has a variance of its square times its `variances`.
 
-    Its derivatives by the coefficients are minus itself times the mean row at risk. That is its row of `means` times
-    `change`, plus `shift`.
+    Its derivatives by the coefficients are minus itself times the mean row at risk. That is its entry in each column of
+    `means`, times `change`, plus `shift`.
     """
 
     variances: Vector
-    means: Matrix
+    means: Iterable[Vector]
     change: Matrix
     shift: Vector
 
@@ -101,7 +101,7 @@ def _errors_at_knots(
     closes = np.append(opens[1:], True)
     knots = np.flatnonzero(opens | closes | np.append(True, np.diff(np.floor(logs / KNOT_SPACING)) != 0))
     shares, starts = np.exp(steps - finals[sets.strata][sets.slot_times]), np.append(0, sets.slots[knots[:-1] + 1])
-    factors = (shares * slots.variances, *slots.means.T)
+    factors = chain([shares * slots.variances], slots.means)
     sums = np.column_stack([np.add.reduceat(shares * factor, starts) for factor in factors])
     for part in np.split(sums, np.flatnonzero(opens[knots])[1:]):
         np.cumsum(part, axis=0, out=part)
