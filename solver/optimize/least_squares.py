@@ -156,9 +156,7 @@ def refine(rows: Rows, factor: Factor, names: Sequence[str], ridge: Vector | Non
     `ridge` is the one that `factor` was made with. Its rows' residuals count here, but not in the totals.
     """
     high, low = factor.start.copy(), np.zeros(rows.width)
-    small = is_small(rows.most_rows, rows.width)
-    exact, previous = small or factor.sensitivity > WELL_CONDITIONED, math.inf
-    tolerance = SMALL_TOLERANCE if small else TOLERANCE
+    exact, previous = is_small(rows.most_rows, rows.width) or factor.sensitivity > WELL_CONDITIONED, math.inf
     for steps in range(1, MOST_STEPS + 1):
         products, totals = residual_products(rows, high, low, exact)
         squares = totals.squares
@@ -174,11 +172,11 @@ def refine(rows: Rows, factor: Factor, names: Sequence[str], ridge: Vector | Non
         if ridge is not None and factor.sensitivity > WELL_CONDITIONED:
             # A step that barely moves the fit may shift weight between copies of a column, which ridge must share out.
             length *= factor.sensitivity
-        if not exact and (residual < CLOSE_FIT * spread or (steps > 1 and length > tolerance * residual)):
+        if not exact and (residual < CLOSE_FIT * spread or (steps > 1 and length > TOLERANCE * residual)):
             exact, previous = True, math.inf
             continue
         noise = NOISE_MARGIN * EPSILON**2 * factor.sensitivity * size
-        if length <= tolerance * residual + noise / 10 or length > previous / 2:
+        if length <= TOLERANCE * residual + noise / 10 or length > previous / 2:
             optimality = length / max(residual, EPSILON * size, TINY)
             if optimality < ACCEPTED or length < EPSILON * size:
                 if residual < noise and ridge is None:
