@@ -50,8 +50,8 @@ def _covariance(fit: Fit) -> dict[str, Any] | None:
     if uncertainty is None:
         return None
     require_memory(6 * len(form.names) ** 2, "the covariance")
-    root = uncertainty.root_of(form.reported(np.eye(len(form.names))))
-    covariance, unresolved = root @ root.T, np.flatnonzero(np.isnan(uncertainty.coefficient_errors(form))).tolist()
+    covariance = uncertainty.covariance(form)
+    unresolved = np.flatnonzero(np.isnan(uncertainty.coefficient_errors(form))).tolist()
     absent = [*fit.solution.unestimated, *fit.solution.fixed, *unresolved]
     covariance[absent] = covariance[:, absent] = np.nan
     return {"terms": list(form.names), "values": covariance}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..base.arrays import Matrix, Vector
+from ..linalg.bartlett import lagged_products, smoothed
 from ..model.level_covariance import LevelCovariance, LevelUncertainty, Meat
 from ..model.uncertainty import Uncertainty
 from .coded import LevelSolution
@@ -38,8 +39,11 @@ class Sandwich(NamedTuple):
     corner: Matrix
 
 
-def sandwich_on_levels(fit: Fit, scores: Vector, kernel: Any, df: float, adder: Any = None) -> Sandwich:
-    """The meat is Sᵀ·K·S. S has the rows' scores, or their sums by the `adder`, and the `kernel` K weighs pairs."""
+def sandwich_on_levels(fit: Fit, scores: Vector, kernel: Any, df: float, adder: Any = None, lags: int = 0) -> Sandwich:
+    """The meat is Sᵀ·K·S. S has the rows' scores, or their sums by the `adder`, and K is the diagonal `kernel`.
+
+    With `lags`, the kernel is a multiple of the identity, and K is that multiple of Bartlett's.
+    """
     assert isinstance(fit.solution, LevelSolution)
     within, own = fit.solution.found.within, fit.solution.arrangement
     unit = float(np.abs(scores).max()) or 1.0  # The meat's own squares must not overflow.
@@ -50,9 +54,13 @@ def sandwich_on_levels(fit: Fit, scores: Vector, kernel: Any, df: float, adder: 
     if adder is not None:
         levels, dense = adder @ levels, adder @ dense
     lengths = np.diff(levels.indptr).astype(float)
-    is_merged = adder is None or lengths @ lengths <= MERGED * levels.nnz
-    meat = Meat(levels.T.tocsr() @ (kernel @ levels)) if is_merged else Meat(kernel, levels)
-    covariance, weighed = level_covariance(fit, unit**2, meat), kernel @ dense
+    if lags:
+        meat = Meat(lagged_products(levels * np.sqrt(kernel.data[0]), lags))
+    elif adder is None or lengths @ lengths <= MERGED * levels.nnz:
+        meat = Meat(levels.T.tocsr() @ (kernel @ levels))
+    else:
+        meat = Meat(kernel, levels)
+    covariance, weighed = level_covariance(fit, unit**2, meat), kernel @ (smoothed(dense, lags) if lags else dense)
     cross, corner = levels.T @ weighed, dense.T @ weighed
     solved = np.vstack([np.zeros((within.coded.width, cross.shape[1])), covariance.factorisation.solve(cross)])
     partner = unit * (own.to_design(solved) + fit.root @ corner / 2)

@@ -20,7 +20,8 @@ from ..estimators.level_errors import Sandwich, sandwich_on_levels
 from ..model.level_covariance import CANCELLED, LevelUncertainty
 from ..model.tables import JointTest
 from ..optimize.sparse.within import Within
-from .sandwich import RESOLUTION, cluster_cells, default_lags, row_scores, series_order
+from .cluster_leverage import cluster_scores
+from .sandwich import POWERS, RESOLUTION, cluster_cells, default_lags, row_scores, series_order
 
 WIDEST_TEST = 3_000  # Terms up to which a dense matrix may serve the test of them all.
 
@@ -34,20 +35,26 @@ def level_sandwich(fit: Fit, parts: Influence, kind: str) -> tuple[LevelUncertai
     within = solution.found.within
     block, facts, df = within.coded.block, dict[str, Any](kind=kind), parts.df
     scores = (found := parts.whiten(block)).scores
-    adder, adjustment = None, n / (n - parts.parameters) if kind in ("hc1", "hac") else 1.0
+    adder, weights, lags = None, np.ones(len(block)), 0
+    adjustment = n / (n - parts.parameters) if kind in ("hc1", "hac") else 1.0
     if spec.cluster:
-        adder, signs, count = _cluster_adder(block, spec.cluster)
-        adjustment *= count / (count - 1) * ((n - 1) / n if kind == "hc1" else 1.0)
-        kernel, facts["clusters"], df = sparse.diags_array(signs), count, df if math.isinf(df) else count - 1
+        adder, weights, count = _cluster_adder(block, spec.cluster)
+        facts["clusters"], df = count, df if math.isinf(df) else count - 1
+        if POWERS[kind]:
+            scores = cluster_scores(fit, found, kind)
+        else:
+            adjustment *= count / (count - 1) * ((n - 1) / n if kind == "hc1" else 1.0)
     elif kind == "hac":
         assert spec.std_errors is not None and spec.time is not None
-        facts["lags"] = default_lags(n) if spec.std_errors.lags is None else spec.std_errors.lags
-        kernel = _bartlett(block, facts["lags"], spec.time, spec.panel)
+        facts["lags"] = lags = default_lags(n) if spec.std_errors.lags is None else spec.std_errors.lags
+        adder = _in_series(block, lags, spec.time, spec.panel)
+        weights = np.ones(adder.shape[0])
     else:
-        scores, kernel = row_scores(found, kind, block), sparse.eye_array(len(block))
-    made = sandwich_on_levels(fit, scores, sparse.csr_array(kernel * adjustment), parts.df, adder)
+        scores = row_scores(found, kind, block)
+    kernel = sparse.diags_array(weights * adjustment, format="csr")
+    made = sandwich_on_levels(fit, scores, kernel, parts.df, adder, lags)
     pulls = [side / made.unit for side in _pulls(fit, within)]
-    if adder is None and kind != "hac":
+    if adder is None:
         chi_square = _by_rows(within, pulls, adjustment * (scores / made.unit) ** 2)
     else:
         chi_square = _by_sums(fit, within, pulls, made) if kernel.shape[0] >= solution.rank else math.nan
@@ -66,16 +73,12 @@ def _cluster_adder(block: Block, names: Sequence[str]) -> tuple[Any, Vector, int
     return sparse.vstack(adders, format="csr"), np.concatenate(signs), fewest
 
 
-def _bartlett(block: Block, lags: int, time: str, panel: str | None) -> Any:
-    """The weight of each pair of rows that lie within `lags` of each other in a series."""
-    (order, series), n = series_order(block, lags, time, panel), len(block)
-    require_memory(10 * n * (lags + 1), "Newey-West errors")
-    padded, steps = np.pad(order, lags, constant_values=-1), np.arange(-lags, lags + 1)
-    neighbours = np.lib.stride_tricks.sliding_window_view(padded, len(steps))[np.argsort(order)]
-    weights = (1 - np.abs(steps) / (lags + 1)) * (np.append(series, -1)[neighbours] == series[:, None])
-    kernel = sparse.csr_array((weights.ravel(), neighbours.clip(0).ravel(), np.arange(n + 1) * len(steps)), (n, n))
-    kernel.eliminate_zeros()
-    return kernel
+def _in_series(block: Block, lags: int, time: str, panel: str | None) -> Any:
+    """It puts the rows in order of series and time, with `lags` empty ones between the series to keep them apart."""
+    order, series = series_order(block, lags, time, panel)
+    places = np.arange(len(block)) + lags * series[order]
+    require_memory(20 * int(places[-1]), "Newey-West errors")
+    return sparse.csr_array((np.ones(len(block)), (places, order)))
 
 
 def _pulls(fit: Fit, within: Within) -> list[Vector]:
@@ -108,12 +111,15 @@ def _by_sums(fit: Fit, within: Within, each: list[Vector], made: Sandwich) -> fl
     design, pulls = within.coded.design, np.array(each).T
     if design.size > WIDEST_TEST:
         return math.nan
-    free = np.append(np.isfinite(within.penalty[within.coded.width :]), np.ones(len(corner), bool))
-    whole = np.block([[meat.dense(), cross], [cross.T, corner]])[np.ix_(free, free)]
+    held = np.flatnonzero(np.isinf(within.penalty[within.coded.width :]))
+    whole = np.block([[meat.dense(), cross], [cross.T, corner]])
     dense_sides = within.root.T @ (within.columns.T @ pulls) / math.sqrt(fit.scale)
-    sides = np.vstack([design.transposed_times(pulls) / fit.scale, dense_sides])[free]
-    lower, failed = linalg.lapack.dpotrf(whole, lower=True)
-    if failed or (lower.diagonal() ** 2 <= CANCELLED * whole.diagonal()).any():
+    sides = np.vstack([design.transposed_times(pulls) / fit.scale, dense_sides])
+    whole[held] = whole[:, held] = sides[held] = 0.0
+    whole[held, held] = 1.0
+    floors = CANCELLED * whole.diagonal()
+    lower, failed = linalg.lapack.dpotrf(whole.T, lower=True, overwrite_a=True, clean=False)
+    if failed or (lower.diagonal() ** 2 <= floors).any():
         return math.nan
-    whitened = linalg.solve_triangular(lower, sides, lower=True)
+    whitened = linalg.solve_triangular(lower, sides, lower=True, check_finite=False)
     return _least_form(whitened.T @ whitened)

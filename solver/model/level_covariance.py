@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, diags_array, issparse
 
 from ..base.arrays import Indices, Matrix, Vector
 from ..base.run import checkpoint, require_memory
@@ -27,12 +27,13 @@ from .document import numbers_in
 from .uncertainty import Uncertainty
 
 CHUNK_NUMBERS = 2**21  # Of the columns of C that are held at once.
+LONG_ROW = 0.1  # A sparse row with this share of its entries is multiplied faster as a dense one.
 CANCELLED = 1e-12  # A variance below this share of its parts is their rounding.
 
 
 @dataclass(frozen=True)
 class Meat:
-    """The matrix Sᵀ·K·S, with S the clusters' `sums` and K the `kernel`. Without sums, it is the kernel itself."""
+    """The matrix Sᵀ·K·S, with S the clusters' `sums` and K a diagonal `kernel`. Without sums it is any `kernel`."""
 
     kernel: Any
     sums: Any = None
@@ -43,7 +44,13 @@ class Meat:
         )
 
     def dense(self) -> Matrix:
-        return np.asarray((self.kernel if self.sums is None else self.sums.T @ (self.kernel @ self.sums)).toarray())
+        if self.sums is None:
+            return np.asarray(self.kernel.toarray() if issparse(self.kernel) else self.kernel)
+        weights, is_long = self.kernel.diagonal(), np.diff(self.sums.indptr) > LONG_ROW * self.sums.shape[1]
+        long, short = self.sums[is_long].toarray(), self.sums[~is_long]
+        total = (long.T * weights[is_long]) @ long
+        total += (short.T @ short.multiply(weights[~is_long, None])).toarray()
+        return np.asarray(total)
 
     def diagonal(self) -> Vector:
         if self.sums is None:
@@ -75,6 +82,20 @@ class LevelCovariance:
     def times(self, columns: Matrix) -> Matrix:
         solved = self.factorisation.solve(columns)
         return self.scale * (solved if self.meat is None else self.factorisation.solve(self.meat.times(solved)))
+
+    def matrix(self) -> Any:
+        """C itself: a sparse matrix if it is diagonal, and otherwise a dense one."""
+        size, is_diagonal = self.design.size, not len(self.design.pattern.columns)
+        if is_diagonal and self.meat is None:
+            return diags_array(self.diagonal, format="csr")
+        require_memory(2 * size**2, "the covariance of the levels")
+        if is_diagonal and self.meat is not None:
+            inverse = self.factorisation.inverse().diagonal
+            return self.meat.dense() * np.outer(inverse, self.scale * inverse)
+        matrix = np.empty((size, size))
+        for chosen, units in self._units(np.arange(size)):
+            matrix[chosen] = self.times(units).T
+        return matrix
 
     def own(self, gradients: Matrix) -> Matrix:
         """The levels' part of each gradient, as a column."""
@@ -144,6 +165,7 @@ class LevelCovariance:
 
 
 def _plain(matrix: Any) -> dict[str, Any]:
+    matrix = csr_array(matrix)
     parts = {"starts": matrix.indptr, "columns": matrix.indices, "values": matrix.data}
     return {"width": matrix.shape[1], **{name: part.tolist() for name, part in parts.items()}}
 
@@ -184,6 +206,15 @@ class LevelUncertainty(Uncertainty):
         variances = np.zeros(len(self.root) + 1)
         variances[self.levels.columns] = self.levels.diagonal
         return self.mapped(variances[:-1], form.reported)
+
+    def covariance(self, form: Form) -> Matrix:
+        root, partner = form.reported(self.root), form.reported(self.partner)
+        covariance, columns = np.hstack([root, partner]) @ np.hstack([partner, root]).T, self.levels.columns
+        free = np.flatnonzero(columns >= 0)
+        placing = csr_array((np.ones(len(free)), (columns[free], free)), (len(root), len(columns)))
+        levels = placing @ (placing @ self.levels.matrix()).T
+        covariance += levels.toarray() if issparse(levels) else levels
+        return np.asarray((covariance + covariance.T) / 2)
 
     def root_of(self, gradients: Matrix) -> Matrix:
         require_memory(6 * len(gradients) * (len(gradients) + len(self.root)), "the covariance")

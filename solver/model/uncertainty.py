@@ -36,6 +36,11 @@ class Uncertainty:
         """A root of the functions' covariance."""
         return gradients @ self.root
 
+    def covariance(self, form: Form) -> Matrix:
+        """That of the coefficients as they are reported."""
+        root = self.root_of(form.reported(np.eye(len(form.names))))
+        return root @ root.T
+
     def errors(self, gradients: Matrix) -> Vector:
         return _resolved(self.root_of(gradients), None if self.resolution is None else gradients @ self.resolution)
 

@@ -67,8 +67,7 @@ class Sums:
         diagonals = self._diagonal + strengths * ridge
         weights = np.isfinite(penalty) / np.where(diagonals > 0, diagonals, np.inf)
         basis, images = np.zeros((2, 0, len(ridge)))
-        amounts: Matrix = np.zeros((len(strengths), 0))
-        residuals = np.broadcast_to(self._side, weights.shape)
+        amounts, residuals = np.zeros((len(strengths), 0)), np.broadcast_to(self._side, weights.shape)
         for _ in range(LARGEST_BASIS):
             checkpoint()
             misses = np.einsum("sj,sj,sj->s", residuals, residuals, weights)
@@ -81,7 +80,7 @@ class Sums:
                 basis = np.vstack([basis, new / np.sqrt(diagonals[-1] * new @ new)])
                 images, shrinking = np.vstack([images, self._times(basis[-1:])]), basis * ridge
                 matrices = basis @ images.T + strengths[:, :, None] * (basis @ shrinking.T)
-                amounts = np.linalg.solve(matrices, basis @ self._side)
+                amounts = np.asarray(np.linalg.solve(matrices, basis @ self._side))
             except (Singular, np.linalg.LinAlgError):
                 return None
             multiples = np.hstack([np.ones(strengths.shape), -amounts, -strengths * amounts])
