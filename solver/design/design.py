@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..base.arrays import Vector
+from ..base.errors import shorten
 from ..base.run import require_within
 from ..data.table import Kind, Label
 from ..expression.nodes import Name, Node
 from .factors import Category, Factor, width_of
-from .layout import Layout, is_many_levelled
+from .layout import Layout, is_coded
 from .learner import Classes as Classes
 from .learner import Learner, Teacher, same_label
 from .learner import check_use as check_use
@@ -55,16 +56,15 @@ class Design:
         return {name: self.kinds[name] for name in self.outline.inputs}
 
     def without_indicators(self) -> "Design":
-        """The columns that remain once the many-level categories are set apart."""
+        """The columns that remain once the coded terms are set apart."""
         return self._without_indicators
 
     @cached_property
     def _without_indicators(self) -> "Design":
         layout, kept = self.layout, self.layout.dense_places
-        apart = {place for _, place in layout.many_levelled}
-        terms = [term for term, place in zip(layout.terms, layout.places, strict=False) if place not in apart]
+        terms = [term for term in layout.terms if not is_coded(term, layout.coded_interactions)]
         names = [self.names[j] for j in kept.tolist()]
-        return replace(self, layout=Layout(terms, self.intercept), names=names, shift=self.shift[kept])
+        return replace(self, layout=Layout(terms, self.intercept, False), names=names, shift=self.shift[kept])
 
     @cached_property
     def spans(self) -> dict[str, range]:
@@ -109,6 +109,7 @@ def build_design(
     widths: Mapping[str, int],
     teacher: Teacher,
     labelled: Classes | None = None,
+    coded_interactions: bool = False,
 ) -> Design:
     """The design, not yet shifted. `teacher` learns from data, or recalls what a stored model learned."""
     builder = Learner(kinds, widths, teacher)
@@ -116,11 +117,10 @@ def build_design(
     response = classes.node if classes else builder.arithmetic(outline.response)
     factors = {node: builder.factor(node) for node in dict.fromkeys(itertools.chain(*outline.terms))}
     terms = _code_categories(outline, factors)
-    dense = sum(math.prod(map(width_of, term)) for term in terms if not is_many_levelled(term))
-    require_within("max_terms", dense + outline.intercept, "The number of terms after expansion")
-    layout = Layout(terms, outline.intercept)
+    _require_room(terms, outline.intercept, coded_interactions)
+    layout = Layout(terms, outline.intercept, coded_interactions)
     width = layout.places[-1]
-    names = made_unique([INTERCEPT] * outline.intercept + [name for term in terms for name in _names(term)])
+    names = made_unique([INTERCEPT] * outline.intercept + [name for term in terms for name in names_of(term)])
     offset = builder.arithmetic(outline.offset) if outline.offset else None
     curve = builder.arithmetic(outline.curve) if outline.curve else None
     many, positive, _ = labelled or Classes()
@@ -129,7 +129,19 @@ def build_design(
     return Design(outline, kinds, widths, builder.learned, *parts, np.zeros(width), code)
 
 
-def _names(term: tuple[Factor, ...]) -> list[str]:
+def _require_room(terms: Sequence[tuple[Factor, ...]], intercept: bool, coded_interactions: bool) -> None:
+    """A coded term counts once for each number that a row has in it, and its columns count as levels."""
+    count = int(intercept)
+    for term in terms:
+        if is_coded(term, coded_interactions):
+            text = shorten(":".join(factor.text for factor in term if isinstance(factor, Category)))
+            require_within("max_levels", math.prod(map(width_of, term)), f"The number of columns of {text}")
+            term = tuple(factor for factor in term if not isinstance(factor, Category))
+        count += math.prod(map(width_of, term))
+    require_within("max_terms", count, "The number of terms after expansion")
+
+
+def names_of(term: Sequence[Factor]) -> list[str]:
     """As in R, the first factor varies fastest."""
     combinations = itertools.product(*(factor.names() for factor in reversed(term)))
     return [":".join(reversed(parts)) for parts in combinations]

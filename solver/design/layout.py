@@ -3,13 +3,16 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
 from ..base.arrays import Indices, Matrix, Vector
 from ..base.compiled import kernel
 from ..expression.nodes import Call, Name, Node, names_in, walk
+from ..linalg.indicators import Indicators
+from .coded import CodedTerm
 from .factors import Category, Factor, MatrixColumns, Numeric, Values, has_exact_powers, width_of
 
 MANY_LEVELS = 24
@@ -18,13 +21,13 @@ MANY_LEVELS = 24
 class Layout:
     """`places` holds the first column of each term, and then the design's width.
 
-    A term is `plain` if it is a column of the table as it stands, and `derived` otherwise. `many_levelled`
-    are the categories that are worth holding as `Indicators`, each with its first column. `cancelling` are the
-    products of numbers that may be 0 but for rounding, each with its columns.
+    A term is `plain` if it is a column of the table as it stands, and `derived` otherwise. The `coded` ones are
+    worth holding as `Indicators`; a model that was saved without `coded_interactions` has only lone categories there.
+    `cancelling` are the products of numbers that may be 0 but for rounding, each with its columns.
     """
 
-    def __init__(self, terms: Sequence[tuple[Factor, ...]], intercept: bool) -> None:
-        self.terms = terms
+    def __init__(self, terms: Sequence[tuple[Factor, ...]], intercept: bool, coded_interactions: bool = False) -> None:
+        self.terms, self.coded_interactions = terms, coded_interactions
         widths = (math.prod(map(width_of, term)) for term in terms)
         self.places = list(itertools.accumulate(widths, initial=int(intercept)))
         self.plain: dict[str, int] = {}
@@ -32,6 +35,7 @@ class Layout:
         self.derived: list[tuple[tuple[Factor, ...], slice]] = []
         self.derived_from: dict[str, None] = {}
         self.many_levelled: list[tuple[Category, int]] = []
+        self.coded: list[CodedTerm] = []
         self.cancelling: list[tuple[Node, slice]] = []
         self.is_indicator = np.zeros(self.places[-1], bool)
         self.exact_columns = np.zeros(self.places[-1], bool)
@@ -45,15 +49,27 @@ class Layout:
             if any(map(_may_cancel, numbers := [factor.node for factor in term if isinstance(factor, Numeric)])):
                 self.cancelling.append((reduce(lambda a, b: Call("*", (a, b)), numbers), slice(start, stop)))
             self.exact_columns[start:stop] = len(term) == 1 and has_exact_powers(term[0])
-            if is_many_levelled(term) and isinstance(term[0], Category):
-                self.many_levelled.append((term[0], start))
+            if is_coded(term, coded_interactions):
+                self.coded.append(CodedTerm(term, slice(start, stop), self.places[-1], self.coded))
+                self.many_levelled.append((self.coded[-1].categories[0], start))
                 self.is_indicator[start:stop] = True
         self.dense_places = np.flatnonzero(~self.is_indicator)
         self.plain_places = np.array(list(self.plain_at), np.int64)
 
+    def indicators(self, cells: Indices, values: Matrix | None = None, has_new_levels: bool = False) -> Indicators:
+        averages = self._averages if has_new_levels else None
+        return Indicators(cells, self.dense_places, self.places[-1], values, averages)
 
-def is_many_levelled(term: Sequence[Factor]) -> bool:
-    return len(term) == 1 and isinstance(term[0], Category) and width_of(term[0]) >= MANY_LEVELS
+    @cached_property
+    def _averages(self) -> Any:
+        from scipy import sparse
+
+        return sparse.vstack([term.averages() for term in self.coded], format="csr")
+
+
+def is_coded(term: Sequence[Factor], interactions: bool) -> bool:
+    columns = math.prod(width_of(factor) for factor in term if isinstance(factor, Category))
+    return columns >= MANY_LEVELS and (interactions or len(term) == 1)
 
 
 def _may_cancel(node: Node) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 from ..data.block import Block
 from ..data.table import Source, Table
 from ..expression.nodes import Name
-from ..linalg.indicators import Indicators
 from .design import Design
 from .factors import Category
 
@@ -25,16 +24,17 @@ def one_row(
     """
     if source.n_rows != 1 or not isinstance(source, Table) or source.first_row:
         return None
-    if design.curve or design.offset or design.widths or (design.layout.many_levelled and not compact):
+    if design.curve or design.offset or design.widths or (design.layout.coded and not compact):
         return None
     indicators = None
-    if (whole := design.layout).many_levelled:
-        cells = []
-        for category, place in whole.many_levelled:
-            if (level := _level(design, category, source)) < 0:
+    if (whole := design.layout).coded:
+        cells = np.empty((len(whole.coded), 1), np.uint32)
+        for k, term in enumerate(whole.coded):
+            levels = [_level(design, category, source) for category in term.categories]
+            if term.numbers or min(levels) < 0:
                 return None
-            cells.append([-1 if level < category.skipped else place + level - category.skipped])
-        indicators = Indicators(np.array(cells, np.int64), whole.dense_places, len(design.shift))
+            cells[k] = term.cells_of(levels)
+        indicators = whole.indicators(cells)
         design = design.without_indicators()
     layout = design.layout
     x = [1.0] * design.intercept + [0.0] * (layout.places[-1] - design.intercept)

@@ -24,9 +24,10 @@ from ..data.table import Column, Table, spell
 from ..expression.evaluate import evaluate
 from ..expression.nodes import Name, Node, is_column, names_in
 from ..linalg.double_double import shift_columns
-from ..linalg.indicators import AVERAGE, Indicators
+from ..linalg.indicators import Indicators
+from .coded import CodedTerm
 from .columns import read_column as read_column
-from .design import Design
+from .design import Design, names_of
 from .factors import UNKNOWN, Category, Factor, exact_powers
 from .faults import Faults
 from .gather import Gather, missing_rows, shift_in_place
@@ -60,7 +61,7 @@ class Reading:
 
 
 class BlockReader:
-    """`apart` is a fuller layout than the design's, whose many-level categories become `Block.indicators`."""
+    """`apart` is a fuller layout than the design's, whose coded terms become `Block.indicators`."""
 
     def __init__(self, design: Design, reading: Reading, table: Table, apart: Layout | None = None) -> None:
         self.apart = apart
@@ -160,16 +161,24 @@ class _BlockBuilder:
             self.drop_missing(name, self.reader.columns[name])
         for name in names:
             place = layout.plain[name]
-            self.require_finite(x[place : place + max(1, self.design.widths.get(name, 1))], place, [name])
+            self.require_finite(
+                x[place : place + max(1, self.design.widths.get(name, 1))], self.design.names[place:], [name]
+            )
 
     def indicators(self, layout: Layout) -> Indicators:
-        cells, averages = np.empty((len(layout.many_levelled), len(self.index)), np.int64), {}
-        for k, (category, place) in enumerate(layout.many_levelled):
-            levels = self.codes(category) - category.skipped
-            cells[k] = np.where(levels < 0, -1, levels + place)
-            if (new := self.averaged.get(category.text)) is not None:
-                cells[k, new], averages[k] = AVERAGE, (place, category.averaged(np.array([UNKNOWN]))[:, 0])
-        return Indicators(cells, layout.dense_places, len(layout.is_indicator), averages)
+        cells = np.vstack([term.cells_of(list(map(self.codes, term.categories))) for term in layout.coded])
+        has_values = any(term.numbers for term in layout.coded)
+        values = np.vstack(list(map(self.coded_values, layout.coded))) if has_values else None
+        is_new = any(category.text in self.averaged for term in layout.coded for category in term.categories)
+        return layout.indicators(cells, values, is_new)
+
+    def coded_values(self, term: CodedTerm) -> Matrix:
+        values = np.ones((term.parts, len(self.index)))
+        if term.numbers:
+            fill_term(term.numbers, self.value_of, self.codes, values)
+            if not math.isfinite(values.sum()):
+                self.require_finite(values, names_of(term.numbers), list(self.reader.columns))
+        return values
 
     def fill_derived(self, x: Matrix, low: Matrix | None, shift: Vector) -> None:
         layout = self.design.layout
@@ -182,7 +191,7 @@ class _BlockBuilder:
                 if self.averaged:
                     self.fill_averages(term, x[span])
             if len(shift_in_place(np.arange(span.start, span.stop), shift, x)):
-                self.require_finite(x[span], span.start, list(layout.derived_from))
+                self.require_finite(x[span], self.design.names[span], list(layout.derived_from))
             if rounded_off is not None:
                 (x if low is None else low)[span] += rounded_off
 
@@ -241,10 +250,10 @@ class _BlockBuilder:
         self.refuse(new, error_of)
         return codes
 
-    def require_finite(self, columns: Matrix, place: int, inputs: list[str]) -> None:
+    def require_finite(self, columns: Matrix, names: Sequence[str], inputs: list[str]) -> None:
         def error_of(row: int) -> NotFinite:
             k = int(np.argmin(np.isfinite(columns[:, row])))
-            term = self.design.names[place + k]
+            term = names[k]
             used = [name for name in inputs if re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.(])", term)]
             return self.not_finite(term, columns[k, row], row, used)
 

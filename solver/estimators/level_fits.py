@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..base.arrays import Indices, Mask, Vector
+from ..base.arrays import Mask, Vector
 from ..base.errors import Notice, TooFewRows, listing
 from ..base.run import require_memory
 from ..data.block import Block
@@ -23,6 +23,7 @@ from ..optimize.newton.minimise import ZERO_SCALE
 from ..optimize.penalties.plan import Plan
 from ..optimize.penalties.selection import Route
 from ..optimize.solution import Solution, Tuning
+from ..optimize.sparse.aliasing import INVOLVED, last_of_dependencies
 from ..optimize.sparse.arrangement import Arrangement
 from ..optimize.sparse.lasso import LassoRoute
 from ..optimize.sparse.newton import SparseFit, fit_coded
@@ -38,16 +39,13 @@ from .penalised import Penalised
 from .problem import Problem
 from .theta import estimating_theta
 
-MOST_REORDERED = 100  # Redundant columns up to which the last ones are left out, as in R. Each costs a solve.
-INVOLVED = 1e-7  # The share of a dependency below which a column has no part in it.
+
+def _arranged(problem: Problem, block: Block, free: Mask | None = None) -> Arrangement:
+    return Arrangement.of(problem.design.layout, block, problem.rows.rounding, problem.design.intercept, free)
 
 
-def _arranged(problem: Problem, block: Block) -> Arrangement:
-    return Arrangement.of(problem.design.layout, block, problem.rows.rounding, problem.design.intercept)
-
-
-def _fitted(problem: Problem, loss: Loss, own: Arrangement, penalty: Vector) -> SparseFit:
-    exact = is_invertible(own.coded)
+def _fitted(problem: Problem, loss: Loss, own: Arrangement, penalty: Vector, with_inverse: bool = True) -> SparseFit:
+    exact = with_inverse and is_invertible(own.coded)
     if not shared.is_served(loss):
         return fit_robust(own, loss, penalty, exact)
     try:
@@ -61,9 +59,9 @@ def _solution(
     loss: Loss, own: Arrangement, found: SparseFit, rank: float, null: Vector | None = None
 ) -> shared.LevelSolution:
     return shared.LevelSolution(
-        coefficients=own.to_design(found.coefficients),
+        coefficients=own.reported(found.coefficients),
         rank=rank,
-        root=None if found.collapsed else own.to_design(found.within.whole_root),
+        root=None if found.collapsed else own.reported(found.within.whole_root),
         arrangement=own,
         null=null,
         **shared.common_facts(found, loss),
@@ -74,8 +72,8 @@ class _OnCodes(Estimator):
     def model(self, problem: Problem, solution: Solution) -> Model:
         assert isinstance(solution, shared.LevelSolution)
         fields = self.common_fields(problem, solution)
-        if solution.unestimated and solution.tuning is None:
-            fields["coefficients"] = _averaged(solution)
+        if solution.unestimated and solution.tuning is None and problem.rows is not problem.whole:
+            fields["coefficients"] = _averaged(problem, solution)
         return SparseModel(**fields, null=solution.null)
 
     def refit(self, fit: Fit, rows: Rows) -> Solution:
@@ -92,30 +90,26 @@ class LargeCategories(_OnCodes):
 
     @estimating_theta
     def solve(self, problem: Problem) -> Solution:
-        own, names, loss = _arranged(problem, problem.rows.whole()), problem.design.names, self.spec.loss
-        empty = (own.sums == 0) & (np.arange(own.coded.size) >= own.coded.width)
-        penalty = np.where((own.columns < 0) | empty, np.inf, 0.0)
-        if (width := np.count_nonzero(penalty == 0)) > problem.rows.count:
+        block, names, loss = problem.rows.whole(), problem.design.names, self.spec.loss
+        own = _arranged(problem, block, free := np.ones(len(names), bool))
+        if (width := np.count_nonzero(~own.held)) > problem.rows.count:
             raise TooFewRows(
                 f"{width:,} coefficients cannot be estimated from {problem.rows.count:,} rows. "
                 'Merge rare levels, or use the penalty "ridge".',
                 field="data",
             )
-        found, null = (
-            _fitted(problem, loss, own, penalty),
-            empty * np.random.default_rng(0).uniform(1, 2, len(empty)),
-        )
-        involved = np.zeros(len(names), bool)
-        if len(redundant := found.first.aliased):
-            null += (dependency := found.first.null_vector())
-            involved = np.abs(own.to_design(dependency * found.first.sizes)) > INVOLVED
-            penalty[_last_of_each(own, found.first, redundant)] = np.inf
-            found = _fitted(problem, loss, own, penalty)
-        unestimated = np.flatnonzero(np.isinf(own.to_design(penalty))).tolist()
-        solution = _solution(
-            loss, own, found, len(names) - len(unestimated), own.to_design(null) if unestimated else None
-        )
-        warnings = [_redundancy_notice(problem, unestimated, involved)] if unestimated else []
+        found = _fitted(problem, loss, own, own.penalty)
+        within = found.first
+        while len(within.aliased):
+            free[last_of_dependencies(own, within)] = False
+            own = _arranged(problem, block, free)
+            within = Within(own.coded, block.w, own.penalty, np.zeros(len(block)), exact=True)
+        found = found if free.all() else _fitted(problem, loss, own, own.penalty)
+        unestimated, null, warnings = np.flatnonzero(own.held[own.places]).tolist(), None, []
+        if unestimated:
+            null, involved = _null_vector(block, own, found.first)
+            warnings.append(_redundancy_notice(problem, unestimated, involved))
+        solution = _solution(loss, own, found, len(names) - len(unestimated), null)
         warnings += [ZERO_SCALE] * found.collapsed
         if (factor := found.first.factor) is not None:
             dense = [names[j] for j in own.columns[: own.coded.width].tolist()]
@@ -124,12 +118,13 @@ class LargeCategories(_OnCodes):
 
     def deviance_without(self, fit: Fit, columns: Sequence[int]) -> Deviance | None:
         assert isinstance(fit.solution, shared.LevelSolution)
-        own = fit.solution.arrangement
         if not columns:
             return Deviance(2 * fit.solution.found.cost * fit.scale, fit.solution.rank)
-        held = np.append(own.places[list(columns)], np.flatnonzero(own.columns < 0))
-        deviance, first = shared.refitted_without(fit, held, own.constant)
-        return Deviance(deviance, own.coded.size - len(held) - len(first.aliased))
+        free = np.ones(len(fit.solution.coefficients), bool)
+        free[list(columns)] = False
+        own = _arranged(fit.problem, fit.problem.rows.whole(), free)
+        found = fit_coded(own.coded, fit.loss, own.penalty, own.constant)
+        return Deviance(2 * found.cost * fit.scale, int(np.count_nonzero(~own.held)) - len(found.first.aliased))
 
     def classical(self, fit: Fit) -> Uncertainty | None:
         if (plain := shared.classical_uncertainty(fit)) is None:
@@ -148,31 +143,30 @@ def _redundancy_notice(problem: Problem, unestimated: list[int], involved: Mask)
     return redundancy_notice(detail, partners)
 
 
-def _last_of_each(own: Arrangement, within: Within, redundant: Indices) -> Indices:
-    """As many coefficients as are `redundant`, but the last in the design of each dependency."""
-    if len(redundant) > MOST_REORDERED:
-        return redundant
-    scales = within.sizes
-    basis = np.linalg.qr(np.array([own.to_design(within.null_vector(k) * scales) for k in range(len(redundant))]).T).Q
-    chosen = []
-    while basis.shape[1]:
-        chosen.append(last := np.flatnonzero(np.abs(basis).max(axis=1) > INVOLVED)[-1])
-        basis = basis @ np.linalg.qr(basis[last][:, None], mode="complete").Q[:, 1:]
-    return own.places[chosen]
+def _null_vector(block: Block, own: Arrangement, within: Within) -> tuple[Vector, Mask]:
+    """Random coefficients that change none of the rows of `block`, and the columns that have a part in that."""
+    assert block.indicators is not None
+    counts = replace(block.indicators, values=None).transposed_times(np.ones(block.dense.shape), np.ones(len(block)))
+    sizes = np.sqrt(block.squares() / np.maximum(counts, 1))
+    sizes[sizes == 0] = 1.0
+    null = own.held[own.places] * np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
+    null -= own.reported(within.solve(within.weighted(block.times(null)))[0])
+    return null, np.abs(null * sizes) > INVOLVED
 
 
-def _averaged(solution: shared.LevelSolution) -> Vector:
-    """The coefficients with each level that the rows lack, as a fold may, given its category's mean effect."""
-    own, coefficients = solution.arrangement, solution.found.coefficients.copy()
-    parts = (
-        own.coded.design.split(each[own.coded.width :]) for each in (coefficients, own.sums, own.columns.astype(float))
-    )
-    for effects, sums, columns in zip(*parts, strict=True):
-        effects[sums == 0] = float((effects * sums).sum() / sums.sum())
-        if own.intercept and columns[0, 0] < 0:
-            coefficients[0] += (baseline := float(effects[0, 0]))
-            effects -= baseline
-    return own.to_design(coefficients)
+def _averaged(problem: Problem, solution: Solution) -> Vector:
+    """The coefficients with each level that the rows lack, as a fold may, given its term's mean effect."""
+    block, coefficients = problem.rows.whole(), solution.coefficients.copy()
+    assert block.indicators is not None
+    parts = [(term, table[table >= 0]) for term in problem.design.layout.coded for table in term.columns]
+    for (term, columns), cells in zip(parts, block.indicators.cells, strict=True):
+        weights = np.bincount(cells, block.w, block.width + 1)
+        mean = weights[columns] @ coefficients[columns] / block.weight
+        coefficients[columns[weights[columns] == 0]] = mean
+        if problem.design.intercept and len(term.factors) == 1 and not (term.spans_constant or weights[-1]):
+            coefficients[0] += mean  # The baseline is one of those levels.
+            coefficients[columns] -= mean
+    return coefficients
 
 
 class LargePenalised(_OnCodes, Penalised):
@@ -183,7 +177,13 @@ class LargePenalised(_OnCodes, Penalised):
     def route(self, problem: Problem, plan: Plan, folds: Folds | None) -> Route:
         loss, arrange = self.spec.loss, partial(_arranged, problem)
         route = (LassoRoute if plan.l1_share else RidgeRoute)(
-            problem.rows.whole(), arrange, plan, folds, loss, partial(_fitted, problem, loss), partial(_solution, loss)
+            problem.rows.whole(),
+            arrange,
+            plan,
+            folds,
+            loss,
+            partial(_fitted, problem, loss, with_inverse=False),
+            partial(_solution, loss),
         )
         self._check_lambda(route.regulariser)
         return route

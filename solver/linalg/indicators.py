@@ -1,7 +1,11 @@
-"""The columns of many-level categories, held as one position per row instead of a row of zeros."""
+"""Columns that are nearly all zeros, such as a large category's, held as the places of each row's few entries.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+The sparse solve keeps its levels in the same way, and uses the same kernels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -9,108 +13,157 @@ import numpy as np
 from ..base.arrays import Indices, Mask, Matrix, Vector
 from ..base.compiled import kernel
 from ..base.run import require_memory
-from .products import gram, times, transposed_times
+from .products import cross_products, times, transposed_times
 
-AVERAGE = -2
+ONES = np.zeros(0)  # The kernels take an empty factor for one of ones.
 
 
 @dataclass(slots=True)
 class Indicators:
-    """Category k puts a 1 in design column `cells[k, i]` of row i, or nowhere if that is -1.
+    """Row i has `values[k, i]`, or else 1, in column `cells[k, i]` of a design of `width` columns.
 
-    The other columns are a matrix `x`, and stand at `places` in a design of `width` columns.
-    In rows to predict, a new level's cell may be AVERAGE. It then has `averages[k]` in place of the 1: the first of
-    the category's columns, and a share for each of them.
+    The other columns are a matrix `x`, and stand at `places`. A baseline's cell is `width`, which is no column.
+    In rows to predict, a new level has a cell past that. It stands for a row of the sparse matrix `averages`,
+    which has a share for each of the design's columns.
     """
 
     cells: Indices
     places: Indices
     width: int
-    averages: Mapping[int, tuple[int, Vector]] = field(default_factory=dict)
-
-    def times(self, x: Matrix, coefficients: Vector) -> Vector:
-        result = times(x, coefficients[self.places])
-        _add_chosen(result, np.ascontiguousarray(self.cells), coefficients)
-        for k, (place, shares) in self.averages.items():
-            result[self.cells[k] == AVERAGE] += shares @ coefficients[place : place + len(shares)]
-        return result
+    values: Matrix | None = None
+    averages: Any = None
 
     def take(self, rows: Indices | slice) -> "Indicators":
-        return replace(self, cells=self.cells[:, rows])
+        cells, values = self.cells[:, rows], None if self.values is None else self.values[:, rows]
+        return Indicators(cells, self.places, self.width, values, self.averages)
 
     @staticmethod
     def joined(parts: Sequence["Indicators"]) -> "Indicators":
-        averages = {k: shares for part in parts for k, shares in part.averages.items()}
-        return replace(parts[0], cells=np.hstack([part.cells for part in parts]), averages=averages)
+        averages = next((part.averages for part in parts if part.averages is not None), None)
+        values = [part.values for part in parts if part.values is not None]
+        cells = np.hstack([part.cells for part in parts])
+        return replace(parts[0], cells=cells, values=np.hstack(values) if values else None, averages=averages)
 
     def with_column(self) -> "Indicators":
-        """For a design with one more column, which comes last in it and in `x`."""
-        return replace(self, places=np.append(self.places, self.width), width=self.width + 1)
+        """For training rows with one more column, which comes last in the design and in `x`."""
+        cells = self.cells + (self.cells == self.width)
+        return Indicators(cells, np.append(self.places, self.width), self.width + 1, self.values)
+
+    def narrowed(self, columns: Indices) -> tuple["Indicators", Mask]:
+        """For training rows with only these `columns`. Also marks those of `x` that remain."""
+        renumbered = np.full(self.width + 1, len(columns), np.uint32)
+        renumbered[columns] = np.arange(len(columns))
+        places = renumbered[self.places].astype(int)
+        kept = places < len(columns)
+        return Indicators(renumbered[self.cells], places[kept], len(columns), self.values), kept
 
     def squared(self) -> "Indicators":
         """For the squares of the design's entries."""
-        return self
+        return self if self.values is None else replace(self, values=self.values**2)
+
+    @property
+    def _entries(self) -> tuple[Indices, Matrix]:
+        """As the kernels take them."""
+        values = np.zeros((len(self.cells), 0)) if self.values is None else np.ascontiguousarray(self.values)
+        return np.ascontiguousarray(self.cells), values
+
+    @property
+    def _cell_count(self) -> int:
+        return self.width + 1 + (0 if self.averages is None else int(self.averages.shape[0]))
+
+    def _by_cell(self, coefficients: Vector) -> Vector:
+        return np.concatenate([coefficients, [0.0], [] if self.averages is None else self.averages @ coefficients])
+
+    def summands(self, x: Matrix, coefficients: Vector) -> Matrix:
+        """The products that `times` adds up in each row."""
+        coded = self._by_cell(coefficients)[self.cells] * (1.0 if self.values is None else self.values)
+        return np.hstack([x * coefficients[self.places], coded.T])
+
+    def times(self, x: Matrix, coefficients: Vector) -> Vector:
+        result = times(x, -coefficients[self.places])
+        by_cell = np.ascontiguousarray(coefficients) if self.averages is None else self._by_cell(coefficients)
+        subtract_entries(*self._entries, by_cell, result, result)
+        return np.subtract(0.0, result, out=result)
+
+    def transposed_times(self, x: Matrix, values: Vector) -> Vector:
+        sums = self._sums(self._entries, ONES, values)
+        sums[self.places] = transposed_times(x, values)
+        return sums
+
+    def _sums(self, entries: tuple[Indices, Matrix], w: Vector, column: Vector) -> Vector:
+        sums = np.zeros(self._cell_count)
+        add_entries(*entries, w, np.ascontiguousarray(column), sums)
+        return sums[: self.width] + (0.0 if self.averages is None else sums[self.width + 1 :] @ self.averages)
+
+    def cross_products(self, x: Matrix, weights: Vector | None, values: Vector) -> tuple[Matrix, Vector]:
+        """Of training rows."""
+        width, entries, w = self.width, self._entries, ONES if weights is None else np.ascontiguousarray(weights)
+        result, sums = np.zeros((width, width)), self._sums(entries, ONES, values)
+        result.flat[:: width + 1] = self._sums((entries[0], entries[1] ** 2), w, ONES)
+        for place, column in zip(self.places, x.T, strict=True):
+            result[place] = result[:, place] = self._sums(entries, w, column)
+        result[np.ix_(self.places, self.places)], sums[self.places] = cross_products(x, weights, values)
+        for a, b in permutations(range(len(self.cells)), 2):
+            both = np.maximum(self.cells[a], self.cells[b]) < width
+            products = both * (1.0 if weights is None else weights)
+            products *= 1.0 if self.values is None else self.values[a] * self.values[b]
+            np.add.at(result.ravel(), (self.cells[a] * np.int64(width) + self.cells[b]) * both, products)
+        return result, sums
+
+    def by_cell(self) -> Any:
+        """A sparse matrix with a column for each cell that there could be."""
+        return as_sparse(self.cells, 1.0 if self.values is None else self.values, self._cell_count)
 
     def sparse(self, x: Matrix) -> Any:
-        """The whole design, as scipy's sparse matrix."""
-        from scipy.sparse import csr_array
-
-        columns = np.vstack([np.broadcast_to(self.places[:, None], x.T.shape), np.maximum(self.cells, 0)])
-        values = np.vstack([x.T, self.cells >= 0])
-        return csr_array(
-            (values.T.ravel(), columns.T.ravel(), np.arange(len(x) + 1) * len(values)), (len(x), self.width)
-        )
-
-    def narrowed(self, columns: Indices) -> tuple["Indicators", Mask]:
-        """For a design of only these `columns`, with those of `x` that it keeps."""
-        renumbered = np.full(self.width + 1, -1)
-        renumbered[columns] = np.arange(len(columns))
-        places = renumbered[self.places]
-        return Indicators(renumbered[self.cells], places[places >= 0], len(columns)), places >= 0
+        """The whole design of training rows, as scipy's sparse matrix."""
+        places = np.broadcast_to(self.places[:, None], x.T.shape)
+        return as_sparse(places, x.T, self.width) + self.by_cell()[:, : self.width]
 
     def dense(self, x: Matrix) -> Matrix:
         """The whole design."""
         require_memory(len(x) * self.width, "the columns of every level")
         result = np.zeros((self.width + 1, len(x)))
-        result[self.places], result[np.maximum(self.cells, -1), np.arange(len(x))] = x.T, 1.0
-        for k, (place, shares) in self.averages.items():
-            result[place : place + len(shares), self.cells[k] == AVERAGE] = shares[:, None]
+        result[self.places] = x.T
+        result[np.minimum(self.cells, self.width), np.arange(len(x))] = 1.0 if self.values is None else self.values
+        if self.averages is not None:
+            result[:-1] += (self.by_cell()[:, self.width + 1 :] @ self.averages).T.toarray()
         return result[:-1].T
 
-    def transposed_times(self, x: Matrix, values: Vector) -> Vector:
-        result = np.zeros(self.width + 1)
-        for cells in self.cells:
-            result += np.bincount(cells + 1, values, len(result))
-        result[self.places + 1] = transposed_times(x, values)
-        return result[1:]
 
-    def cross_products(self, x: Matrix, weights: Vector | None, values: Vector) -> tuple[Matrix, Vector]:
-        result = np.zeros((self.width, self.width))
-        result[np.ix_(self.places, self.places)] = gram(x, weights)
-        columns, cells = np.ascontiguousarray(x.T), np.ascontiguousarray(self.cells)
-        _add_indicators(result, columns, self.places, cells, np.ones(len(x)) if weights is None else weights)
-        return result, self.transposed_times(x, values)
+def as_sparse(cells: Indices, values: Matrix | float, width: int) -> Any:
+    """The matrix whose row i has `values[:, i]` in the columns `cells[:, i]`."""
+    from scipy.sparse import csr_array  # Most fits never need it, and it is slow to import.
+
+    starts, entries = np.arange(cells.shape[1] + 1) * len(cells), np.broadcast_to(values, cells.shape).T.flatten()
+    return csr_array((entries, cells.T.ravel().astype(np.intp), starts), (cells.shape[1], width))
 
 
-@kernel("void(f8[::1], i8[:, ::1], S)")
-def _add_chosen(result: Vector, cells: Indices, coefficients: Vector) -> None:
-    for own in cells:
-        for i in range(len(result)):
-            result[i] += coefficients[own[i]] if own[i] >= 0 else 0.0
+@kernel("void(u4[:, ::1], M, V, V, f8[::1])")
+def add_entries(cells: Indices, values: Matrix, w: Vector, x: Vector, sums: Vector) -> None:
+    """Add values·w·x to the sums of each row's cells."""
+    for a in range(len(cells)):
+        own, v = cells[a], values[a]
+        if v.size:
+            for i in range(len(own)):
+                sums[own[i]] += v[i] * (w[i] if w.size else 1.0) * (x[i] if x.size else 1.0)
+        elif w.size and x.size:
+            for i in range(len(own)):
+                sums[own[i]] += w[i] * x[i]
+        else:
+            v = w if w.size else x
+            for i in range(len(own)):
+                sums[own[i]] += v[i] if v.size else 1.0
 
 
-@kernel("void(f8[:, ::1], M, i8[::1], i8[:, ::1], V)")
-def _add_indicators(result: Matrix, columns: Matrix, places: Indices, cells: Indices, w: Vector) -> None:
-    sums = np.zeros(len(result) + 1)
-    for k in range(len(cells)):
-        for j in range(len(columns)):
-            sums[:] = 0.0
-            for i in range(w.size):
-                sums[cells[k, i] + 1] += w[i] * columns[j, i]
-            for cell in range(len(result)):
-                result[places[j], cell] += sums[cell + 1]
-                result[cell, places[j]] += sums[cell + 1]
-        for other in range(len(cells)):
-            for i in range(w.size):
-                if cells[k, i] >= 0 and cells[other, i] >= 0:
-                    result[cells[k, i], cells[other, i]] += w[i]
+@kernel("void(u4[:, ::1], M, V, V, f8[::1])")
+def subtract_entries(cells: Indices, values: Matrix, coefficients: Vector, x: Vector, result: Vector) -> None:
+    """x less each row's values times their cells' coefficients. A cell past the last coefficient has 0."""
+    count = np.uint32(len(coefficients))
+    for a in range(len(cells)):
+        own, v, left = cells[a], values[a], result if a else x
+        if v.size:
+            for i in range(len(x)):
+                result[i] = left[i] - (coefficients[own[i]] if own[i] < count else 0.0) * v[i]
+        else:
+            for i in range(len(x)):
+                result[i] = left[i] - (coefficients[own[i]] if own[i] < count else 0.0)

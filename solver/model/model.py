@@ -59,6 +59,7 @@ class Model(Scorer):
     kind: ClassVar[str] = ""
     compact_rows: ClassVar[bool] = False
     plain_rows: ClassVar[bool] = False
+    looks_up_levels: ClassVar[bool] = False  # Whether a row reads only its own level of each large category.
 
     design: Design
     loss: Loss

@@ -7,12 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..base.arrays import Indices, Mask, Matrix, Vector
+from ..base.arrays import Mask, Matrix, Vector
 from ..base.errors import Notice
 from ..data.block import Block
-from ..data.codes import numbered
-from ..data.table import Column
-from ..linalg.indicators import AVERAGE
 from .absorbed import is_moved, not_estimable
 from .document import numbers_in
 from .level_covariance import LevelCovariance, LevelUncertainty
@@ -29,6 +26,7 @@ class SparseModel(Model):
     kind: ClassVar[str] = "sparse"
     compact_rows: ClassVar[bool] = True
     plain_rows: ClassVar[bool] = True
+    looks_up_levels: ClassVar[bool] = True
 
     null: Vector | None = None
 
@@ -47,15 +45,6 @@ class SparseModel(Model):
     def terms(self) -> Sequence[str]:
         return self.design_terms
 
-    @cached_property
-    def _sparse_columns(self) -> Indices:
-        """The sparse column of each of the design's. Any that is held at 0 stands for a baseline, at -1."""
-        assert isinstance(self.uncertainty, LevelUncertainty)
-        columns = self.uncertainty.levels.columns
-        places = np.full(len(self.coefficients) + 1, np.argmin(columns))
-        places[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
-        return places
-
     def spread(self, block: Block) -> Spread:
         if (indicators := block.indicators) is None or (uncertainty := self.uncertainty) is None:
             return super().spread(block)
@@ -64,12 +53,12 @@ class SparseModel(Model):
             return np.array(list(map(block.times, matrix.T))).reshape(-1, len(block)).T
 
         if isinstance(uncertainty, LevelUncertainty):
-            places = self._sparse_columns[np.maximum(indicators.cells, -1)]
-            variances = uncertainty.levels.row_forms(places)
-            if len(new := np.flatnonzero((indicators.cells == AVERAGE).any(axis=0))):
-                # Rows with the same levels have the same variance under C.
-                codes, firsts, _ = numbered([Column("number", cells[new]) for cells in indicators.cells])
-                variances[new] = uncertainty.levels.variances(self.jacobian(block.take(new[firsts])))[codes]
+            columns = uncertainty.levels.columns
+            places = np.full(indicators.width + 1, np.argmin(columns))
+            places[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
+            variances = uncertainty.levels.row_forms(places[np.minimum(indicators.cells, indicators.width)])
+            if len(new := np.flatnonzero((indicators.cells > indicators.width).any(axis=0))):
+                variances[new] = uncertainty.levels.variances(self.jacobian(block.take(new)))
             errors = uncertainty.mapped(variances, linear)
         else:
             errors = np.linalg.norm(linear(uncertainty.root), axis=1)
@@ -78,8 +67,8 @@ class SparseModel(Model):
     def unsupported(self, block: Block) -> Mask | None:
         if self.null is None:
             return None
-        dense = self.null if block.indicators is None else self.null[block.indicators.places]
-        return is_moved(np.column_stack([block.dense * dense, block.times(self.null) - block.dense @ dense]))
+        coded = block.indicators
+        return is_moved(block.x * self.null if coded is None else coded.summands(block.dense, self.null))
 
     def unsupported_notice(self, count: int) -> Notice:
         return not_estimable(count)
@@ -93,7 +82,7 @@ class SparseModel(Model):
     @classmethod
     def restored(cls, state: Mapping[str, Any], **common: Any) -> Self:
         design, plain = common["design"], common["uncertainty"]
-        if len(common["coefficients"]) != len(design.names) or not design.layout.many_levelled:
+        if len(common["coefficients"]) != len(design.names) or not design.layout.coded:
             raise ValueError("the coefficients must match the formula's terms")
         if "levels" in state:
             common["uncertainty"] = LevelUncertainty(

@@ -1,0 +1,56 @@
+"""Which columns of a coded design to leave out: as in R, each one that follows from those before it."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from ...base.arrays import Indices, Mask, Matrix
+from ...base.run import checkpoint
+from .arrangement import Arrangement, upper_triangle
+from .within import Within
+
+INVOLVED = 1e-7  # The share of a dependency below which a column has no part in it.
+DRAWS = 32  # Null vectors at a time. They settle as many dependencies in each set of linked columns.
+
+
+def last_of_dependencies(own: Arrangement, within: Within) -> Indices:
+    """Some of the design's columns that earlier ones determine, given equations that have `aliased` coefficients.
+
+    Dependencies among the levels alone come first. Those that share no rows are settled together.
+    """
+    width, aliased = own.coded.width, within.aliased
+    if count := len(aliased[aliased >= width][:DRAWS]):
+        vectors = within.factorisation.exactly().null_vectors(count)
+        involved = np.abs(vectors).max(axis=1) > INVOLVED
+        labels = linked_sets(upper_triangle(within.factorisation.matrix), involved)[involved]
+        columns, vectors = own.columns[width:][involved], vectors[involved]
+    else:
+        vectors = np.array([within.null_vector(seed) * within.sizes for seed in range(min(len(aliased), DRAWS))]).T
+        involved = np.abs(vectors).max(axis=1) > INVOLVED
+        columns, vectors, labels = own.columns[involved], vectors[involved], np.zeros(involved.sum(), int)
+    order = np.argsort(-columns)
+    chosen = columns[order][_pivots(vectors[order], labels[order])]
+    return chosen if len(chosen) else own.columns[aliased]
+
+
+def linked_sets(links: Any, used: Mask) -> Indices:
+    """A label for each column. Those that are `used` share one if a chain of `links` among them joins them."""
+    labels = np.full(len(used), -1)
+    labels[used] = csgraph.connected_components(links[used][:, used], directed=False)[1]
+    return labels
+
+
+def _pivots(rows: Matrix, labels: Indices) -> Indices:
+    """Among the rows of each label, those that are no combination of the ones before."""
+    places, pivots = np.arange(len(rows)), [np.zeros(0, int)]
+    for _ in range(rows.shape[1]):
+        checkpoint()
+        _, firsts, members = np.unique(labels, return_index=True, return_inverse=True)
+        pivots.append(places[firsts])
+        units = (rows[firsts] / np.linalg.norm(rows[firsts], axis=1, keepdims=True))[members]
+        for _ in range(2):  # The second pass takes out what rounding left of the first.
+            rows = rows - np.einsum("ij,ij->i", rows, units)[:, None] * units
+        left = np.abs(rows).max(axis=1) > INVOLVED
+        rows, labels, places = rows[left], labels[left], places[left]
+    return np.concatenate(pivots)
