@@ -12,3 +12,9 @@ Indices: TypeAlias = NDArray[np.integer[Any]]
 
 EPSILON = float(np.finfo(np.float64).eps)
 TINY = 1e-300  # Stands in for 0 as a divisor, and is still a normal double.
+
+
+def aligned(size: int) -> Vector:
+    """An empty vector that starts on a cache line."""
+    room = np.empty(size + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:size]

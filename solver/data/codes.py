@@ -1,7 +1,7 @@
 """Numbers a column's distinct values, in time linear in its rows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -26,19 +26,24 @@ class Numbered(NamedTuple):
 
 
 def numbered(columns: Sequence[Column]) -> Numbered:
-    """The distinct combinations of these columns' values."""
-    found = _of_values(columns[0].values)
+    """The distinct combinations of these columns' values. The arrays may be shared, and must not be changed."""
+    found = _of_column(columns[0])
     for column in columns[1:]:
-        other = _of_values(column.values)
-        found = _of_values(found.codes.astype(np.int64) * other.levels + other.codes)
+        other = _of_column(column)
+        found = _numbering(Column("number", found.codes * float(other.levels) + other.codes))
     return found
 
 
-def _of_values(values: Indices) -> Numbered:
-    numbers = np.ascontiguousarray(values, float)
-    low, high = (float(numbers.min()), float(numbers.max())) if len(numbers) else (0.0, 0.0)
-    if high - low <= SPARSEST * len(numbers):
-        found = Numbered(*_number_whole(numbers, low, int(high - low) + 1))
+def _of_column(column: Column) -> Numbered:
+    if "numbered" not in column.known:
+        column.known["numbered"] = _numbering(column)
+    return cast(Numbered, column.known["numbered"])
+
+
+def _numbering(column: Column) -> Numbered:
+    numbers = np.ascontiguousarray(column.values, float)
+    if 0 <= (span := column.highest - column.lowest) <= SPARSEST * len(numbers):
+        found = Numbered(*_number_whole(numbers, column.lowest, int(span) + 1))
         if len(found.codes) == len(numbers):
             return found
     return Numbered(*_number_any((numbers + 0.0).view(np.int64)))  # Adding 0 turns -0 into 0.

@@ -1,5 +1,6 @@
 """Named columns, and the sources that hand them out one partition at a time."""
 
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -34,9 +35,11 @@ class Column:
     values: NDArray[Any]
     levels: Sequence[str] = ()
     ordered: bool = False
-    _complete: bool | None = field(default=None, init=False, repr=False, compare=False)
+    known: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)  # Each costs a pass.
 
     def take(self, rows: slice | Indices | Mask) -> "Column":
+        if isinstance(rows, slice) and rows == slice(0, len(self.values)):
+            return self
         return Column(self.kind, self.values[rows], self.levels, self.ordered)
 
     def without(self, labels: Collection[str]) -> "Column":
@@ -53,16 +56,29 @@ class Column:
         return np.asarray(absent.any(axis=1)) if self.kind == "matrix" else absent
 
     @property
+    def lowest(self) -> float:
+        """NaN if a number is missing."""
+        if "lowest" not in self.known:
+            self.known["lowest"] = float(self.values.min()) if self.values.size else math.inf
+        return float(self.known["lowest"])
+
+    @property
+    def highest(self) -> float:
+        if "highest" not in self.known:
+            self.known["highest"] = float(self.values.max()) if self.values.size else -math.inf
+        return float(self.known["highest"])
+
+    @property
     def complete(self) -> bool:
-        """Whether no value is missing. It is found once, and far quicker than `missing`."""
-        if self._complete is None:
-            lowest = self.values.min(initial=0)
-            self._complete = bool(lowest == 0 if self.kind == "text" else not np.isnan(lowest))
-        return self._complete
+        """Whether no value is missing. It is far quicker than `missing`."""
+        return self.lowest >= 0 if self.kind == "text" else not math.isnan(self.lowest)
 
     def has_long_numbers(self) -> bool:
         """Whether identifiers that differ only in their last digits could be one and the same double."""
-        return self.kind == "number" and bool(np.fmax.reduce(np.abs(self.values), initial=0) >= 2.0**53)
+        if self.kind != "number":
+            return False
+        present = self if self.complete else self.take(~self.missing())
+        return max(present.highest, -present.lowest) >= 2.0**53
 
     def label(self, value: float) -> Label:
         """One of `values` as the caller would write it."""

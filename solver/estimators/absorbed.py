@@ -104,7 +104,7 @@ class Absorbed(Estimator):
         kinds = {source.resolve(name): source.head().labels(name).kind for name in names}
         parts = source, plain.reading, design, Linear(design), rows, rows, plain.offered
         problem = AbsorbedProblem(*parts, grouped_by=kinds, had_intercept=bool(first))
-        return problem.pruned(replace(block, x=block.x[:, first:], x_low=None), self.terms, self.spec.loss)
+        return problem.pruned(block.with_design(block.x[:, first:], block.offset), self.terms, self.spec.loss)
 
     def fitted(self, problem: Problem, solution: Solution | None = None) -> Fit:
         """Rows that turn out to be fitted perfectly leave the problem too, so that nothing counts them."""

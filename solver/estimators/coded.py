@@ -12,9 +12,11 @@ import numpy as np
 from ..base.arrays import Indices, Matrix, Vector
 from ..base.threads import map_in_threads
 from ..data.block import Block
+from ..data.codes import numbered
 from ..data.rows import Rows
 from ..data.totals import Totals, totals_of
 from ..linalg.sparse import Factorisation
+from ..linalg.sparse.row_products import sums_by
 from ..losses.likelihood import Likelihood
 from ..losses.loss import Loss
 from ..losses.squared import Squared
@@ -133,6 +135,13 @@ class Whitener:
         columns = (self.root.T / math.sqrt(self.scale) @ self.columns[places].T).T
         curvatures = np.full(len(block), self.scale) if self.weights is None else self.weights[places] * self.scale
         return self.at(places, Whitened(columns, self.scores[places] * self.scale, curvatures))
+
+    def cluster_sums(self, name: str) -> tuple[Matrix, float]:
+        """Each cluster's whitened score, and the usual length of all the rows'. Only the sums are whitened."""
+        places, firsts, _ = numbered([self.whole.columns[name]])
+        sums = sums_by(places, len(firsts), self.columns, self.scores) @ self.root * math.sqrt(self.scale)
+        weight = len(self.whole) if self.weights is None else float(self.weights.sum())
+        return sums, math.sqrt(self.scale * len(sums.T) / weight) * float(np.linalg.norm(self.scores))
 
     def at(self, places: Indices | slice, parts: Whitened) -> Whitened:
         found = LevelWhitened(*parts)

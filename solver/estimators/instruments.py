@@ -110,7 +110,7 @@ class Instruments(Estimator):
         design, places = _narrowed(wide, self.formulas[0], isinstance(problem, AbsorbedProblem))
         block = problem.rows.whole()
         columns = {**block.columns, EXCLUDED: Column("matrix", np.delete(block.x.T, places, axis=0).T)}
-        rows = problem.rows.joined(replace(block, x=block.x.T[places].T, x_low=None, columns=columns))
+        rows = problem.rows.joined(replace(block.with_design(block.x.T[places].T, block.offset), columns=columns))
         rows.rounding = None if rows.rounding is None else rows.rounding[places]
         return replace(problem, design=design, form=Linear(design), rows=rows, whole=rows)
 
@@ -131,7 +131,7 @@ class Instruments(Estimator):
         places[early], places[late] = np.arange(len(early)), np.arange(len(x) - len(late), len(x))
         x[places], x[len(early) : -len(late)], rounding = block.x.T, excluded.T, np.zeros(len(x))
         rounding[places] = 0.0 if problem.rows.rounding is None else problem.rows.rounding
-        return replace(block, x=x.T), rounding, places, late
+        return block.with_design(x.T, block.offset), rounding, places, late
 
     def _stages(
         self, problem: Problem, block: Block, factor: Factor, noise: Vector, places: Indices, late: Indices
@@ -209,7 +209,8 @@ class AbsorbedInstruments(Instruments, Absorbed):
         found = fit_coded(coded, self.spec.loss, np.zeros(coded.size), constant_of(coded))
         within, p = found.within, coded.width
         assert within.factor is not None
-        partialled = replace(wide, x=within.columns, y=wide.y - found.eta + within.columns @ found.coefficients[:p])
+        y = wide.y - found.eta + within.columns @ found.coefficients[:p]
+        partialled = replace(wide.with_design(within.columns, wide.offset), y=y)
         stages = self._stages(problem, partialled, within.factor, within.noise, places, late)
         change = -found.coefficients[:p]
         change[places] += stages.coefficients

@@ -16,15 +16,16 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..base.arrays import Indices, Matrix, Vector
-from ..base.compiled import kernel
 from ..base.errors import InvalidRequest, Notice, RowText, shorten
 from ..base.run import require_memory
 from ..data.block import Block, join_blocks, join_columns
 from ..data.codes import numbered
 from ..data.table import Column, spell
 from ..design.form import Form
+from ..estimators.coded import Whitener
 from ..estimators.fit import Influence, Whitened
 from ..linalg.products import gram
+from ..linalg.sparse.row_products import sums_by
 from ..linalg.triangles import stack_triangles, triangle_of
 from ..model.uncertainty import Uncertainty
 
@@ -102,20 +103,10 @@ class _Sums(NamedTuple):
     values: Matrix
 
 
-@kernel("f8[:, ::1](i4[::1], i8, M, V)")
-def _sums_by(places: Indices, count: int, columns: Matrix, factors: Vector) -> Matrix:
-    sums = np.zeros((count, len(columns)))
-    for i in range(places.size):
-        for j in range(len(columns)):
-            sums[places[i], j] += columns[j, i] * factors[i]
-    return sums
-
-
 def _summed(labels: Column, columns: Matrix, factors: Sequence[Vector]) -> _Sums:
     """The sums for each label of the `columns` times each of the `factors`, side by side."""
     places, firsts, _ = numbered([labels])
-    transposed = np.ascontiguousarray(columns.T)
-    sums = np.hstack([_sums_by(places, len(firsts), transposed, np.ascontiguousarray(factor)) for factor in factors])
+    sums = np.hstack([sums_by(places, len(firsts), columns, factor) for factor in factors])
     return _Sums(labels.take(firsts), sums)
 
 
@@ -160,9 +151,12 @@ def by_clusters(
         return _multi_way(influence, names, adjustment, form)
     if not width:
         return Uncertainty(influence.root, influence.df), rows.n, []
-    of_block = partial(_cluster_sums, influence.whiten, names[0], kind)
-    parts, squares = rows.reduce(of_block, lambda a, b: (_gathered(a[0], b[0]), a[1] + b[1]))
-    labels, values = _merged(parts)
+    if isinstance(influence.whiten, Whitener) and not POWERS[kind]:  # It holds all the rows.
+        values, size = influence.whiten.cluster_sums(names[0])
+    else:
+        of_block = partial(_cluster_sums, influence.whiten, names[0], kind)
+        parts, squares = rows.reduce(of_block, lambda a, b: (_gathered(a[0], b[0]), a[1] + b[1]))
+        (labels, values), size = _merged(parts), math.sqrt(squares)
     count, scores = require_clusters(len(values), names[0]), values[:, :width]
     if POWERS[kind]:
         leverages, axes = np.linalg.eigh(values[:, width:].reshape(count, width, width))
@@ -174,7 +168,7 @@ def by_clusters(
     else:
         adjustment *= count / (count - 1)
     meat_root = triangle_of(np.array(scores, order="F")).T * math.sqrt(adjustment)
-    return _uncertainty(influence, meat_root, math.sqrt(squares)), count, []
+    return _uncertainty(influence, meat_root, size), count, []
 
 
 def _all_scores(influence: Influence, names: Sequence[str], purpose: str) -> Block:
@@ -206,7 +200,7 @@ def _multi_way(
     block = _all_scores(influence, names, "multi-way clustering")
     fewest, meat = len(block), np.zeros((block.x.shape[1],) * 2)
     for cells, count, sign in cluster_cells(block, names):
-        sums = _sums_by(cells, count, np.ascontiguousarray(block.x.T), np.ones(len(block)))
+        sums = sums_by(cells, count, block.x)
         fewest, meat = min(fewest, count), meat + sign * sums.T @ sums
     values, vectors = np.linalg.eigh(meat * (adjustment * fewest / (fewest - 1)))
     size_of_scores = float(np.linalg.norm(block.x))

@@ -60,6 +60,7 @@ class AbsorbedModel(Model):
     """
 
     kind: ClassVar[str] = "absorbed"
+    looks_up_levels: ClassVar[bool] = True
 
     groupings: Sequence[Grouping]
     grouped_by: Mapping[str, Kind]
@@ -91,7 +92,7 @@ class AbsorbedModel(Model):
         rows = super().rows(source, reading)
         assert rows.open_reader is not None
         reader = partial(GroupedReader, rows.open_reader, self.groupings, reading)
-        return replace(rows, open_reader=reader, compact_reader=None)
+        return rows.read_by(reader)
 
     @cached_property
     def terms(self) -> Sequence[str]:

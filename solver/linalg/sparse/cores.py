@@ -10,7 +10,9 @@ from ...base.compiled import kernel
 from ...base.run import checkpoint, require_memory
 from ...base.threads import map_in_threads
 from .elimination import backward, forward
-from .pattern import Codes, Pattern, complement_times
+from .lanes import LANES, Sides, empty_sides, interleaved, separated
+from .multiply import multiply
+from .pattern import Codes, Pattern
 
 CLEAR_PIVOT = 100  # The root of a pivot over its floor, above which the faster factorisation without pivoting stands.
 
@@ -34,11 +36,11 @@ class DenseCore:
             self._kept, self._lower = order[:rank] - 1, np.asfortranarray(lower[:rank, :rank])
         self.pivots[self._kept] = np.square(self._lower.diagonal()) * np.where(live, floors, np.inf)[self._kept]
 
-    def solve(self, sides: Matrix, _targets: Vector) -> Matrix:
-        result, scales = np.zeros_like(sides), self._scales[self._kept]
-        scaled = (sides[:, self._kept] * scales).T
+    def solve(self, sides: Sides, targets: Vector) -> Sides:
+        rows, scales = separated(sides, len(targets)), self._scales[self._kept]
+        result, scaled = np.zeros_like(rows), (rows[:, self._kept] * scales).T
         result[:, self._kept] = cho_solve((self._lower, True), scaled, check_finite=False).T * scales
-        return result
+        return interleaved(result)
 
     def inverse(self) -> Vector:
         """The inverse's values on the pattern."""
@@ -83,7 +85,7 @@ class IterativeCore:
     """
 
     def __init__(self, pattern: Pattern, values: Vector, floors: Vector, count: int, most_steps: int) -> None:
-        self._count, self.most_steps = count, most_steps
+        self._pattern, self._count, self.most_steps = pattern, count, most_steps
         diagonal, entries = values[: pattern.size].copy(), values[pattern.size :]
         diagonal[:count][diagonal[:count] <= floors[:count]] = np.inf
         self._matrix = pattern.starts, pattern.columns, diagonal, entries, count
@@ -92,30 +94,53 @@ class IterativeCore:
         diagonal[count:][~live] = 0.0
         self._preconditioner = np.divide(1.0, rest, out=np.zeros(len(rest)), where=live)
 
-    def solve(self, sides: Matrix, targets: Vector) -> Matrix:
-        """Each side is solved until its residual, scaled by the root of the diagonal, is within its target."""
-        return np.array(list(map_in_threads(lambda k: self._solve(sides[k], targets[k]), range(len(sides)))))
+    def solve(self, sides: Sides, targets: Vector) -> Sides:
+        """In place, until each side's residual, scaled by the root of the diagonal, is within its target."""
+        limits = np.square(np.append(targets, np.zeros(-len(targets) % LANES))).reshape(-1, LANES)
+        forward(*self._matrix, sides)
+        list(map_in_threads(lambda k: self._iterate(sides[k, self._count :], limits[k]), range(len(sides))))
+        backward(*self._matrix, sides)
+        return sides
 
-    def _solve(self, side: Vector, target: float) -> Vector:
-        count, whole, padded = self._count, side.copy(), np.zeros(len(side))
-        forward(*self._matrix, whole[None])
-        residual, x, direction = whole[count:].copy(), whole[count:], padded[count:]
-        x[:], previous = 0.0, np.inf
+    def _iterate(self, x: Matrix, limits: Vector) -> None:
+        """x holds the complement's sides, and then its solutions."""
+        count, padded = self._count, empty_sides(self._pattern.size)
+        residual, direction, squares = x.copy(), padded[count:], np.full(LANES, np.inf)
+        x[:] = direction[:] = 0.0
         for _ in range(self.most_steps):
             checkpoint()
-            scaled = self._preconditioner * residual
-            if not (square := float(scaled @ residual)) > target**2:
+            if not _turn(direction, residual, self._preconditioner, squares, limits):
                 break
-            direction *= square / previous
-            direction += scaled
-            image = complement_times(*self._matrix, padded)[count:]
-            if not (curvature := direction @ image) > 0:
-                break
-            x += square / curvature * direction
-            residual -= square / curvature * image
-            previous = square
-        backward(*self._matrix, whole[None])
-        return whole
+            image = multiply(self._pattern, *self._matrix[2:4], padded, count)[count:]
+            _advance(x, residual, direction, image, squares)
+
+
+@kernel("b1(f8[:, ::1], M, V, f8[::1], V)", reorder=True)
+def _turn(direction: Matrix, residual: Matrix, preconditioner: Vector, squares: Vector, limits: Vector) -> bool:
+    """The next directions, and whether any side needs one. A side that is finished has a square of 0."""
+    for k in range(LANES):
+        square = 0.0
+        for j in range(len(residual) if squares[k] else 0):
+            square += preconditioner[j] * residual[j, k] ** 2
+        ratio, squares[k] = square / squares[k], square if square > limits[k] else 0.0
+        for j in range(len(residual) if squares[k] else 0):
+            direction[j, k] = ratio * direction[j, k] + preconditioner[j] * residual[j, k]
+    return bool(squares.any())
+
+
+@kernel("void(f8[:, ::1], f8[:, ::1], M, M, f8[::1])", reorder=True)
+def _advance(x: Matrix, residual: Matrix, direction: Matrix, image: Matrix, squares: Vector) -> None:
+    for k in range(LANES):
+        curvature = 0.0
+        for j in range(len(x) if squares[k] else 0):
+            curvature += direction[j, k] * image[j, k]
+        if not curvature > 0:
+            squares[k] = 0.0
+            continue
+        length = squares[k] / curvature
+        for j in range(len(x)):
+            x[j, k] += length * direction[j, k]
+            residual[j, k] -= length * image[j, k]
 
 
 @kernel("f8[::1](u4[::1], u4[::1], V, V, i8)")

@@ -9,14 +9,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ...base.arrays import Indices, Mask, Matrix, Vector
-from ...base.compiled import kernel
 from ...base.errors import TooLarge
 from ...base.run import require_memory
 from ...base.threads import map_in_threads
+from .lanes import interleaved, separated
+from .multiply import TASK_ENTRIES, multiply
 from .pattern import Codes, Pattern, merge_cells
 from .plan import Effort, EliminationPlan, make_plan
-
-_NONE = np.zeros(0)
+from .row_products import ONES, as_factor, as_rows, gather, scatter, squares_of
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class SparseDesign:
         self._columns = np.empty((len(parts), self.n), np.uint32)
         self._values = np.ones((len(parts), self.n if any(block.values is not None for block in blocks) else 0))
         for a, (b, j) in enumerate(parts):
-            np.add(blocks[b].codes, np.uint32(self._offsets[a]), out=self._columns[a], casting="unsafe")
+            np.add(blocks[b].codes, self._offsets[a], out=self._columns[a].view(np.int32), casting="unsafe")
             if (values := blocks[b].values) is not None:
                 self._values[a] = values[:, j]
         starts, columns, self._places = zip(*map_in_threads(self._merge, range(len(parts))), strict=True)
@@ -96,25 +96,43 @@ class SparseDesign:
 
     def times(self, coefficients: Matrix) -> Matrix:
         """Z·coefficients, for a vector or a matrix."""
-        return self.residuals(np.zeros((*coefficients.shape[1:], self.n)).T, -coefficients, overwrite=True)
+        effects = as_rows(coefficients)
+        result = np.empty((len(effects), self.n))
+        self._gather([(own, result[:0], ONES, row) for own, row in zip(effects, result, strict=True)])
+        return result.T.reshape(self.n, *coefficients.shape[1:])
+
+    def beside(self, x: Matrix, beta: Vector, coefficients: Vector) -> Vector:
+        """x·beta + Z·coefficients."""
+        result = np.empty(self.n)
+        self._gather([(np.ascontiguousarray(coefficients), as_rows(x), np.ascontiguousarray(beta), result)])
+        return result
 
     def residuals(self, x: Matrix, coefficients: Matrix, overwrite: bool = False) -> Matrix:
         """x − Z·coefficients, in the place of x if it may `overwrite` that."""
-        columns, effects = as_rows(x), as_rows(coefficients)
+        columns, effects = as_rows(x), as_rows(-coefficients)
         result = columns if overwrite else np.empty(columns.shape)
-
-        def subtract(k: int) -> None:
-            _subtract(self._columns, self._values, effects[k], columns[k], result[k])
-
-        list(map_in_threads(subtract, range(len(columns))))
+        self._gather([(effects[k], columns[k : k + 1], ONES, result[k]) for k in range(len(columns))])
         return result.T.reshape(x.shape)
+
+    def _gather(self, jobs: Sequence[tuple[Vector, Matrix, Vector, Vector]]) -> None:
+        def run(start: int) -> None:
+            for effects, x, beta, result in jobs:
+                gather(self._columns, self._values, effects, x, beta, start, min(start + TASK_ENTRIES, self.n), result)
+
+        list(map_in_threads(run, range(0, self.n, TASK_ENTRIES)))
 
     def transposed_times(self, x: Matrix, weights: Vector | None = None) -> Matrix:
         """ZᵀWx, for a vector or a matrix."""
-        columns, w = as_rows(x), _NONE if weights is None else np.ascontiguousarray(weights)
-        sums = np.zeros((len(columns), self.size))
-        list(map_in_threads(lambda k: _add(self._columns, self._values, w, columns[k], sums[k]), range(len(columns))))
+        columns = as_rows(x)
+        sums = np.empty((len(columns), self.size))
+        list(map_in_threads(lambda k: self.sum_into(sums[k], columns[k], weights), range(len(columns))))
         return sums.T.reshape(self.size, *x.shape[1:])
+
+    def sum_into(self, sums: Vector, x: Vector, weights: Vector | None) -> float:
+        """Put ZᵀWx in `sums`, and give xᵀWx."""
+        sums[:] = 0.0
+        scatter(self._columns, self._values, w := as_factor(weights), x := np.ascontiguousarray(x), sums)
+        return squares_of(x, w)
 
     def rows(self, factors: Vector) -> Any:
         """diag(factors)·Z, as scipy's sparse matrix."""
@@ -125,13 +143,15 @@ class SparseDesign:
     def gram(self, weights: Vector | None = None) -> "CellMatrix":
         """ZᵀWZ."""
         values = np.zeros(self.size + len(self.pattern.columns))
-        w = _NONE if weights is None else np.ascontiguousarray(weights)
+        w = as_factor(weights)
 
         def add(a: int) -> None:
             if a < 0:
-                _add(self._columns, self._values**2, w, _NONE, values)
+                scatter(self._columns, self._values**2, w, ONES, values)
             else:
-                _add(self._places[a], self._values[a + 1 :], w, self._values[a], values[self.size + self._firsts[a] :])
+                scatter(
+                    self._places[a], self._values[a + 1 :], w, self._values[a], values[self.size + self._firsts[a] :]
+                )
 
         list(map_in_threads(add, range(-1, len(self._columns) - 1)))
         return CellMatrix(self, values)
@@ -199,40 +219,12 @@ class CellMatrix:
         values[: len(added)] += added
         return CellMatrix(self.design, values, self.penalised | (added > 0))
 
+    def times(self, x: Matrix) -> Matrix:
+        """A·x, for a vector or a matrix."""
+        rows, entries = as_rows(x), self.values[self.design.size :]
+        products = [multiply(self.design.pattern, self.diagonal, entries, group) for group in interleaved(rows)]
+        return separated(np.array(products), len(rows)).T.reshape(x.shape)
+
     def row_forms(self) -> Vector:
         """zᵀAz for each row z of the design."""
         return self.design.row_forms(self.values)
-
-
-def as_rows(x: Matrix) -> Matrix:
-    """A vector, or each column of a matrix, as a contiguous row."""
-    return np.ascontiguousarray(np.atleast_2d(x.T), dtype=float)
-
-
-@kernel("void(u4[:, ::1], M, V, V, f8[::1])")
-def _add(places: Codes, values: Matrix, w: Vector, x: Vector, sums: Vector) -> None:
-    """Add values·w·x at each row's places. An empty factor stands for ones."""
-    for a in range(len(places)):
-        own, v = places[a], values[a]
-        if v.size:
-            for i in range(len(own)):
-                sums[own[i]] += v[i] * (w[i] if w.size else 1.0) * (x[i] if x.size else 1.0)
-        elif w.size and x.size:
-            for i in range(len(own)):
-                sums[own[i]] += w[i] * x[i]
-        else:
-            v = w if w.size else x
-            for i in range(len(own)):
-                sums[own[i]] += v[i] if v.size else 1.0
-
-
-@kernel("void(u4[:, ::1], M, V, V, f8[::1])")
-def _subtract(columns: Codes, values: Matrix, coefficients: Vector, x: Vector, result: Vector) -> None:
-    for a in range(len(columns)):
-        own, v, left = columns[a], values[a], result if a else x
-        if v.size:
-            for i in range(len(x)):
-                result[i] = left[i] - coefficients[own[i]] * v[i]
-        else:
-            for i in range(len(x)):
-                result[i] = left[i] - coefficients[own[i]]

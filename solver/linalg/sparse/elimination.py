@@ -7,9 +7,10 @@ makes its unknown 0.
 
 import numpy as np
 
-from ...base.arrays import Indices, Matrix, Vector
+from ...base.arrays import Indices, Vector
 from ...base.compiled import kernel
 from ...base.run import require_memory
+from .lanes import Sides, axpy, load, store, zeros
 from .pattern import Codes, Pattern
 
 SAMPLE = 64  # Columns from which the fill is estimated: one for each bit of a word.
@@ -165,22 +166,22 @@ def _invert(
             found[places[t]] -= total
 
 
-@kernel("void(u4[::1], u4[::1], V, V, i8, f8[:, ::1])")
-def forward(starts: Codes, columns: Codes, pivots: Vector, entries: Vector, count: int, sides: Matrix) -> None:
-    """Multiply each row of `sides` by L⁻¹, in place."""
+@kernel("void(u4[::1], u4[::1], V, V, i8, f8[:, :, ::1])")
+def forward(starts: Codes, columns: Codes, pivots: Vector, entries: Vector, count: int, sides: Sides) -> None:
+    """Multiply each side by L⁻¹, in place."""
     for x in sides:
         for g in range(count):
-            multiple = x[g] / pivots[g]
+            multiple = axpy(-1 / pivots[g], load(x, g), zeros())
             for p in range(starts[g], starts[g + 1]):
-                x[columns[p]] -= entries[p] * multiple
+                store(x, columns[p], axpy(entries[p], multiple, load(x, columns[p])))
 
 
-@kernel("void(u4[::1], u4[::1], V, V, i8, f8[:, ::1])")
-def backward(starts: Codes, columns: Codes, pivots: Vector, entries: Vector, count: int, sides: Matrix) -> None:
+@kernel("void(u4[::1], u4[::1], V, V, i8, f8[:, :, ::1])")
+def backward(starts: Codes, columns: Codes, pivots: Vector, entries: Vector, count: int, sides: Sides) -> None:
     """Solve for the first `count` unknowns, in place, once the others are known."""
     for x in sides:
         for g in range(count - 1, -1, -1):
-            total = x[g]
+            total = load(x, g)
             for p in range(starts[g], starts[g + 1]):
-                total -= entries[p] * x[columns[p]]
-            x[g] = total / pivots[g]
+                total = axpy(-entries[p], load(x, columns[p]), total)
+            store(x, g, axpy(1 / pivots[g], total, zeros()))

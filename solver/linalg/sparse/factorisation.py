@@ -5,19 +5,22 @@ from functools import cached_property
 import numpy as np
 
 from ...base.arrays import EPSILON, Mask, Matrix, Vector
+from ...base.compiled import kernel
 from ...base.errors import NotConverged, TooLarge
 from ...base.run import checkpoint
 from ...base.threads import map_in_threads
 from .cores import DenseCore, IterativeCore
-from .design import CellMatrix, as_rows
+from .design import CellMatrix
 from .elimination import Elimination, backward, forward
-from .pattern import complement_times
+from .lanes import LANES, Sides, interleaved, separated
+from .multiply import multiply
 from .plan import Effort
+from .row_products import as_rows, lengths_of
 
 ALIASED = 1e-10  # A pivot's share of its diagonal entry, below which it is the rounding of millions of rows.
 TARGET = 1e-12  # The relative residual that leaves eight digits in the fit at a condition number of 10⁸.
 ACCEPTED = 1e-11  # The residual when it is computed afresh, which adds rounding of its own.
-THREADED = 2**16  # Entries that repay the waking of a thread.
+THREADED = 2**16
 MOST_STEPS = {Effort.QUICK: 100, Effort.REDUCED: 5_000}
 
 
@@ -68,20 +71,16 @@ class Factorisation:
         For a side ZᵀWv, the `scales` are the weighted norms of v. They tell a side that is all rounding error.
         `slack` multiplies the tolerance, for a step that a later one will correct.
         """
-        sides = as_rows(right)
-        sizes = np.sqrt(np.einsum("kj,kj,j->k", sides, sides, self._reciprocals))
+        rows = as_rows(right)
+        sizes = lengths_of(rows.T, self._reciprocals)
         sizes = slack * (sizes if scales is None else np.maximum(sizes, scales))
-        solution = self._solve(sides, TARGET * sizes)
-        while not self._satisfied(sides, solution, sizes):
+        while not self._satisfied(rows, solution := self._solve(interleaved(rows), TARGET * sizes), sizes):
             self._try_harder()
-            solution = self._solve(sides, TARGET * sizes)
-        return solution.T.reshape(right.shape)
+        return separated(solution, len(rows)).T.reshape(right.shape)
 
     def project(self, x: Matrix, weights: Vector | None = None) -> tuple[Matrix, Matrix]:
         """The coefficients of x, or of each of its columns, on Z, and what they leave of it."""
-        columns = as_rows(x)
-        norms = np.sqrt([(column if weights is None else column * weights) @ column for column in columns])
-        effects = self.solve(self.design.transposed_times(x, weights), norms)
+        effects = self.solve(self.design.transposed_times(x, weights), lengths_of(x, weights))
         return effects, self.design.residuals(x, effects)
 
     def null_vectors(self, count: int, seed: int = 0) -> Matrix:
@@ -89,7 +88,7 @@ class Factorisation:
         draws = np.random.default_rng(seed + 1).standard_normal((count, self.design.size)) * np.isfinite(
             self.matrix.diagonal
         )
-        return draws.T - self.solve(np.array([self._times(draw) for draw in draws]).T)
+        return draws.T - self.solve(separated(np.array(list(map(self._times, interleaved(draws)))), count).T)
 
     @property
     def aliased(self) -> Mask:
@@ -126,37 +125,37 @@ class Factorisation:
                 pivots = pivots[step.places[: len(pivots)]]
         return pivots
 
-    def _solve(self, sides: Matrix, targets: Vector) -> Matrix:
+    def _solve(self, sides: Sides, targets: Vector) -> Sides:
+        """It overwrites the `sides`."""
         stack = []
         for step, factor in self._steps:
             if isinstance(step, Elimination):
-                stack.append(sides := sides.copy())
+                stack.append(sides)
                 forward(*step.triangle(factor), sides)
-                sides = sides[:, step.count :]
+                sides = sides[:, step.count :].copy()
             else:
-                sides = sides[:, step.order]
+                sides = sides.take(step.order, axis=1)
         solution = self._core.solve(sides, targets)
         for step, factor in reversed(self._steps):
             if isinstance(step, Elimination):
                 stack[-1][:, step.count :] = solution
                 backward(*step.triangle(factor), solution := stack.pop())
             else:
-                solution = solution[:, step.places[: len(step.order)]]
+                solution = solution.take(step.places[: len(step.order)], axis=1)
         return solution
 
-    def _times(self, x: Vector) -> Vector:
-        pattern, entries = self.design.pattern, self.matrix.values[len(x) :]
-        return complement_times(pattern.starts, pattern.columns, self._diagonal, entries, 0, np.ascontiguousarray(x))
+    def _times(self, x: Matrix) -> Matrix:
+        return multiply(self.design.pattern, self._diagonal, self.matrix.values[len(x) :], x)
 
-    def _satisfied(self, sides: Matrix, solution: Matrix, sizes: Vector) -> bool:
+    def _satisfied(self, rows: Matrix, solution: Sides, sizes: Vector) -> bool:
         """Whether each residual is small, with the equations scaled to a diagonal of ones."""
 
-        def is_small(k: int) -> bool:
-            residual, x = self._times(solution[k]) - sides[k], solution[k]
-            allowed = ACCEPTED * (sizes[k] + np.sqrt(self._diagonal * x @ x))
-            return bool(self._reciprocals * residual @ residual <= allowed**2)
+        def are_small(group: int) -> bool:
+            own, x = slice(group * LANES, (group + 1) * LANES), solution[group]
+            misses, lengths = _misfits(rows[own], x, self._times(x), self._diagonal, self._reciprocals)
+            return bool((misses <= ACCEPTED * (sizes[own] + lengths)).all())
 
-        return all((map_in_threads if len(self.matrix.values) > THREADED else map)(is_small, range(len(sides))))
+        return all(map_in_threads(are_small, range(len(solution))))
 
     def _try_harder(self) -> None:
         detail = (
@@ -172,3 +171,16 @@ class Factorisation:
                 raise NotConverged(detail) from None
             # The complement does not fit in memory, so there is nothing to do but iterate for longer.
             self._core.most_steps, self._effort = MOST_STEPS[Effort.REDUCED], Effort.REDUCED
+
+
+@kernel("f8[:, ::1](M, M, M, V, V)", reorder=True)
+def _misfits(rows: Matrix, x: Matrix, image: Matrix, diagonal: Vector, reciprocals: Vector) -> Matrix:
+    """The scaled lengths of each residual, and of each solution."""
+    found = np.empty((2, len(rows)))
+    for k, row in enumerate(rows):
+        miss = length = 0.0
+        for j in range(len(row)):
+            miss += reciprocals[j] * (image[j, k] - row[j]) ** 2
+            length += diagonal[j] * x[j, k] ** 2
+        found[0, k], found[1, k] = np.sqrt(miss), np.sqrt(length)
+    return found

@@ -5,6 +5,7 @@ Indices are unsigned, which spares the kernels numba's test for negative ones.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -29,6 +30,10 @@ class Pattern:
     @property
     def size(self) -> int:
         return len(self.starts) - 1
+
+    @cached_property
+    def lowest_column(self) -> int:
+        return int(self.columns.min(initial=self.size))
 
     def rows(self) -> Codes:
         return np.repeat(np.arange(self.size, dtype=np.uint32), np.diff(self.starts))

@@ -15,7 +15,7 @@ from ...base.run import checkpoint
 from ...base.threads import map_in_threads
 from ...data.block import Block
 from ...data.table import Column
-from ...losses.families import Binomial
+from ...losses.families import BinomialFamily
 from ...losses.likelihood import Likelihood
 from ...losses.loss import Loss
 from .separation import PERSISTENT, refuse_recession
@@ -28,6 +28,7 @@ LOCAL = 0.01  # A step whose typical move is below this share of its largest is 
 SHORT_STEP = 1e-7  # The most that the last step moves any row, in units. It leaves an error of about its square.
 NEAR = 1e-2  # Steps longer than this are solved loosely, as the next one mends what they miss.
 LOOSE = 1e7  # Times the sparse solve's tolerance.
+SAMPLED_ROWS = 1_000  # Their mean is near enough to the response's for sums about it to keep their digits.
 ILL_CONDITIONED = 30  # Past this, the normal equations of the dense columns lose digits that refinement restores.
 EXACT_FIT = 1e-11  # Residuals below this share of the response's spread are the solve's own error.
 
@@ -68,7 +69,7 @@ def fit_coded(coded: Coded, loss: Loss, penalty: Vector, constant: Vector | None
 
 def _least_squares(coded: Coded, penalty: Vector, constant: Vector | None, exact: bool) -> SparseFit:
     block, ridge = coded.block, finite(penalty)
-    anchor = 0.0 if constant is None else float(block.target.mean())
+    anchor = 0.0 if constant is None else float(block.target[:: len(block) // SAMPLED_ROWS + 1].mean())
     pulls = block.weighted(target := block.target - anchor)
     within = Within(coded, block.w, penalty, pulls, exact=exact)
     coefficients, iterations, size = within.step, 1, float(pulls @ target)
@@ -131,7 +132,7 @@ def start_of(coded: Coded, loss: Likelihood, penalty: Vector, constant: Vector |
     with np.errstate(all="ignore"):
         if START in block.columns:
             guess = block.columns[START].values
-        elif isinstance(loss.family, Binomial):
+        elif isinstance(loss.family, BinomialFamily):
             guess = linkfun((block.y + 0.5) / 2)
         else:
             guess = linkfun(np.where(block.y > 0, block.y, 0.2 * min(mean or 1.0, 1.0)))

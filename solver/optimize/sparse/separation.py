@@ -8,7 +8,7 @@ import numpy as np
 
 from ...base.arrays import Mask, Vector
 from ...data.block import Block
-from ...losses.families import Binomial
+from ...losses.families import BinomialFamily
 from ...losses.likelihood import Likelihood
 from ...losses.loss import Loss
 from .within import Coded, Within
@@ -30,7 +30,9 @@ class Recession(Exception):
 
     def moving(self, coded: Coded) -> Mask:
         """The coefficients that run off."""
-        sizes = np.append([max(column.max(), -column.min()) for column in coded.block.x.T], np.ones(coded.design.size))
+        sizes = np.append(
+            [max(column.max(), -column.min()) for column in coded.block.dense.T], np.ones(coded.design.size)
+        )
         return np.asarray(np.abs(self.direction) * sizes > 10 * STILL)
 
 
@@ -39,7 +41,7 @@ def free_sides(loss: Loss, block: Block) -> Vector | None:
     y = block.y
     if not (isinstance(loss, Likelihood) and loss.shape(block).saturating):
         return None
-    may_rise = isinstance(loss.family, Binomial) and loss.link != "log"
+    may_rise = isinstance(loss.family, BinomialFamily) and loss.link != "log"
     return np.asarray(np.subtract(may_rise and y == 1, y == 0, dtype=float))
 
 

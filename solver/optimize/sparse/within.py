@@ -5,10 +5,12 @@ Throughout this package a vector of coefficients has the dense columns' first, a
 """
 
 import math
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import call
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from ...base.arrays import Indices, Matrix, Vector
 from ...base.threads import map_in_threads
 from ...data.block import Block
 from ...data.rows import Rows
-from ...linalg.products import times, transposed_times
+from ...linalg.products import transposed_times
 from ...linalg.sparse import Factorisation, SparseDesign
 from ..factorisation import ROUNDING_ALLOWANCE, Factor, cholesky_qr2, factorise
 
@@ -25,7 +27,7 @@ ABSORBED = 1e-8  # A column of which the levels leave less than this share is th
 
 @dataclass(frozen=True)
 class Coded:
-    """All the rows: `block.x` has the dense columns, and `design` the levels. `rounding` is as in `Rows`."""
+    """All the rows: `block.dense` has the dense columns, and `design` the levels. `rounding` is as in `Rows`."""
 
     block: Block
     design: SparseDesign
@@ -34,21 +36,20 @@ class Coded:
     @property
     def width(self) -> int:
         """The number of dense columns."""
-        return len(self.block.x.T)
+        return len(self.block.dense.T)
 
     @property
     def size(self) -> int:
         return self.width + self.design.size
 
     def times(self, coefficients: Vector) -> Vector:
-        dense = times(self.block.x, coefficients[: self.width])
-        return self.design.residuals(dense, -coefficients[self.width :], overwrite=True)
+        return self.design.beside(self.block.dense, coefficients[: self.width], coefficients[self.width :])
 
     def eta(self, coefficients: Vector) -> Vector:
         return self.times(coefficients) + (0.0 if self.block.offset is None else self.block.offset)
 
     def transposed_times(self, values: Vector) -> Vector:
-        return np.concatenate([transposed_times(self.block.x, values), self.design.transposed_times(values)])
+        return np.concatenate([transposed_times(self.block.dense, values), self.design.transposed_times(values)])
 
 
 def finite(penalty: Vector) -> Vector:
@@ -86,32 +87,35 @@ class Within:
     ) -> None:
         self.coded, self.weights, self.penalty = coded, weights, penalty
         design, p = coded.design, coded.width
-        self.ridge, gram = finite(penalty), design.gram(weights)
-        if penalty[p:].any():
-            gram = gram.plus([piece[:, 0] for piece in design.split(penalty[p:])])
-        self.factorisation = Factorisation(gram, exact)
-        x, coupling = (before.columns, before.coupling) if before else (coded.block.x, None)
+        self.ridge = finite(penalty)
+        x, coupling = (before.columns, before.coupling) if before else (coded.block.dense, None)
         if (held := np.isinf(penalty[:p])).any():
             x, coupling = x * ~held, None if coupling is None else coupling * ~held
-        if before:
-            self.norms: Vector = before.norms * math.sqrt(self._weight / before._weight)
-        else:
-            self.norms = np.sqrt([self.weighted(column) @ column for column in x.T])
-        tasks = [
-            *(partial(design.transposed_times, column, weights) for column in x.T),
-            partial(design.transposed_times, pulls),
-        ]
-        sides = np.array(list(map_in_threads(call, tasks))).T
+        sides = np.empty((design.size, p + 1), order="F")
+        # The factorisation is mostly serial, so the other threads find the right sides meanwhile.
+        tasks: list[Callable[[], Any]] = [partial(self._factorised, exact)]
+        tasks += [partial(design.sum_into, sides[:, j], x[:, j], weights) for j in range(p)]
+        tasks += [partial(design.sum_into, sides[:, p], pulls, None), lambda: self._weight]
+        self.factorisation: Factorisation
+        self.factorisation, *squares, pulled, _ = map_in_threads(call, tasks)
+        self.norms: Vector = before.norms * math.sqrt(self._weight / before._weight) if before else np.sqrt(squares)
         if extra is not None:
             sides[:, p] += extra[p:]
         if coupling is not None:
             sides[:, :p] -= self.ridge[p:, None] * coupling
-        found = self.factorisation.solve(sides, np.append(self.norms, self._size_of(pulls)), slack)
+        found = self.factorisation.solve(sides, np.append(self.norms, self._size_of(pulled)), slack)
         self.coupling: Matrix = found[:, :p] if coupling is None else coupling + found[:, :p]
         self.columns: Matrix = design.residuals(x, found[:, :p])
         self.factor = self._factor() if p else None
         self.root: Matrix = np.zeros((0, 0)) if self.factor is None else self.factor.root
         self.step, self.moves = self._completed(found[:, p], pulls, extra)
+
+    def _factorised(self, exact: bool) -> Factorisation:
+        design, penalty = self.coded.design, self.penalty[self.coded.width :]
+        gram = design.gram(self.weights)
+        return Factorisation(
+            gram.plus([piece[:, 0] for piece in design.split(penalty)]) if penalty.any() else gram, exact
+        )
 
     @cached_property
     def _weight(self) -> float:
@@ -140,8 +144,9 @@ class Within:
         ours, theirs = (each.factorisation.exactly().rank - len(each.redundant) for each in (self, other))
         return ours < theirs
 
-    def _size_of(self, pulls: Vector) -> float:
-        return math.sqrt(pulls @ pulls * len(pulls) / self._weight) if self._weight else 0.0
+    def _size_of(self, squares: float) -> float:
+        """Of a right side, from the squares of its pulls."""
+        return math.sqrt(squares * self.coded.design.n / self._weight) if self._weight else 0.0
 
     def _factor(self) -> Factor:
         """A penalty adds rows to the columns: its root times the coefficients that each of them stands for."""
@@ -164,13 +169,14 @@ class Within:
         if extra is not None:
             side += extra[:p] - extra[p:] @ self.coupling
         dense = self.root @ (side @ self.root)
-        moves = design.residuals(times(self.columns, dense), -levels, overwrite=True)
+        moves = design.beside(self.columns, dense, levels)
         return np.concatenate([dense, levels - self.coupling @ dense]), moves
 
     def solve(self, pulls: Vector, extra: Vector | None = None) -> tuple[Vector, Vector]:
         """`step` and `moves` for another right side."""
-        side = self.coded.design.transposed_times(pulls) + (0.0 if extra is None else extra[self.coded.width :])
-        levels = self.factorisation.solve(side, np.array([self._size_of(pulls)]))
+        size = self._size_of(self.coded.design.sum_into(side := np.empty(self.coded.design.size), pulls, None))
+        side += 0.0 if extra is None else extra[self.coded.width :]
+        levels = self.factorisation.solve(side, np.array([size]))
         return self._completed(levels, pulls, extra)
 
     def weighted(self, values: Vector) -> Vector:
