@@ -15,8 +15,8 @@ from ..data.block import Block
 from ..data.codes import numbered
 from ..data.rows import Rows
 from ..data.totals import Totals, totals_of
+from ..linalg.row_products import sums_by
 from ..linalg.sparse import Factorisation
-from ..linalg.sparse.row_products import sums_by
 from ..losses.likelihood import Likelihood
 from ..losses.loss import Loss
 from ..losses.squared import Squared

@@ -25,7 +25,7 @@ from ..design.form import Form
 from ..estimators.coded import Whitener
 from ..estimators.fit import Influence, Whitened
 from ..linalg.products import gram
-from ..linalg.sparse.row_products import sums_by
+from ..linalg.row_products import sums_by
 from ..linalg.triangles import stack_triangles, triangle_of
 from ..model.uncertainty import Uncertainty
 

@@ -6,17 +6,17 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ...base.arrays import Indices, Mask, Matrix, Vector
 from ...base.errors import TooLarge
 from ...base.run import require_memory
 from ...base.threads import map_in_threads
+from ..indicators import as_sparse
+from ..row_products import ONES, TASK_ENTRIES, as_factor, as_rows, gather, scatter, squares_of
 from .lanes import interleaved, separated
-from .multiply import TASK_ENTRIES, multiply
+from .multiply import multiply
 from .pattern import Codes, Pattern, merge_cells
 from .plan import Effort, EliminationPlan, make_plan
-from .row_products import ONES, as_factor, as_rows, gather, scatter, squares_of
 
 
 @dataclass(frozen=True)
@@ -136,9 +136,7 @@ class SparseDesign:
 
     def rows(self, factors: Vector) -> Any:
         """diag(factors)·Z, as scipy's sparse matrix."""
-        values = np.broadcast_to(self._values * factors if self._values.size else factors, self._columns.shape)
-        starts = np.arange(self.n + 1) * len(self._columns)
-        return csr_array((values.T.ravel(), self._columns.T.ravel().astype(np.intp), starts), (self.n, self.size))
+        return as_sparse(self._columns, self._values * factors if self._values.size else factors, self.size)
 
     def gram(self, weights: Vector | None = None) -> "CellMatrix":
         """ZᵀWZ."""
@@ -216,8 +214,13 @@ class CellMatrix:
             view[...] = np.diag(penalty) if penalty.ndim == 2 else penalty.reshape(-1, 1)
             if penalty.ndim == 2:
                 values[self.design.cell_places(b, b)] += penalty - np.diag(np.diag(penalty))
-        values[: len(added)] += added
-        return CellMatrix(self.design, values, self.penalised | (added > 0))
+        return CellMatrix(self.design, values, self.penalised).plus_diagonal(added)
+
+    def plus_diagonal(self, penalties: Vector) -> "CellMatrix":
+        """With a penalty for each column."""
+        values = self.values.copy()
+        values[: len(penalties)] += penalties
+        return CellMatrix(self.design, values, self.penalised | (penalties > 0))
 
     def times(self, x: Matrix) -> Matrix:
         """A·x, for a vector or a matrix."""

@@ -9,13 +9,13 @@ from ...base.compiled import kernel
 from ...base.errors import NotConverged, TooLarge
 from ...base.run import checkpoint
 from ...base.threads import map_in_threads
+from ..row_products import as_rows, lengths_of
 from .cores import DenseCore, IterativeCore
 from .design import CellMatrix
 from .elimination import Elimination, backward, forward
 from .lanes import LANES, Sides, interleaved, separated
 from .multiply import multiply
 from .plan import Effort
-from .row_products import as_rows, lengths_of
 
 ALIASED = 1e-10  # A pivot's share of its diagonal entry, below which it is the rounding of millions of rows.
 TARGET = 1e-12  # The relative residual that leaves eight digits in the fit at a condition number of 10⁸.

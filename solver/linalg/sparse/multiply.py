@@ -7,10 +7,10 @@ import numpy as np
 from ...base.arrays import Matrix, Vector
 from ...base.compiled import kernel
 from ...base.threads import map_in_threads
+from ..row_products import TASK_ENTRIES
 from .lanes import axpy, empty_sides, load, store, zeros
 from .pattern import Codes, Pattern
 
-TASK_ENTRIES = 2**18  # Entries that repay the waking of a thread.
 MOST_TASKS = 4
 
 

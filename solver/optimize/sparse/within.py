@@ -113,9 +113,7 @@ class Within:
     def _factorised(self, exact: bool) -> Factorisation:
         design, penalty = self.coded.design, self.penalty[self.coded.width :]
         gram = design.gram(self.weights)
-        return Factorisation(
-            gram.plus([piece[:, 0] for piece in design.split(penalty)]) if penalty.any() else gram, exact
-        )
+        return Factorisation(gram.plus_diagonal(penalty) if penalty.any() else gram, exact)
 
     @cached_property
     def _weight(self) -> float:

@@ -1,14 +1,13 @@
-"""The passes over the rows of a sparse design. An empty factor stands for ones."""
+"""The passes over rows whose few entries are held as their places and values. An empty factor stands for ones."""
 
 import numpy as np
 
-from ...base.arrays import Indices, Matrix, Vector
-from ...base.compiled import kernel
-from ...base.threads import map_in_threads
-from .multiply import TASK_ENTRIES
-from .pattern import Codes
+from ..base.arrays import Indices, Matrix, Vector
+from ..base.compiled import kernel
+from ..base.threads import map_in_threads
 
 ONES = np.zeros(0)
+TASK_ENTRIES = 2**18  # Entries that repay the waking of a thread.
 
 
 def as_rows(x: Matrix) -> Matrix:
@@ -43,7 +42,7 @@ def squares_of(x: Vector, w: Vector) -> float:
 
 
 @kernel("void(u4[:, ::1], M, V, V, f8[::1])")
-def scatter(places: Codes, values: Matrix, w: Vector, x: Vector, sums: Vector) -> None:
+def scatter(places: Indices, values: Matrix, w: Vector, x: Vector, sums: Vector) -> None:
     """Add values·w·x at each row's places."""
     for a in range(len(places)):
         own, v = places[a], values[a]
@@ -61,10 +60,13 @@ def scatter(places: Codes, values: Matrix, w: Vector, x: Vector, sums: Vector) -
 
 @kernel("void(u4[:, ::1], M, V, M, V, i8, i8, f8[::1])")
 def gather(
-    columns: Codes, values: Matrix, effects: Vector, x: Matrix, beta: Vector, begin: int, end: int, result: Vector
+    columns: Indices, values: Matrix, effects: Vector, x: Matrix, beta: Vector, begin: int, end: int, result: Vector
 ) -> None:
-    """These rows of xᵀ·beta + Z·effects. Where beta is `ONES`, x is one row, and may be the `result`."""
-    out = result[begin:end]
+    """These rows of xᵀ·beta + Z·effects. A column past the last effect has 0.
+
+    Where beta is `ONES`, x is one row, and may be the `result`.
+    """
+    out, count = result[begin:end], np.uint32(len(effects))
     left = x[0][begin:end] if len(x) > len(beta) else out
     if not len(x):
         out[:] = 0.0
@@ -75,7 +77,7 @@ def gather(
     for a in range(len(columns)):
         own, v = columns[a][begin:end], values[a][begin:end]
         for i in range(len(v)):
-            out[i] = left[i] + effects[own[i]] * v[i]
+            out[i] = left[i] + (effects[own[i]] if own[i] < count else 0.0) * v[i]
         for i in range(0 if v.size else len(own)):
-            out[i] = left[i] + effects[own[i]]
+            out[i] = left[i] + (effects[own[i]] if own[i] < count else 0.0)
         left = out
