@@ -176,7 +176,7 @@ class LargePenalised(_OnCodes, Penalised):
 
     def route(self, problem: Problem, plan: Plan, folds: Folds | None) -> Route:
         loss, arrange = self.spec.loss, partial(_arranged, problem)
-        route = (LassoRoute if plan.l1_share else RidgeRoute)(
+        route = (RidgeRoute if plan.is_ridge and shared.is_served(loss) else LassoRoute)(
             problem.rows.whole(),
             arrange,
             plan,
