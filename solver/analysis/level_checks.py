@@ -32,13 +32,13 @@ def level_inflation(fit: Fit) -> list[dict[str, Any]]:
         return []
     if not isinstance(fit.loss, Squared):
         within = Within(coded, block.w, within.penalty, np.zeros(len(block)), before=within)
-    sums = coded.transposed_times(block.weighted(np.ones(len(block))))
-    squares = np.append([block.weighted(column) @ column for column in block.dense.T], sums[coded.width :])
-    squares -= _has_constant(fit) * sums**2 / block.weight
+    whole = fit.problem.rows.whole() if isinstance(solution, LevelSolution) else block
+    sums = whole.transposed_times(whole.weighted(np.ones(len(whole))))
+    values = whole.squares(whole.w) - _has_constant(fit) * sums**2 / whole.weight
     if isinstance(solution, LevelSolution):
-        values = solution.arrangement.to_design(squares * within.variances())
+        values *= solution.arrangement.variances(within)
     else:
-        values = squares[: coded.width] * np.square(within.root).sum(axis=1)
+        values *= np.square(within.root).sum(axis=1)
     values = np.maximum(values, 1.0)
     values[list(solution.unestimated)] = math.nan
     pairs = list(zip(fit.model.form.names, values.tolist(), strict=True))[fit.model.design.intercept :]
@@ -48,7 +48,7 @@ def level_inflation(fit: Fit) -> list[dict[str, Any]]:
 def level_breusch_pagan(fit: Fit, residuals: Callable[[Block], Vector]) -> dict[str, Any] | None:
     """It needs a constant among the terms: an intercept, absorbed effects, or a category with all its levels."""
     within, design = found_in(fit).within, fit.model.design
-    has_all_levels = any(not category.skipped for category, _ in design.layout.many_levelled)
+    has_all_levels = any(term.spans_constant for term in design.layout.coded)
     if within.ridge.any() or not (has_all_levels or _has_constant(fit)):
         return None
     block, squares = within.coded.block, np.concatenate(fit.rows.collect(lambda part: np.square(residuals(part))))
