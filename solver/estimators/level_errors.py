@@ -19,8 +19,8 @@ def level_covariance(fit: Fit, scale: float, meat: Meat | None = None) -> LevelC
     """From the levels' matrix under the weights of mean 1."""
     assert isinstance(fit.solution, LevelSolution)
     within = fit.solution.found.within
-    columns = np.where(np.isinf(within.penalty), -1, fit.solution.arrangement.columns)[within.coded.width :]
-    return LevelCovariance(within.coded.design, within.weights, columns, scale, meat, within.factorisation)
+    basis, held = fit.solution.arrangement.basis, np.isinf(within.penalty[within.coded.width :])
+    return LevelCovariance(within.coded.design, within.weights, basis, held, scale, meat, within.factorisation)
 
 
 def with_levels(fit: Fit, plain: Uncertainty, dispersion: float) -> LevelUncertainty:
@@ -63,6 +63,6 @@ def sandwich_on_levels(fit: Fit, scores: Vector, kernel: Any, df: float, adder: 
     covariance, weighed = level_covariance(fit, unit**2, meat), kernel @ (smoothed(dense, lags) if lags else dense)
     cross, corner = levels.T @ weighed, dense.T @ weighed
     solved = np.vstack([np.zeros((within.coded.width, cross.shape[1])), covariance.factorisation.solve(cross)])
-    partner = unit * (own.to_design(solved) + fit.root @ corner / 2)
+    partner = unit * (own.reported(solved) + fit.root @ corner / 2)
     found = LevelUncertainty(root=fit.root * unit, df=df, partner=partner, levels=covariance)
     return Sandwich(found, unit, size, meat, cross, corner)

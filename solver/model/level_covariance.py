@@ -5,29 +5,32 @@ is A⁻¹·M·A⁻¹. F and B have a column for each dense term, and carry all t
 """
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
-from scipy.sparse import csr_array, diags_array, issparse
+from scipy.sparse import coo_array, csr_array, diags_array, issparse
 
-from ..base.arrays import Indices, Matrix, Vector
+from ..base.arrays import EPSILON, Indices, Mask, Matrix, Vector
 from ..base.run import checkpoint, require_memory
 from ..data.codes import numbered
 from ..data.table import Column
 from ..design.form import Form
 from ..design.layout import Layout
 from ..linalg import sparse
+from ..linalg.indicators import Indicators
 from ..linalg.triangles import row_lengths
-from ..optimize.sparse.arrangement import level_columns
+from ..optimize.sparse.aliasing import linked_sets
+from ..optimize.sparse.arrangement import basis_of, level_forms, level_sets, upper_triangle
 from .document import numbers_in
 from .uncertainty import Uncertainty
 
 CHUNK_NUMBERS = 2**21  # Of the columns of C that are held at once.
 LONG_ROW = 0.1  # A sparse row with this share of its entries is multiplied faster as a dense one.
+FEW_SOLVES = 16  # Up to here, solving for each column costs less than finding which are linked.
 CANCELLED = 1e-12  # A variance below this share of its parts is their rounding.
 
 
@@ -57,17 +60,28 @@ class Meat:
             return np.asarray(self.kernel.diagonal())
         return np.asarray((self.kernel @ self.sums).multiply(self.sums).sum(axis=0))
 
+    def within(self, labels: Indices) -> "Meat":
+        """Without the entries between columns whose labels differ. With sums, the kernel must be diagonal."""
+        entries = coo_array(self.kernel if self.sums is None else self.sums)
+        if self.sums is None:
+            kept = labels[entries.row] == labels[entries.col]
+            return Meat(csr_array((entries.data[kept], (entries.row[kept], entries.col[kept])), entries.shape))
+        parts = numbered([Column("number", entries.row), Column("number", labels[entries.col])])
+        kernel = diags_array(self.kernel.diagonal()[entries.row[parts.firsts]], format="csr")
+        return Meat(kernel, csr_array((entries.data, (parts.codes, entries.col)), (parts.levels, len(labels))))
+
 
 @dataclass(frozen=True)
 class LevelCovariance:
-    """C. `columns` are the design's for the sparse ones, and -1 for those that are held at 0, as baselines are.
+    """C. `basis` takes the sparse columns' coefficients to the design's. Some are `held` at 0, as baselines are.
 
     C is `scale` times the inverse or, with a `meat`, times the sandwich.
     """
 
     design: sparse.SparseDesign
     weights: Vector | None
-    columns: Indices
+    basis: Any
+    held: Mask
     scale: float = 1.0
     meat: Meat | None = None
     known: sparse.Factorisation | None = None
@@ -76,8 +90,9 @@ class LevelCovariance:
     def factorisation(self) -> sparse.Factorisation:
         if self.known is not None:
             return self.known.exactly()
-        held = [piece[:, 0] for piece in self.design.split(np.where(self.columns < 0, np.inf, 0.0))]
-        return sparse.Factorisation(self.design.gram(self.weights).plus(held), exact=True)
+        gram = self.design.gram(self.weights)
+        gram.diagonal[self.held] = np.inf
+        return sparse.Factorisation(gram, exact=True)
 
     def times(self, columns: Matrix) -> Matrix:
         solved = self.factorisation.solve(columns)
@@ -87,81 +102,131 @@ class LevelCovariance:
         """C itself: a sparse matrix if it is diagonal, and otherwise a dense one."""
         size, is_diagonal = self.design.size, not len(self.design.pattern.columns)
         if is_diagonal and self.meat is None:
-            return diags_array(self.diagonal, format="csr")
+            return diags_array(self.scale * self.factorisation.inverse().diagonal, format="csr")
         require_memory(2 * size**2, "the covariance of the levels")
         if is_diagonal and self.meat is not None:
             inverse = self.factorisation.inverse().diagonal
             return self.meat.dense() * np.outer(inverse, self.scale * inverse)
-        matrix = np.empty((size, size))
-        for chosen, units in self._units(np.arange(size)):
-            matrix[chosen] = self.times(units).T
+        matrix, step = np.empty((size, size)), max(CHUNK_NUMBERS // size, 1)
+        for first in range(0, size, step):
+            checkpoint()
+            matrix[first : first + step] = self.times(np.eye(min(step, size - first), size, first).T).T
         return matrix
 
     def own(self, gradients: Matrix) -> Matrix:
         """The levels' part of each gradient, as a column."""
-        return np.asarray((gradients[:, self.columns] * (self.columns >= 0)).T)
+        return np.asarray((gradients @ self.basis).T)
 
     def variances(self, gradients: Matrix) -> Vector:
         require_memory(6 * gradients.size, "the standard errors")
         own = self.own(gradients)
         return np.asarray(np.einsum("jk,jk->k", own, self.times(own)))
 
-    def _units(self, places: Indices) -> Iterator[tuple[Indices, Matrix]]:
-        """Those columns of the identity matrix, a few at a time."""
-        step = max(CHUNK_NUMBERS // self.design.size, 1)
-        for chosen in np.split(places, range(step, len(places), step)):
-            checkpoint()
-            units = np.zeros((len(chosen), self.design.size))
-            units[np.arange(len(chosen)), chosen] = 1.0
-            yield chosen, units.T
-
     @cached_property
     def diagonal(self) -> Vector:
-        if self.meat is None or len(self.design.blocks) == 1:
-            inverse = self.factorisation.inverse().diagonal
-            return self.scale * (inverse if self.meat is None else inverse**2 * self.meat.diagonal())
-        solved = (self.factorisation.solve(units) for _, units in self._units(np.arange(self.design.size)))
+        """In the order of the design's columns."""
+        if self.meat is None:
+            return self.scale * level_forms(self.basis, self.factorisation.inverse())
+        if len(self.design.pattern.columns):
+            return self._forms(self.basis)
         return np.asarray(
-            self.scale * np.concatenate([np.einsum("jk,jk->k", each, self.meat.times(each)) for each in solved])
+            self.basis**2 @ (self.scale * self.factorisation.inverse().diagonal ** 2 * self.meat.diagonal())
         )
 
-    def row_forms(self, places: Indices) -> Vector:
-        """zᵀCz for rows that have a 1 at the sparse columns `places[:, i]`."""
-        if len(places) == 1:
-            return np.asarray(self.diagonal[places[0]])
-        forms, position = np.zeros(places.shape[1]), np.zeros(self.design.size, int)
-        for chosen, units in self._units(np.unique(places)):
-            columns, position[chosen] = self.times(units), np.arange(len(chosen))
-            for own in places:
-                rows = np.flatnonzero((own >= chosen[0]) & (own <= chosen[-1]))
-                forms[rows] += columns[places[:, rows], position[own[rows]]].sum(axis=0)
+    def row_forms(self, rows: Indicators) -> Vector:
+        """zᵀCz for the coded columns z of each row."""
+        if len(rows.cells) == 1 and rows.averages is None:
+            return rows.squared().times(np.zeros((rows.cells.size, len(rows.places))), self.diagonal)
+        by_cell = rows.by_cell()
+        known = by_cell[:, : rows.width] @ self.basis
+        if rows.averages is None:
+            return self._forms(known)
+        # The average of a category's levels is solved for once, however many rows take it.
+        used = np.unique(rows.cells[rows.cells > rows.width]).astype(int)
+        require_memory(6 * len(used) * (self.design.size + known.shape[0]), "the intervals of new levels")
+        new, averages = by_cell[:, used], rows.averages[used - rows.width - 1] @ self.basis
+        solved = self.times(averages.T.toarray())
+        return np.asarray(self._forms(known) + (new * (2 * known @ solved + new @ (averages @ solved))).sum(axis=1))
+
+    def _forms(self, gradients: Any) -> Vector:
+        """The diagonal of G·C·Gᵀ for a sparse G.
+
+        Where nothing links two sets of columns, as with each store's own intercept and slope, one solve serves a
+        column of each (Curtis, Powell and Reid, 1974).
+        """
+        gradients = csr_array(gradients * ~self.held)
+        gradients.eliminate_zeros()
+        needed, rows = np.unique(gradients.indices), gradients.tocoo().row
+        apart, turns = self, np.zeros(self.design.size, int)
+        turns[needed] = np.arange(len(needed))
+        if len(needed) > FEW_SOLVES:
+            links = upper_triangle(self.factorisation.matrix) != 0
+            labels = linked_sets(links + ((gradients != 0).T @ (gradients != 0)), ~self.held)
+            apart = replace(self, meat=self.meat and self.meat.within(labels), known=self.factorisation)
+            needed = needed[np.argsort(labels[needed], kind="stable")]
+            turns[needed] = np.arange(len(needed)) - np.searchsorted(labels[needed], labels[needed])
+        forms, step = np.zeros(gradients.shape[0]), max(CHUNK_NUMBERS // self.design.size, 1)
+        chunks, count = turns[gradients.indices] // step, turns.max() + 1
+        for chunk, first in enumerate(range(0, count, step)):
+            checkpoint()
+            units, chosen = (
+                np.zeros((min(step, count - first), self.design.size)),
+                needed[turns[needed] // step == chunk],
+            )
+            units[turns[chosen] - first, chosen] = 1.0
+            entries = np.flatnonzero(chunks == chunk)
+            others = gradients[rows[entries]].tocoo()  # Each entry meets all those of its row.
+            entries = entries[others.row]
+            covariances = apart.times(units.T)[others.col, turns[gradients.indices[entries]] - first]
+            forms += np.bincount(rows[entries], gradients.data[entries] * covariances * others.data, len(forms))
         return forms
 
     def to_dict(self) -> dict[str, Any]:
-        """Rows that have the same levels are merged, so a model of one category keeps a weight for each level."""
-        cells = numbered([Column("number", block.codes) for block in self.design.blocks])
+        """Rows that have the same levels are merged, so a model of one category keeps a few numbers for each level."""
+        blocks = self.design.blocks
+        cells = numbered([Column("number", block.codes) for block in blocks])
+        rows, weights, slopes = cells.firsts, np.bincount(cells.codes, self.weights).astype(float), {}
+        if any(block.values is not None for block in blocks):
+            values = np.hstack([np.ones((self.design.n, 1)) if each.values is None else each.values for each in blocks])
+            members, weights, values = _principal_rows(cells.codes, values, self.weights)
+            rows, slopes = rows[members], {"values": values.tolist(), "basis": _plain(self.basis)}
         return {
-            "codes": [block.codes[cells.firsts].tolist() for block in self.design.blocks],
-            "weights": np.bincount(cells.codes, self.weights).tolist(),
-            "held": np.flatnonzero(self.columns < 0).tolist(),
+            "codes": [block.codes[rows].tolist() for block in blocks],
+            "weights": weights.tolist(),
+            "held": np.flatnonzero(self.held).tolist(),
             "scale": self.scale,
             "meat": self.meat and {name: _plain(part) for name, part in vars(self.meat).items() if part is not None},
+            **slopes,
         }
 
     @classmethod
     def from_dict(cls, part: Mapping[str, Any], layout: Layout) -> "LevelCovariance":
-        weights = numbers_in(part, "weights", -1)
-        codes = numbers_in(part, "codes", len(layout.many_levelled), len(weights)).astype(int)
-        levels = [len(category.levels) for category, _ in layout.many_levelled]
+        weights, sets, width = numbers_in(part, "weights", -1), level_sets(layout), layout.places[-1]
+        codes = numbers_in(part, "codes", len(sets), len(weights)).astype(int)
+        levels, ends = [len(own.columns) for own in sets], np.cumsum([len(own.parts) for own in sets])
         if not len(weights) or weights.min() < 0 or codes.min() < 0 or (codes.max(axis=1) >= levels).any():
             raise ValueError("the cells must be among the levels, and have weights")
-        design = sparse.SparseDesign(list(map(sparse.LevelBlock, codes, levels)))
-        columns = level_columns(layout, design)
-        columns[numbers_in(part, "held", -1).astype(int)] = -1
+        has_values = any(own.has_values for own in sets)
+        values = [np.hsplit(numbers_in(part, "values", len(weights), ends[-1]), ends[:-1])] if has_values else []
+        design = sparse.SparseDesign(list(map(sparse.LevelBlock, codes, levels, *values)))
+        basis, held = (
+            _matrix(part["basis"]) if has_values else basis_of(sets, design, width),
+            np.zeros(design.size, bool),
+        )
+        held[numbers_in(part, "held", -1).astype(int)] = True
         meat = part["meat"] and Meat(**{name: _matrix(matrix) for name, matrix in part["meat"].items()})
-        if meat and len(meat.times(np.zeros(design.size))) != design.size:
-            raise ValueError("the meat must match the levels")
-        return cls(design, weights, columns, float(numbers_in(part, "scale")), meat or None)
+        if basis.shape != (width, design.size) or (meat and len(meat.times(np.zeros(design.size))) != design.size):
+            raise ValueError("the meat and the basis must match the levels")
+        return cls(design, weights, basis, held, float(numbers_in(part, "scale")), meat or None)
+
+
+def _principal_rows(cells: Indices, values: Matrix, weights: Vector | None) -> tuple[Indices, Vector, Matrix]:
+    """The fewest rows that have each cell's cross products, which are their eigenvectors: cells, weights and values."""
+    weighted = values.T if weights is None else values.T * weights
+    products = np.array([[np.bincount(cells, first * second) for second in values.T] for first in weighted])
+    sizes, vectors = np.linalg.eigh(products.T)
+    members, kept = np.nonzero(sizes > len(products) * EPSILON * sizes[:, -1:])
+    return members, sizes[members, kept], vectors[members, :, kept]
 
 
 def _plain(matrix: Any) -> dict[str, Any]:
@@ -203,16 +268,12 @@ class LevelUncertainty(Uncertainty):
         return self.mapped(self.levels.variances(gradients), gradients.__matmul__)
 
     def coefficient_errors(self, form: Form) -> Vector:
-        variances = np.zeros(len(self.root) + 1)
-        variances[self.levels.columns] = self.levels.diagonal
-        return self.mapped(variances[:-1], form.reported)
+        return self.mapped(self.levels.diagonal, form.reported)
 
     def covariance(self, form: Form) -> Matrix:
         root, partner = form.reported(self.root), form.reported(self.partner)
-        covariance, columns = np.hstack([root, partner]) @ np.hstack([partner, root]).T, self.levels.columns
-        free = np.flatnonzero(columns >= 0)
-        placing = csr_array((np.ones(len(free)), (columns[free], free)), (len(root), len(columns)))
-        levels = placing @ (placing @ self.levels.matrix()).T
+        covariance, basis = np.hstack([root, partner]) @ np.hstack([partner, root]).T, self.levels.basis
+        levels = basis @ (basis @ self.levels.matrix()).T
         covariance += levels.toarray() if issparse(levels) else levels
         return np.asarray((covariance + covariance.T) / 2)
 

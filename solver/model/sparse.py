@@ -53,13 +53,7 @@ class SparseModel(Model):
             return np.array(list(map(block.times, matrix.T))).reshape(-1, len(block)).T
 
         if isinstance(uncertainty, LevelUncertainty):
-            columns = uncertainty.levels.columns
-            places = np.full(indicators.width + 1, np.argmin(columns))
-            places[columns[columns >= 0]] = np.flatnonzero(columns >= 0)
-            variances = uncertainty.levels.row_forms(places[np.minimum(indicators.cells, indicators.width)])
-            if len(new := np.flatnonzero((indicators.cells > indicators.width).any(axis=0))):
-                variances[new] = uncertainty.levels.variances(self.jacobian(block.take(new)))
-            errors = uncertainty.mapped(variances, linear)
+            errors = uncertainty.mapped(uncertainty.levels.row_forms(indicators), linear)
         else:
             errors = np.linalg.norm(linear(uncertainty.root), axis=1)
         return Spread(errors, uncertainty.df, uncertainty.sigma)
