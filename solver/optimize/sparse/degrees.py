@@ -15,7 +15,6 @@ from ...base.arrays import Matrix, Vector
 from ...base.errors import Notice
 from ...linalg.sparse import CellMatrix, Factorisation
 from ...linalg.sparse.factorisation import TARGET
-from .sums import times_each
 from .within import Coded, Within
 
 # Levels outside the largest category: up to the first their inverse is quick, and past the second it is not affordable.
@@ -78,14 +77,13 @@ def _estimated(within: Within, probes: int) -> Trace:
 def _penalised_trace(factorisation: Factorisation, ridge: Vector, reciprocals: Vector, probes: int) -> Trace:
     """That of Λ·A⁻¹, given the `reciprocals` of A's diagonal."""
     design, roots = factorisation.design, np.sqrt(ridge) * (reciprocals > 0)
-    links = np.concatenate([np.zeros(design.size), factorisation.matrix.values[design.size :]])
+    links = CellMatrix(design, np.append(np.zeros(design.size), factorisation.matrix.values[design.size :]))
     shares = ridge * reciprocals
-    series = shares.sum() + times_each(CellMatrix(design, links**2), reciprocals[None])[0] @ (shares * reciprocals)
+    series = shares.sum() + CellMatrix(design, links.values**2).times(reciprocals) @ (shares * reciprocals)
 
     def remainder(vectors: Matrix) -> Matrix:
-        once = times_each(CellMatrix(design, links), vectors * (roots * reciprocals))
-        twice = times_each(CellMatrix(design, links), once * reciprocals)
-        return np.asarray(roots * (factorisation.solve(twice.T, slack=PROBE_RESIDUAL / TARGET).T - twice * reciprocals))
+        twice = links.times(reciprocals[:, None] * links.times((vectors * (roots * reciprocals)).T))
+        return np.asarray(roots * (factorisation.solve(twice, slack=PROBE_RESIDUAL / TARGET).T - twice.T * reciprocals))
 
     # Each category's levels add up to a constant, so they move together almost freely against another's.
     together = np.zeros((len(design.blocks), design.size))

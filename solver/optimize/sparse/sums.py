@@ -5,33 +5,19 @@ equations are met worst is solved in full and added to it, until all are met. Th
 method (Quarteroni, Manzoni and Negri, 2016, "Reduced Basis Methods for Partial Differential Equations").
 """
 
-from functools import partial
-
 import numpy as np
 
 from ...base.arrays import Matrix, Vector
 from ...base.errors import Singular
 from ...base.run import checkpoint
-from ...base.threads import map_in_threads
 from ...linalg.products import gram
 from ...linalg.sparse import Bordered, CellMatrix, Factorisation
-from ...linalg.sparse.factorisation import THREADED
-from ...linalg.sparse.pattern import complement_times
 from ..penalties.ridge import NORMAL_REACH
 from ..penalties.squared_route import CANCELLED
 from .within import Coded, finite
 
 PATH_RESIDUAL = 1e-8  # Of the scaled normal equations, beside the target's length.
 LARGEST_BASIS = 60  # Several times what a path needs, unless rounding keeps its residuals from falling.
-
-
-def times_each(matrix: CellMatrix, vectors: Matrix) -> Matrix:
-    """The product with each row of `vectors`."""
-    pattern, entries = matrix.design.pattern, matrix.values[matrix.design.size :]
-    if not len(entries):
-        return vectors * matrix.diagonal
-    times = partial(complement_times, pattern.starts, pattern.columns, matrix.diagonal, entries, 0)
-    return np.array(list((map_in_threads if len(entries) > THREADED else map)(times, [*vectors.copy()])))
 
 
 class Sums:
@@ -52,7 +38,7 @@ class Sums:
 
     def _times(self, vectors: Matrix) -> Matrix:
         dense, levels = vectors[:, : self._p], vectors[:, self._p :]
-        images = times_each(self._levels, levels) + dense @ self._cross.T
+        images = self._levels.times(levels.T).T + dense @ self._cross.T
         return np.hstack([dense @ self._corner + levels @ self._cross, images])
 
     def squared_errors(self, path: Matrix) -> Vector | None:
