@@ -11,7 +11,7 @@ import numpy as np
 from ..base.arrays import Indices, Matrix, Vector
 from ..base.compiled import kernel
 from ..expression.nodes import Call, Name, Node, names_in, walk
-from ..linalg.indicators import Indicators
+from ..linalg.indicators import ONES, Indicators
 from .coded import CodedTerm
 from .factors import Category, Factor, MatrixColumns, Numeric, Values, has_exact_powers, width_of
 
@@ -89,30 +89,33 @@ def _columns_of(factor: Factor) -> list[str]:
     return [factor.name] if isinstance(factor, MatrixColumns) else names_in(factor.node)
 
 
-def fill_term(term: Sequence[Factor], values: Values, codes: Callable[[Category], Indices], out: Matrix) -> None:
-    """Write a term's columns as the rows of `out`. The first factor varies fastest."""
-    products: list[tuple[int, Vector | None]] = [(0, None)]
-    cell: Indices | None = None
-    stride = 1
+def fill_term(
+    term: Sequence[Factor], values: Values, codes: Callable[[Category], Indices], shift: Vector, out: Matrix
+) -> bool:
+    """Write a term's columns, less their `shift`, as the rows of `out`. Returns whether all is finite.
+
+    The first factor varies fastest. A row's `cell` is the first column of its levels, or negative at a baseline.
+    """
+    products: list[tuple[int, Vector]] = [(0, ONES)]
+    cell, cells, stride = np.zeros(0, np.int32), [0], 1
     for factor in term:
         if isinstance(factor, Category):
-            level = codes(factor) - factor.skipped
-            step = np.where(level < 0, -len(out), stride * level)  # Keeps the whole sum negative.
-            cell = step if cell is None else cell + step
+            steps = stride * np.arange(-factor.skipped, width_of(factor) + 2, dtype=np.int32)
+            steps[: factor.skipped] = steps[-2:] = -len(out)  # Also for the codes -1 and UNKNOWN.
+            cell = steps.take(codes(factor)) + cell if cell.size else steps.take(codes(factor))
+            cells = [first + stride * k for first in cells for k in range(width_of(factor))]
         else:
+            columns = np.ascontiguousarray(factor.columns(values), float)
+            if columns.shape[1] != out.shape[1]:  # An expression may be constant, as I(mean(x)) is.
+                columns = columns.repeat(out.shape[1], axis=1)
             products = [
-                (place + stride * k, column if product is None else product * column)
-                for k, column in enumerate(factor.columns(values))
+                (place + stride * k, product * column if product.size else column)
+                for k, column in enumerate(columns)
                 for place, product in products
             ]
         stride *= width_of(factor)
-    if cell is None:
-        for place, product in products:
-            out[place] = product
-        return
-    out[:] = 0.0
-    for place, product in products:
-        _scatter(cell.astype(np.int64, copy=False), np.ones(len(cell)) if product is None else product, out[place:])
+    finite = [_spread(cell, np.array(cells), product, shift[place:], out[place:]) for place, product in products]
+    return all(finite)
 
 
 def averaged_term(term: Sequence[Factor], values: Values, indicators: Callable[[Category], Matrix]) -> Matrix:
@@ -121,8 +124,14 @@ def averaged_term(term: Sequence[Factor], values: Values, indicators: Callable[[
     return reduce(lambda fast, slow: (slow[:, None] * fast).reshape(-1, fast.shape[1]), parts)
 
 
-@kernel("void(i8[::1], S, f8[:, ::1])")
-def _scatter(cells: Indices, values: Vector, out: Matrix) -> None:
-    for i in range(cells.size):
-        if cells[i] >= 0:
-            out[cells[i], i] = values[i]
+@kernel("b1(i4[::1], i8[::1], V, V, f8[:, ::1])")
+def _spread(cell: Indices, cells: Indices, values: Vector, shift: Vector, out: Matrix) -> bool:
+    """Each of the `cells` gets the `values` of its own rows. An empty `cell` stands for all rows."""
+    finite = True
+    for j in cells:
+        column, amount = out[j], shift[j]
+        for i in range(column.size):
+            value = values[i] if values.size else 1.0
+            column[i] = value = (value if not cell.size or cell[i] == j else 0.0) - amount
+            finite &= abs(value) < np.inf
+    return finite

@@ -104,7 +104,7 @@ class BlockReader:
         if id(category) not in self._recoded:
             every_level = np.append(np.arange(len(values.levels)), -1)
             self._recoded[id(category)] = category.codes(Column("text", every_level, values.levels))
-        return np.asarray(self._recoded[id(category)][values.values])
+        return np.asarray(self._recoded[id(category)].take(values.values))
 
 
 class _BlockBuilder:
@@ -116,6 +116,7 @@ class _BlockBuilder:
         self.dropped: Mask | None = None
         self.gaps: set[str] = set()
         self.averaged: dict[str, Mask] = {}
+        self._codes: dict[str, Indices] = {}
 
     def build(self, x: Matrix, low: Matrix | None) -> Block:
         reader, design, reading = self.reader, self.design, self.reader.reading
@@ -174,38 +175,34 @@ class _BlockBuilder:
 
     def coded_values(self, term: CodedTerm) -> Matrix:
         values = np.ones((term.parts, len(self.index)))
-        if term.numbers:
-            fill_term(term.numbers, self.value_of, self.codes, values)
-            if not math.isfinite(values.sum()):
-                self.require_finite(values, names_of(term.numbers), list(self.reader.columns))
+        if term.numbers and not fill_term(term.numbers, self.value_of, self.codes, np.zeros(term.parts), values):
+            self.require_finite(values, names_of(term.numbers), list(self.reader.columns))
         return values
 
     def fill_derived(self, x: Matrix, low: Matrix | None, shift: Vector) -> None:
         layout = self.design.layout
         for term, span in layout.derived:
-            rounded_off = None
             if layout.exact_columns[span.start]:
                 x[span], rounded_off = exact_powers(term[0], self.value_of)
+                is_finite = not len(shift_in_place(np.arange(span.start, span.stop), shift, x))
+                (x if low is None else low)[span] += rounded_off if is_finite else np.nan_to_num(rounded_off)
             else:
-                fill_term(term, self.value_of, self.codes, x[span])
-                if self.averaged:
-                    self.fill_averages(term, x[span])
-            if len(shift_in_place(np.arange(span.start, span.stop), shift, x)):
+                is_finite = fill_term(term, self.value_of, self.codes, shift[span], x[span])
+            if not (self.fill_averages(term, shift[span], x[span]) and is_finite):
                 self.require_finite(x[span], self.design.names[span], list(layout.derived_from))
-            if rounded_off is not None:
-                (x if low is None else low)[span] += rounded_off
 
-    def fill_averages(self, term: Sequence[Factor], out: Matrix) -> None:
-        new = [self.averaged[f.text] for f in term if isinstance(f, Category) and f.text in self.averaged]
-        if new:
-            rows = np.flatnonzero(np.any(new, axis=0))
-            sizes_of = self.reader.reading.sizes
+    def fill_averages(self, term: Sequence[Factor], shift: Vector, out: Matrix) -> bool:
+        """In the rows that have a new level. Returns whether they are finite."""
+        if not (new := [self.averaged[f.text] for f in term if isinstance(f, Category) and f.text in self.averaged]):
+            return True
+        rows, sizes_of = np.flatnonzero(np.any(new, axis=0)), self.reader.reading.sizes
 
-            def indicators(category: Category) -> Matrix:
-                sizes = sizes_of(category, self.index[rows]) if sizes_of else None
-                return category.averaged(self.codes(category)[rows], sizes)
+        def indicators(category: Category) -> Matrix:
+            sizes = sizes_of(category, self.index[rows]) if sizes_of else None
+            return category.averaged(self.codes(category)[rows], sizes)
 
-            out[:, rows] = averaged_term(term, lambda name: self.value_of(name)[rows], indicators)
+        out[:, rows] = averaged_term(term, lambda name: self.value_of(name)[rows], indicators) - shift[:, None]
+        return math.isfinite(out[:, rows].sum())
 
     def value_of(self, name: Name) -> Vector:
         return numbers_of(self.reader.columns[name.name].take(self.rows), name)
@@ -213,7 +210,7 @@ class _BlockBuilder:
     def response(self) -> Vector:
         design = self.design
         if design.classes is not None:
-            codes = self.codes(design.classes, False)
+            codes = self.read_codes(design.classes, may_average=False)
             return np.asarray(codes if design.positive is None else codes == design.positive, dtype=float)
         return self.finite_values(design.response, design.outline.response)
 
@@ -224,7 +221,12 @@ class _BlockBuilder:
             self.refuse(~np.isfinite(values), lambda k: self.not_finite(str(written), values[k], k, names_in(node)))
         return values
 
-    def codes(self, category: Category, may_average: bool = True) -> Indices:
+    def codes(self, category: Category) -> Indices:
+        if category.text not in self._codes:
+            self._codes[category.text] = self.read_codes(category, may_average=True)
+        return self._codes[category.text]
+
+    def read_codes(self, category: Category, may_average: bool) -> Indices:
         node = category.node
         if is_column(node):
             values = self.reader.columns[node.name].take(self.rows)
