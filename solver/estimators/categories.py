@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from ..base.errors import NotConverged
 from ..base.run import current_run, require_memory
 from ..data.rows import block_height
 from ..linalg.sparse.design import numbers_needed
@@ -28,7 +27,7 @@ def on_codes(estimator: Estimator, problem: Problem) -> tuple[Estimator, Problem
     """The same model for the sparse solve, if that serves the request and its rows fit in memory."""
     compact, n, kind = problem.rows.compact(), problem.source.n_rows, _kind_for(estimator)
     count = len(problem.design.layout.many_levelled)
-    work = ROBUST_ROW_NUMBERS if kind is RobustCategories else ROW_NUMBERS
+    work = ROW_NUMBERS if is_served(estimator.spec.loss) else ROBUST_ROW_NUMBERS
     numbers = n * (3 * compact.width + 3 * count + work) + numbers_needed(n, count)
     if compact is problem.rows or kind is None or 8 * numbers > current_run().limits.max_memory_bytes:
         width = problem.rows.width
@@ -36,16 +35,9 @@ def on_codes(estimator: Estimator, problem: Problem) -> tuple[Estimator, Problem
         return None
     require_memory(numbers, "the rows, with their levels as codes")
     rows = compact.joined(compact.whole())
-    found = kind(estimator.spec), replace(problem, rows=rows, whole=rows)
-    return None if isinstance(loss := estimator.spec.loss, Custom) and not _settles(loss, *found) else found
-
-
-def _settles(loss: Custom, estimator: Estimator, problem: Problem) -> bool:
-    """A written loss may need the general path's safeguards. A trial on codes costs little beside that path."""
-    try:
-        return is_bowl(loss.meaning, problem.rows.whole()) and estimator.solve(problem) is not None
-    except NotConverged:
-        return False
+    if isinstance(loss := estimator.spec.loss, Custom) and not is_bowl(loss.meaning, rows):
+        return None
+    return kind(estimator.spec), replace(problem, rows=rows, whole=rows)
 
 
 def _kind_for(estimator: Estimator) -> type[Estimator] | None:
@@ -54,8 +46,8 @@ def _kind_for(estimator: Estimator) -> type[Estimator] | None:
         return None
     if spec.cluster and spec.error_kind in ("hc2", "hc3"):
         return None
-    if isinstance(loss, Huber | Pinball) or (isinstance(loss, Custom) and not loss.columns):
-        return None if penalty else RobustCategories
+    if isinstance(loss, Huber | Pinball | Custom):
+        return RobustCategories if penalty is None else None if 0 in penalty.given else LargePenalised
     # A cost that may have several minima needs the general path's search.
     if not is_served(loss) or (isinstance(loss, Likelihood) and loss.link not in loss.family.convex):
         return None

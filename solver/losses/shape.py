@@ -41,6 +41,13 @@ class Kinks(NamedTuple):
     jumps: Matrix
     widths: Vector
 
+    def clear(self, eta: Vector) -> Vector:
+        """The same, with each row that is on a kink moved to its left side."""
+        clear = eta
+        for places in self.places if self.widths.any() else ():
+            clear = np.where(np.abs(eta - places) < self.widths, places - self.widths, clear)
+        return clear
+
 
 def remembered(method: F) -> F:
     """Keeps what a loss found out about a sample, as a path of penalties asks the same hundreds of times."""

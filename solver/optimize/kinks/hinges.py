@@ -9,10 +9,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ...base.arrays import EPSILON, Indices, Mask, Matrix, Vector
 from ...base.compiled import kernel
-from ...linalg.products import times
+from ...linalg.products import gram, times, transposed_times
+
+RIDGES = (1e-15, 1e-12, 1e-8)  # Shares of the diagonal to add, in turn, until Cholesky's method succeeds.
 
 
 class Hinges(NamedTuple):
@@ -39,6 +42,12 @@ def stacked(parts: Sequence[Hinges], width: int) -> Hinges:
     return Hinges(x, gaps, jumps)
 
 
+def relief(gaps: Vector, jumps: Vector, falls: Vector) -> float:
+    """What hinges gain as their gaps fall. Moves are compared rather than costs, which an outlier would swamp."""
+    gained = np.where(gaps > 0, np.minimum(falls, gaps), np.minimum(falls - gaps, 0.0))
+    return float((np.where(jumps < np.inf, jumps, 0.0) * gained).sum())
+
+
 @kernel("f8[::1](M, V)")
 def _row_sizes(columns: Matrix, scales: Vector) -> Vector:
     sizes = np.zeros(columns.shape[1])
@@ -47,6 +56,15 @@ def _row_sizes(columns: Matrix, scales: Vector) -> Vector:
         for i in range(sizes.size):
             sizes[i] += factor * column[i] * column[i]
     return np.sqrt(sizes / len(columns))
+
+
+def _factor(matrix: Matrix) -> Matrix:
+    diagonal = np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0)
+    for share in RIDGES:
+        triangle, failed = lapack.dpotrf(matrix + np.diag(share * diagonal))
+        if not failed:
+            break
+    return np.asarray(triangle)
 
 
 @dataclass(frozen=True)
@@ -74,6 +92,18 @@ class Programme:
         """A multiplier of the size that could balance the gradient."""
         return float(np.abs(self.gradient / self.scales).max()) or 1.0
 
+    @cached_property
+    def is_curved(self) -> bool:
+        return bool(self.hessian.any())
+
+    def balance(
+        self, step: Vector, weights: Vector, duals: Vector, triangle: Matrix | None
+    ) -> tuple[Vector, Vector, Matrix]:
+        x = self.hinges.x
+        triangle = _factor(self.hessian + gram(x, weights)) if triangle is None else triangle
+        move = lapack.dpotrs(triangle, transposed_times(x, duals) - self.gradient - self.hessian @ step)[0]
+        return move, duals - weights * times(x, move), triangle
+
     def gaps_after(self, step: Vector) -> Vector:
         return self.hinges.gaps - times(self.hinges.x, step)
 
@@ -88,13 +118,9 @@ class Programme:
         return 32 * EPSILON * size * np.maximum(self.row_sizes, 1.0)
 
     def decrease(self, step: Vector) -> float:
-        """How much `step` lowers the cost. Moves are compared rather than costs, which an outlier would swamp."""
-        gaps, jumps = self.hinges.gaps, self.hinges.jumps
-        moves = times(self.hinges.x, step)
-        relief = np.where(gaps > 0, np.minimum(moves, gaps), np.minimum(moves - gaps, 0.0))
-        return float(
-            (np.where(jumps < np.inf, jumps, 0.0) * relief).sum() - step @ (self.gradient + self.hessian @ step / 2)
-        )
+        """How much `step` lowers the cost."""
+        relieved = relief(self.hinges.gaps, self.hinges.jumps, times(self.hinges.x, step))
+        return relieved - float(step @ (self.gradient + self.hessian @ step / 2))
 
 
 class HingeMinimum(NamedTuple):
