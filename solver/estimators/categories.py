@@ -26,7 +26,7 @@ ROW_NUMBERS, ROBUST_ROW_NUMBERS = 10, 35  # The vectors of work that a fit holds
 def on_codes(estimator: Estimator, problem: Problem) -> tuple[Estimator, Problem] | None:
     """The same model for the sparse solve, if that serves the request and its rows fit in memory."""
     compact, n, kind = problem.rows.compact(), problem.source.n_rows, _kind_for(estimator)
-    count = len(problem.design.layout.many_levelled)
+    count = sum(term.parts for term in problem.design.layout.coded)
     work = ROW_NUMBERS if is_served(estimator.spec.loss) else ROBUST_ROW_NUMBERS
     numbers = n * (3 * compact.width + 3 * count + work) + numbers_needed(n, count)
     if compact is problem.rows or kind is None or 8 * numbers > current_run().limits.max_memory_bytes:
@@ -44,10 +44,14 @@ def _kind_for(estimator: Estimator) -> type[Estimator] | None:
     spec, loss, penalty = estimator.spec, estimator.spec.loss, estimator.spec.penalty
     if type(estimator) not in (LeastSquares, AnyLoss, Penalised) or not SERVED.issuperset(spec.given):
         return None
-    if spec.cluster and spec.error_kind in ("hc2", "hc3"):
-        return None
     if isinstance(loss, Huber | Pinball | Custom):
-        return RobustCategories if penalty is None else None if 0 in penalty.given else LargePenalised
+        return (
+            RobustCategories
+            if penalty is None
+            else None
+            if 0 in penalty.given or not penalty.l1_share
+            else LargePenalised
+        )
     # A cost that may have several minima needs the general path's search.
     if not is_served(loss) or (isinstance(loss, Likelihood) and loss.link not in loss.family.convex):
         return None

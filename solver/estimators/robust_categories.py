@@ -57,8 +57,9 @@ def _under_curvature(fit: Fit) -> Fit | None:
         return None
     first, block = solution.found.first, solution.found.first.coded.block
     scores, curvatures = map(block.weighted, terms(block, solution.found.eta))
+    curvatures = curvatures * (curvatures > theory.FLAT * curvatures.max())
     within = Within(first.coded, curvatures, first.penalty, np.zeros(len(block)), exact=True)
     if within.is_flatter_than(first):
         return None
     found, root = replace(solution.found, within=within, scores=scores), within.whole_root
-    return replace(fit, solution=replace(solution, found=found, root=solution.arrangement.to_design(root)))
+    return replace(fit, solution=replace(solution, found=found, root=solution.arrangement.reported(root)))

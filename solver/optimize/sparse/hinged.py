@@ -29,7 +29,7 @@ SPARE = 0.2  # Of a row's jump: what a level's near rows must have left to each 
 
 def squares_of(coded: Coded, weights: Vector) -> Vector:
     """Each column's weighted sum of squares."""
-    return np.append(weights @ np.square(coded.block.x), coded.design.gram(weights).diagonal)
+    return np.append(weights @ np.square(coded.block.dense), coded.design.gram(weights).diagonal)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class CodedProgramme:
     def _sums(self, values: Vector, factors: Vector) -> tuple[Vector, Vector]:
         """Over the hinges of each row, and of each coefficient."""
         rows = self.of_rows(values)
-        own = np.bincount(self.owners, factors * values[rows.size :], self.coded.size)
+        own = np.bincount(self.owners, factors * values[rows.size :], self.coded.size).astype(float)
         return rows[0] if len(rows) == 1 else rows.sum(axis=0), own
 
     def _falls(self, step: Vector, moves: Vector) -> Vector:
@@ -176,9 +176,9 @@ def _on_band(programme: CodedProgramme, path: CentralPath, product: float, allow
     # A level keeps all its rows unless the near ones can balance it, with some room to spare.
     least = design.transposed_times(rows) + own[programme.coded.width :]
     most = least + design.transposed_times(jumps.sum(axis=0) * near)
-    loose = np.minimum(-least, most) < SPARE * jumps.mean()
-    for levels, flags in zip(design.blocks, design.split(loose), strict=True):
-        near |= flags[:, 0][levels.codes] & (levels.values is None)
+    room = np.minimum(-least, most)
+    for levels, rooms in zip(design.blocks, design.split(room), strict=True):
+        near |= (rooms[:, 0] < SPARE * jumps.mean())[levels.codes] & (levels.values is None)
     for _ in range(BAND_TRIES if near.mean() <= 2 * BANDED_SHARE else 0):
         narrow, kept = programme.narrowed(near, duals)
         found = _finished(narrow, CentralPath(narrow, path.state.compress(kept, axis=1), path.step), product, allowed)

@@ -14,8 +14,9 @@ from ..penalties.ties import TIED
 from ..regulariser import Regulariser
 from ..solution import Solution
 from .arrangement import Arrangement
+from .degrees import hat_trace, is_invertible
 from .newton import SparseFit
-from .ridge import RidgeRoute, effective_degrees, is_invertible
+from .ridge import RidgeRoute
 from .robust import Minimiser
 from .within import Within
 
@@ -75,15 +76,15 @@ class LassoRoute(RidgeRoute):
         if limits.l2[free].any() and shared.kinks is None:
             block = own.coded.block
             weights = block.weighted((found.loss or self._loss).derivatives(block, found.eta)[1] + EPSILON)
-            degrees = effective_degrees(Within(own.coded, weights, np.where(free, 2 * limits.l2, np.inf), 0 * weights))
+            trace = hat_trace(Within(own.coded, weights, np.where(free, 2 * limits.l2, np.inf), 0 * weights))
+            degrees, warnings = trace.value, trace.warnings
         elif self._plan.l1_share == 1 and free[limits.penalised].any() and is_invertible(own.coded):
             slopes = np.abs(own.coded.transposed_times(found.scores))
             tied = limits.movable & (found.coefficients == 0) & (np.abs(slopes - limits.l1) < TIED * limits.l1)
             if warnings := self._tie_notices(free | tied):
                 degrees = float(free.sum() - len(self._aliased(free)))
         warnings += [ZERO_SCALE] * found.collapsed
-        unestimated = own.columns[shared.redundant].tolist()
-        return replace(self._finish(own, found, degrees), root=None, unestimated=unestimated, warnings=warnings)
+        return replace(self._finish(own, found, degrees), root=None, warnings=warnings)
 
     def _aliased(self, among: Mask) -> Indices:
         coded = self._all.coded

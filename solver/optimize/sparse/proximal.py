@@ -24,11 +24,12 @@ from .within import Coded, Within
 
 MOST_STEPS = 150
 HUBER_STEPS = 12  # After which the interior-point method takes over, as it must where few residuals are small.
-OUTLIER_CURVATURE = 1e-3  # Of an outlier's weight in `rlm`. It lets a level that has only outliers move.
+OUTLIER_CURVATURE = 1e-3  # Of an outlier's weight in `rlm`, at first. It lets a level that has only outliers move.
 DAMPING = 1e-8  # This share of the diagonal keeps the matrix definite where the levels in the fit repeat each other.
 ENTERING = 1e-9  # The share by which a slope must pass its L1 term, to be more than rounding.
 USEFUL = 0.25  # The share of its promised gain that a step must keep, once it is stopped at zeros and bounds.
-COLD, WARM = 0.5, 0.1  # The `share` of `centred` for a rough start, and for one near the minimum.
+# The `share` of `centred` for a rough start, for one near the minimum, and for one that proved to be far from it.
+COLD, WARM, REMOTE = 0.5, 0.1, 1e8
 COST_NOISE = 1e3 * EPSILON  # The share of a cost that may be rounding.
 
 
@@ -80,14 +81,19 @@ class CodedCost:
                 if gap is not None:
                     return trial, steps - 1 + iterations, max(gap, EPSILON)
             length = float(np.abs(trial.eta - point.eta).max()) / self.unit
-            if length <= tolerance:
+            if length <= tolerance or (self.kinks is None and self._is_level(point, trial)):
                 return trial, steps, length
             there, halvings = trial.coefficients, 0
             while not self.gain(point, trial) >= 0 and (halvings := halvings + 1) < MOST_HALVINGS:
                 trial = self.at(there := (there + point.coefficients) / 2)
             # At a damping of 1 the step is that of `rlm`, which never overshoots.
-            point, damping = trial, min(30 * damping, 1.0) if halvings else max(damping / 3, OUTLIER_CURVATURE)
+            point, damping = trial, min(30 * damping, 1.0) if halvings else damping / 3
         raise stopped_short(self.loss)
+
+    def _is_level(self, old: Point, new: Point) -> bool:
+        """Whether the slope along a step is rounding, as it is where a level's rows are all far to both sides."""
+        fall = float(old.slopes @ (old.eta - new.eta)) - self.limits.change(old.coefficients, new.coefficients)
+        return abs(fall) <= EPSILON * self.unit * float(np.abs(old.slopes).sum())
 
     def _curvatures(self, point: Point, damping: float) -> Vector:
         if self.straight or not self.loss.of_residuals:
@@ -123,7 +129,7 @@ class CodedCost:
             pull += programme.of_rows(programme.jumps).sum(axis=0) / 2
         share = self.share if steps == 1 or self.kinks is None else WARM
         attempt = partial(minimise_coded, programme, self.unit, pull)
-        if (found := attempt(share) or attempt(1.0)) is None:
+        if (found := attempt(share) or attempt(REMOTE)) is None:
             raise stopped_short(self.loss)
         there = b + found.step * limits.movable
         reach = self.unit * math.sqrt(max(found.gap, CLOSED_GAP) / len(programme.gaps)) / self.sizes
