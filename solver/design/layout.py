@@ -11,7 +11,8 @@ import numpy as np
 from ..base.arrays import Indices, Matrix, Vector
 from ..base.compiled import kernel
 from ..expression.nodes import Call, Name, Node, names_in, walk
-from ..linalg.indicators import ONES, Indicators
+from ..linalg.indicators import Indicators
+from ..linalg.row_products import ONES
 from .coded import CodedTerm
 from .factors import Category, Factor, MatrixColumns, Numeric, Values, has_exact_powers, width_of
 

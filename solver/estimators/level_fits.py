@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from ..base.arrays import Mask, Vector
+from ..base.arrays import Mask, Matrix, Vector
 from ..base.errors import Notice, TooFewRows, listing
-from ..base.run import require_memory
+from ..base.run import checkpoint, require_memory
 from ..data.block import Block
 from ..data.folds import Folds
 from ..data.rows import Rows
@@ -23,7 +23,7 @@ from ..optimize.newton.minimise import ZERO_SCALE
 from ..optimize.penalties.plan import Plan
 from ..optimize.penalties.selection import Route
 from ..optimize.solution import Solution, Tuning
-from ..optimize.sparse.aliasing import INVOLVED, last_of_dependencies
+from ..optimize.sparse.aliasing import INVOLVED, completed, entry_sizes, last_of_dependencies
 from ..optimize.sparse.arrangement import Arrangement
 from ..optimize.sparse.lasso import LassoRoute
 from ..optimize.sparse.newton import SparseFit, fit_coded
@@ -107,8 +107,10 @@ class LargeCategories(_OnCodes):
         found = found if free.all() else _fitted(problem, loss, own, own.penalty)
         unestimated, null, warnings = np.flatnonzero(own.held[own.places]).tolist(), None, []
         if unestimated:
-            null, involved = _null_vector(block, own, found.first)
-            warnings.append(_redundancy_notice(problem, unestimated, involved))
+            sizes = entry_sizes(block)
+            amounts = own.held[own.places] * np.random.default_rng(0).uniform(1, 2, len(names)) / sizes
+            null = completed(amounts, block, own, found.first)
+            warnings.append(_redundancy_notice(problem, unestimated, np.abs(null * sizes) > INVOLVED))
         solution = _solution(loss, own, found, len(names) - len(unestimated), null)
         warnings += [ZERO_SCALE] * found.collapsed
         if (factor := found.first.factor) is not None:
@@ -143,15 +145,21 @@ def _redundancy_notice(problem: Problem, unestimated: list[int], involved: Mask)
     return redundancy_notice(detail, partners)
 
 
-def _null_vector(block: Block, own: Arrangement, within: Within) -> tuple[Vector, Mask]:
-    """Random coefficients that change none of the rows of `block`, and the columns that have a part in that."""
-    assert block.indicators is not None
-    counts = replace(block.indicators, values=None).transposed_times(np.ones(block.dense.shape), np.ones(len(block)))
-    sizes = np.sqrt(block.squares() / np.maximum(counts, 1))
-    sizes[sizes == 0] = 1.0
-    null = own.held[own.places] * np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes
-    null -= own.reported(within.solve(within.weighted(block.times(null)))[0])
-    return null, np.abs(null * sizes) > INVOLVED
+def idle_directions(fit: Fit, every: bool) -> tuple[Matrix, Vector] | None:
+    """Those of `Delta`, if the fit has a coefficient for each level: `every` one, or else a random blend of them."""
+    solution, block = fit.solution, fit.problem.rows.whole()
+    if not isinstance(solution, shared.LevelSolution) or solution.null is None:
+        return None
+    if not every:
+        return solution.null[:, None], entry_sizes(block)
+    columns = np.array(solution.unestimated)
+    require_memory(4 * len(columns) * block.width, "the dependencies among the terms")
+    directions = np.zeros((len(columns), block.width))
+    directions[np.arange(len(columns)), columns] = 1.0
+    for k in np.flatnonzero(block.squares()[columns]):  # An empty cell's column is a direction by itself.
+        checkpoint()
+        directions[k] = completed(directions[k], block, solution.arrangement, solution.found.first)
+    return directions.T, entry_sizes(block)
 
 
 def _averaged(problem: Problem, solution: Solution) -> Vector:

@@ -1,6 +1,6 @@
 """Columns that are nearly all zeros, such as a large category's, held as the places of each row's few entries.
 
-The sparse solve keeps its levels in the same way, and uses the same kernels.
+The sparse solve keeps its levels in the same way, and uses the same kernels, those of `row_products`.
 """
 
 from collections.abc import Sequence
@@ -11,11 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..base.arrays import Indices, Mask, Matrix, Vector
-from ..base.compiled import kernel
 from ..base.run import require_memory
 from .products import cross_products, times, transposed_times
-
-ONES = np.zeros(0)  # The kernels take an empty factor for one of ones.
+from .row_products import ONES, as_factor, gather, scatter
 
 
 @dataclass(slots=True)
@@ -80,10 +78,10 @@ class Indicators:
         return np.hstack([x * coefficients[self.places], coded.T])
 
     def times(self, x: Matrix, coefficients: Vector) -> Vector:
-        result = times(x, -coefficients[self.places])
+        result = times(x, coefficients[self.places])
         by_cell = np.ascontiguousarray(coefficients) if self.averages is None else self._by_cell(coefficients)
-        subtract_entries(*self._entries, by_cell, result, result)
-        return np.subtract(0.0, result, out=result)
+        gather(*self._entries, by_cell, result[None], ONES, 0, len(result), result)
+        return result
 
     def transposed_times(self, x: Matrix, values: Vector) -> Vector:
         sums = self._sums(self._entries, ONES, values)
@@ -92,12 +90,12 @@ class Indicators:
 
     def _sums(self, entries: tuple[Indices, Matrix], w: Vector, column: Vector) -> Vector:
         sums = np.zeros(self._cell_count)
-        add_entries(*entries, w, np.ascontiguousarray(column), sums)
+        scatter(*entries, w, np.ascontiguousarray(column), sums)
         return sums[: self.width] + (0.0 if self.averages is None else sums[self.width + 1 :] @ self.averages)
 
     def cross_products(self, x: Matrix, weights: Vector | None, values: Vector) -> tuple[Matrix, Vector]:
         """Of training rows."""
-        width, entries, w = self.width, self._entries, ONES if weights is None else np.ascontiguousarray(weights)
+        width, entries, w = self.width, self._entries, as_factor(weights)
         result, sums = np.zeros((width, width)), self._sums(entries, ONES, values)
         result.flat[:: width + 1] = self._sums((entries[0], entries[1] ** 2), w, ONES)
         for place, column in zip(self.places, x.T, strict=True):
@@ -136,34 +134,3 @@ def as_sparse(cells: Indices, values: Matrix | float, width: int) -> Any:
 
     starts, entries = np.arange(cells.shape[1] + 1) * len(cells), np.broadcast_to(values, cells.shape).T.flatten()
     return csr_array((entries, cells.T.ravel().astype(np.intp), starts), (cells.shape[1], width))
-
-
-@kernel("void(u4[:, ::1], M, V, V, f8[::1])")
-def add_entries(cells: Indices, values: Matrix, w: Vector, x: Vector, sums: Vector) -> None:
-    """Add values·w·x to the sums of each row's cells."""
-    for a in range(len(cells)):
-        own, v = cells[a], values[a]
-        if v.size:
-            for i in range(len(own)):
-                sums[own[i]] += v[i] * (w[i] if w.size else 1.0) * (x[i] if x.size else 1.0)
-        elif w.size and x.size:
-            for i in range(len(own)):
-                sums[own[i]] += w[i] * x[i]
-        else:
-            v = w if w.size else x
-            for i in range(len(own)):
-                sums[own[i]] += v[i] if v.size else 1.0
-
-
-@kernel("void(u4[:, ::1], M, V, V, f8[::1])")
-def subtract_entries(cells: Indices, values: Matrix, coefficients: Vector, x: Vector, result: Vector) -> None:
-    """x less each row's values times their cells' coefficients. A cell past the last coefficient has 0."""
-    count = np.uint32(len(coefficients))
-    for a in range(len(cells)):
-        own, v, left = cells[a], values[a], result if a else x
-        if v.size:
-            for i in range(len(x)):
-                result[i] = left[i] - (coefficients[own[i]] if own[i] < count else 0.0) * v[i]
-        else:
-            for i in range(len(x)):
-                result[i] = left[i] - (coefficients[own[i]] if own[i] < count else 0.0)

@@ -1,12 +1,14 @@
 """Which columns of a coded design to leave out: as in R, each one that follows from those before it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csgraph
 
-from ...base.arrays import Indices, Mask, Matrix
+from ...base.arrays import Indices, Mask, Matrix, Vector
 from ...base.run import checkpoint
+from ...data.block import Block
 from .arrangement import Arrangement, upper_triangle
 from .within import Within
 
@@ -32,6 +34,19 @@ def last_of_dependencies(own: Arrangement, within: Within) -> Indices:
     order = np.argsort(-columns)
     chosen = columns[order][_pivots(vectors[order], labels[order])]
     return chosen if len(chosen) else own.columns[aliased]
+
+
+def entry_sizes(block: Block) -> Vector:
+    """The typical size of each column's entries, leaving out the zeros of other levels' rows."""
+    assert block.indicators is not None
+    counts = replace(block.indicators, values=None).transposed_times(np.ones(block.dense.shape), np.ones(len(block)))
+    squares = block.squares()
+    return np.where(squares > 0, np.sqrt(squares / np.maximum(counts, 1)), 1.0)
+
+
+def completed(amounts: Vector, block: Block, own: Arrangement, within: Within) -> Vector:
+    """Given `amounts` of the columns that are held, the design's coefficients that change no row of `block`."""
+    return amounts - own.reported(within.solve(within.weighted(block.times(amounts)))[0])
 
 
 def linked_sets(links: Any, used: Mask) -> Indices:

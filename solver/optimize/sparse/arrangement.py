@@ -48,10 +48,6 @@ def level_sets(layout: Layout) -> list[LevelSet]:
     ]
 
 
-def level_columns(layout: Layout, design: SparseDesign) -> Indices:
-    return design.join([own.columns.astype(float) for own in level_sets(layout)]).astype(int)
-
-
 def basis_of(sets: Sequence[LevelSet], design: SparseDesign, width: int, triangles: Sequence[Matrix] = ()) -> Any:
     """The sparse matrix that takes the levels' coefficients to those of a design of `width` columns."""
     pieces = []
