@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import linalg
@@ -28,6 +28,9 @@ from ..losses.squared import Squared
 from .dependencies import conditioning_notices
 from .factorisation import WELL_CONDITIONED, Factor, cholesky_qr2, exact_columns, factorise
 from .solution import Solution
+
+# From XᵀWr to a change in the coefficients, and the length of its effect on the fit.
+Correction: TypeAlias = Callable[[Vector], tuple[Vector, float]]
 
 MOST_STEPS = 40
 # The last step's length, as a share of the residuals'. The error that it leaves is far smaller.
@@ -109,11 +112,17 @@ def _pseudo_inverse(factor: Factor, form: Linear, count: int) -> tuple[Factor, V
 
 @dataclass(frozen=True)
 class Refined:
+    """`optimality` is the last step's length beside that of the residuals, or infinite if the steps did not settle.
+
+    Residuals that are shorter than `noise` are the arithmetic's own error.
+    """
+
     high: Vector
     low: Vector
     totals: Totals
     steps: int
     optimality: float
+    noise: float = 0.0
 
 
 def _plain_gradient(block: Block, high: Vector, low: Vector, intercept: bool) -> tuple[Vector, Vector, Totals]:
@@ -151,44 +160,58 @@ def residual_products(rows: Rows, high: Vector, low: Vector, exact: bool) -> tup
 
 
 def refine(rows: Rows, factor: Factor, names: Sequence[str], ridge: Vector | None = None) -> Refined:
-    """Newton steps on the sum of squares. `optimality` is the last one's length beside that of the residuals.
+    """Newton steps on the sum of squares. `ridge` is the one that `factor` was made with."""
+    # A step that barely moves the fit may shift weight between copies of a column, which ridge must share out.
+    caution = factor.sensitivity if ridge is not None and factor.sensitivity > WELL_CONDITIONED else 1.0
 
-    `ridge` is the one that `factor` was made with. Its rows' residuals count here, but not in the totals.
+    def newton(products: Vector) -> tuple[Vector, float]:
+        step = products @ factor.root
+        return factor.root @ step, caution * math.sqrt(step @ step)
+
+    found = refine_by(newton, rows, factor.start, factor.sensitivity, ridge)
+    if found.optimality == math.inf:
+        remedy = "add a ridge penalty" if ridge is None else "raise lambda"
+        raise NotConverged(
+            f"The terms are too nearly dependent to solve for (condition number {factor.sensitivity:.1e}). "
+            f"Centre the columns, remove near copies, or {remedy}.",
+            last_iterate=dict(zip(names, found.high.tolist(), strict=True)),
+        )
+    if math.sqrt(found.totals.squares) < found.noise and ridge is None:
+        _clear_noise(found.high, found.low, found.totals, factor.root, found.noise)
+    return found
+
+
+def refine_by(
+    correct: Correction, rows: Rows, start: Vector, sensitivity: float = 1.0, ridge: Vector | None = None
+) -> Refined:
+    """Corrects the coefficients until the steps are negligible or stop shrinking.
+
+    The residuals of the rows that `ridge` adds count here, but not in the totals.
     """
-    high, low = factor.start.copy(), np.zeros(rows.width)
-    exact, previous = is_small(rows.most_rows, rows.width) or factor.sensitivity > WELL_CONDITIONED, math.inf
+    high, low = start.copy(), np.zeros(rows.width)
+    exact, previous = is_small(rows.most_rows, rows.width) or sensitivity > WELL_CONDITIONED, math.inf
     for steps in range(1, MOST_STEPS + 1):
         products, totals = residual_products(rows, high, low, exact)
         squares = totals.squares
         if ridge is not None:
             products, squares = products - ridge * high - ridge * low, squares + float((ridge * high) @ high)
-        step = products @ factor.root
-        accumulate(high, low, factor.root @ step)
-        length, residual = math.sqrt(step @ step), math.sqrt(squares)
         size = math.sqrt(totals.target.about_zero(totals.weight))
         if not size < LONGEST:
             raise out_of_range(["the response"])
+        (change, length), residual = correct(products), math.sqrt(squares)
+        accumulate(high, low, change)
         spread = math.sqrt(totals.target.about_mean(totals.weight)) if rows.intercept else size
-        if ridge is not None and factor.sensitivity > WELL_CONDITIONED:
-            # A step that barely moves the fit may shift weight between copies of a column, which ridge must share out.
-            length *= factor.sensitivity
         if not exact and (residual < CLOSE_FIT * spread or (steps > 1 and length > TOLERANCE * residual)):
             exact, previous = True, math.inf
             continue
-        noise = NOISE_MARGIN * EPSILON**2 * factor.sensitivity * size
+        noise = NOISE_MARGIN * EPSILON**2 * sensitivity * size
         if length <= TOLERANCE * residual + noise / 10 or length > previous / 2:
             optimality = length / max(residual, EPSILON * size, TINY)
             if optimality < ACCEPTED or length < EPSILON * size:
-                if residual < noise and ridge is None:
-                    _clear_noise(high, low, totals, factor.root, noise)
-                return Refined(high, low, totals, steps, min(optimality, length / max(spread, TINY)))
+                return Refined(high, low, totals, steps, min(optimality, length / max(spread, TINY)), noise)
             break
         previous = length
-    raise NotConverged(
-        f"The terms are too nearly dependent to solve for (condition number {factor.sensitivity:.1e}). "
-        "Centre the columns, remove near copies, or " + ("add a ridge penalty." if ridge is None else "raise lambda."),
-        last_iterate=dict(zip(names, high.tolist(), strict=True)),
-    )
+    return Refined(high, low, totals, steps, math.inf)
 
 
 def _clear_noise(high: Vector, low: Vector, totals: Totals, root: Matrix, noise: float) -> None:
