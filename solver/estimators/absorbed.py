@@ -262,7 +262,7 @@ def _mistaken_bar(model: AbsorbedModel) -> list[Notice]:
         grouping.term
         for grouping in model.groupings
         if grouping.term in model.design.spans
-        or any(key.kind == "number" and (key.values % 1).any() for key in grouping.keys.values())
+        or any(key.kind == "number" and (key.values != np.rint(key.values)).any() for key in grouping.keys.values())
     ]
     detail = (
         f"What follows the bar is absorbed, with an intercept for each value of {listing(odd)}. It is no instrument, "

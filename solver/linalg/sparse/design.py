@@ -13,6 +13,7 @@ from ...base.run import require_memory
 from ...base.threads import map_in_threads
 from ..indicators import as_sparse
 from ..row_products import ONES, TASK_ENTRIES, as_factor, as_rows, gather, scatter, squares_of
+from .border import WIDEST_BORDER
 from .lanes import interleaved, separated
 from .multiply import multiply
 from .pattern import Codes, Pattern, merge_cells
@@ -76,7 +77,9 @@ class SparseDesign:
 
     def plan(self, effort: Effort) -> EliminationPlan:
         if effort not in self._plans:
-            self._plans[effort] = make_plan(self.pattern, self._largest.levels, self._largest.q, effort)
+            levels, q = self._largest.levels, self._largest.q
+            last = max(self.size - start for start in self._offsets[q:] if self.size - start <= WIDEST_BORDER)
+            self._plans[effort] = make_plan(self.pattern, levels, q, last, effort)
         return self._plans[effort]
 
     def split(self, coefficients: Matrix) -> list[Matrix]:

@@ -10,6 +10,7 @@ import numpy as np
 from ...base.arrays import Indices, Vector
 from ...base.compiled import kernel
 from ...base.run import require_memory
+from .border import Border
 from .lanes import Sides, axpy, load, store, zeros
 from .pattern import Codes, Pattern
 
@@ -20,17 +21,16 @@ class Elimination:
     """The work that depends on the pattern alone.
 
     The first `count` rows must hold all their own entries, fill included. Where they touch each other,
-    each lists its columns in rising order.
+    each lists its columns in rising order. Where they do not, the pattern may have a `Border`.
     """
 
-    def __init__(self, pattern: Pattern, count: int) -> None:
-        self.count, self.original = count, pattern
-        self._transposed = _transpose(pattern.starts, pattern.columns, count)
-        lengths = np.diff(pattern.starts[: count + 1]).astype(float)
-        room = int(len(pattern.columns) + min(lengths @ lengths / 2, float(pattern.size - count) ** 2))
+    def __init__(self, pattern: Pattern, count: int, border: Border | None = None) -> None:
+        self.count, self.original, self._border = count, pattern, (border := border or Border.of(pattern, count, 0))
+        self._transposed = _transpose(pattern.starts, border.ends, pattern.columns)
+        room = int(len(pattern.columns) + min(border.pairs, float(pattern.size - count) ** 2))
         if room > 8 * len(pattern.columns):
-            require_memory(3 * min(room, 2 * estimated_fill(pattern, count)), "the links between the levels")
-        self.filled = Pattern(*_fill(pattern.starts, pattern.columns, count, *self._transposed))
+            require_memory(3 * min(room, 2 * estimated_fill(pattern, border.ends)), "the links between the levels")
+        self.filled = Pattern(*_fill(pattern.starts, border.ends, pattern.columns, border.width, *self._transposed))
         self.rest = self.filled.tail(count)
         # A filled row begins with the entries that it had, so only those of the rest have moved.
         shifts = (self.filled.starts - pattern.starts)[count:-1]
@@ -43,7 +43,8 @@ class Elimination:
         """D, the rows of DLᵀ and S, on the filled pattern. A pivot at or below its floor counts as zero."""
         factor = np.zeros(self.filled.size + len(self.filled.columns))
         factor[: self._fixed], factor[self._moved] = values[: self._fixed], values[self._fixed :]
-        _eliminate(self.filled.starts, self.filled.columns, self.count, *self._transposed, factor, floors)
+        _eliminate(self.filled.starts, self._border.ends, self.filled.columns, *self._transposed, factor, floors)
+        self._border.eliminate(self.filled, factor)
         return factor
 
     def triangle(self, factor: Vector) -> tuple[Codes, Codes, Vector, Vector, int]:
@@ -55,53 +56,59 @@ class Elimination:
         """A⁻¹ on the original pattern, from S⁻¹ on that of the rest."""
         inverse = np.zeros(len(factor))
         inverse[self.count : self.filled.size], inverse[self._fixed :] = np.split(rest, [self.rest.size])
-        _invert(self.filled.starts, self.filled.columns, self.count, *self._transposed, factor, inverse)
+        starts, columns, transposed = self.filled.starts, self.filled.columns, self._transposed
+        if self._border.width:
+            transposed = _transpose(starts, starts[1 : self.count + 1], columns)
+        _invert(starts, columns, self.count, *transposed, factor, inverse)
         return np.concatenate([inverse[: self._fixed], inverse[self._moved]])
 
 
-def estimated_fill(pattern: Pattern, count: int) -> float:
-    """About how many entries eliminating the first `count` rows would put in the rest, from a sample of columns."""
-    width = pattern.size - count
+def estimated_fill(pattern: Pattern, ends: Codes) -> float:
+    """About how many entries the first rows, up to these `ends`, would put in the rest, from a sample of columns."""
+    width = pattern.size - (count := len(ends))
     sample = np.random.default_rng(0).choice(width, min(width, SAMPLE), replace=False)
     bits = np.zeros(pattern.size, np.uint64)
     bits[count + sample] = np.uint64(1) << np.arange(len(sample), dtype=np.uint64)
-    reached = np.bitwise_count(_reach(pattern.starts, pattern.columns, count, bits)[count:])
+    reached = np.bitwise_count(_reach(pattern.starts, ends, pattern.columns, bits)[count:])
     return float(reached.sum()) * width / max(2 * len(sample), 1)
 
 
-@kernel("u8[::1](u4[::1], u4[::1], i8, u8[::1])")
-def _reach(starts: Codes, columns: Codes, count: int, bits: Indices) -> Indices:
+@kernel("u8[::1](u4[::1], u4[::1], u4[::1], u8[::1])")
+def _reach(starts: Codes, ends: Codes, columns: Codes, bits: Indices) -> Indices:
     reached = np.zeros_like(bits)
-    for g in range(count):
+    for g in range(len(ends)):
         present = np.uint64(0)
-        for p in range(starts[g], starts[g + 1]):
+        for p in range(starts[g], ends[g]):
             present |= bits[columns[p]]
         if present:
-            for p in range(starts[g], starts[g + 1]):
+            for p in range(starts[g], ends[g]):
                 reached[columns[p]] |= present
     return reached
 
 
-@kernel("UniTuple(u4[::1], 3)(u4[::1], u4[::1], i8)")
-def _transpose(starts: Codes, columns: Codes, count: int) -> tuple[Codes, Codes, Codes]:
+@kernel("UniTuple(u4[::1], 3)(u4[::1], u4[::1], u4[::1])")
+def _transpose(starts: Codes, ends: Codes, columns: Codes) -> tuple[Codes, Codes, Codes]:
     """The first rows by column: where each column begins, and the row and the place of each entry."""
-    size, total = len(starts) - 1, starts[count]
-    heads, rows, places = np.zeros(size + 2, np.uint32), np.empty(total, np.uint32), np.empty(total, np.uint32)
+    heads = np.zeros(len(starts) + 1, np.uint32)
     tallies, cursors = heads[2:], heads[1:]
-    for p in range(total):
-        tallies[columns[p]] += 1
-    for j in range(size):
-        heads[j + 2] += heads[j + 1]
-    for g in range(count):
-        for p in range(starts[g], starts[g + 1]):
+    for g in range(len(ends)):
+        for p in range(starts[g], ends[g]):
+            tallies[columns[p]] += 1
+    for j in range(len(tallies)):
+        tallies[j] += cursors[j]
+    rows, places = np.empty(heads[-1], np.uint32), np.empty(heads[-1], np.uint32)
+    for g in range(len(ends)):
+        for p in range(starts[g], ends[g]):
             t = cursors[columns[p]]
             rows[t], places[t], cursors[columns[p]] = g, p, t + 1
     return heads, rows, places
 
 
-@kernel("UniTuple(u4[::1], 2)(u4[::1], u4[::1], i8, u4[::1], u4[::1], u4[::1])")
-def _fill(starts: Codes, columns: Codes, count: int, heads: Codes, rows: Codes, places: Codes) -> tuple[Codes, Codes]:
-    size = len(starts) - 1
+@kernel("UniTuple(u4[::1], 2)(u4[::1], u4[::1], u4[::1], i8, u4[::1], u4[::1], u4[::1])")
+def _fill(
+    starts: Codes, ends: Codes, columns: Codes, border: int, heads: Codes, rows: Codes, places: Codes
+) -> tuple[Codes, Codes]:
+    size, count = len(starts) - 1, len(ends)
     new_starts, filled, marks = starts.copy(), columns.copy(), np.full(size, size, np.uint32)
     for j in range(count, size):
         used = np.int64(new_starts[j])
@@ -111,17 +118,21 @@ def _fill(starts: Codes, columns: Codes, count: int, heads: Codes, rows: Codes, 
             filled[used], marks[columns[p]] = columns[p], j
             used += 1
         for t in range(heads[j], heads[j + 1]):
-            for p in range(np.uint32(places[t] + 1), starts[rows[t] + np.uint32(1)]):
+            for p in range(np.uint32(places[t] + 1), ends[rows[t]]):
                 if marks[columns[p]] != j:
                     filled[used], marks[columns[p]] = columns[p], j
                     used += 1
+        for k in range(size - border, size):
+            if marks[k] != j and k != j:
+                filled[used] = k
+                used += 1
         new_starts[j + 1] = used
     return new_starts, filled[: new_starts[size]]
 
 
-@kernel("void(u4[::1], u4[::1], i8, u4[::1], u4[::1], u4[::1], f8[::1], V)")
+@kernel("void(u4[::1], u4[::1], u4[::1], u4[::1], u4[::1], u4[::1], f8[::1], V)")
 def _eliminate(
-    starts: Codes, columns: Codes, count: int, heads: Codes, rows: Codes, places: Codes, factor: Vector, floors: Vector
+    starts: Codes, ends: Codes, columns: Codes, heads: Codes, rows: Codes, places: Codes, factor: Vector, floors: Vector
 ) -> None:
     size = len(starts) - 1
     entries, work = factor[size:], np.zeros(size)
@@ -131,13 +142,13 @@ def _eliminate(
             for t in range(heads[j], heads[j + 1]):
                 multiplier = entries[places[t]] / factor[rows[t]]
                 lost += multiplier * entries[places[t]]
-                for p in range(np.uint32(places[t] + 1), starts[rows[t] + np.uint32(1)]):
+                for p in range(np.uint32(places[t] + 1), ends[rows[t]]):
                     work[columns[p]] += multiplier * entries[p]
             factor[j] -= lost
             for p in range(starts[j], starts[j + 1]):
                 entries[p] -= work[columns[p]]
                 work[columns[p]] = 0.0
-        if j < count and factor[j] <= floors[j]:
+        if j < len(ends) and factor[j] <= floors[j]:
             factor[j] = np.inf
 
 

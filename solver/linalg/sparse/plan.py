@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-import numpy as np
-
 from ...base.run import current_run
+from .border import Border
 from .elimination import Elimination, estimated_fill
 from .ordering import Reordering, minimum_degree
 from .pattern import Pattern
@@ -32,13 +31,14 @@ class EliminationPlan:
     implicit: int = 0  # The core's first rows, which conjugate gradients eliminate on the fly.
 
 
-def make_plan(pattern: Pattern, levels: int, q: int, effort: Effort) -> EliminationPlan:
-    """The largest block comes first in the `pattern`, as `q` runs of `levels` rows."""
-    if effort == Effort.QUICK and pattern.size - levels > SMALL and _fills_in(pattern, levels):
+def make_plan(pattern: Pattern, levels: int, q: int, last: int, effort: Effort) -> EliminationPlan:
+    """The largest block comes first in the `pattern`, as `q` runs of `levels` rows. The `last` may be a border."""
+    border = Border.of(pattern, levels, last if (pattern.size - levels) * last <= len(pattern.columns) else 0)
+    if effort == Effort.QUICK and pattern.size - levels > SMALL and _fills_in(pattern, border):
         return EliminationPlan([], pattern, dense=False, implicit=levels)
     steps: list[Elimination | Reordering] = []
-    for _ in range(q):
-        steps.append(step := Elimination(pattern, levels))
+    for k in range(q):
+        steps.append(step := Elimination(pattern, levels, None if k else border))
         pattern = step.rest
     if pattern.size > SMALL and len(pattern.columns) < pattern.size**2 / 10:
         most: float = current_run().limits.max_memory_bytes / 64  # The bytes that an entry takes at the peak.
@@ -50,6 +50,8 @@ def make_plan(pattern: Pattern, levels: int, q: int, effort: Effort) -> Eliminat
     return EliminationPlan(steps, pattern, dense=effort == Effort.EXACT or pattern.size <= LARGEST_DENSE)
 
 
-def _fills_in(pattern: Pattern, count: int) -> bool:
-    lengths, entries = np.diff(pattern.starts[: count + 1]).astype(float), len(pattern.columns)
-    return bool(lengths @ lengths / 2 > MOST_WORK * entries) or estimated_fill(pattern, count) > entries
+def _fills_in(pattern: Pattern, border: Border) -> bool:
+    entries = len(pattern.columns)
+    return border.pairs > entries and (
+        border.pairs > MOST_WORK * entries or estimated_fill(pattern, border.ends) > entries
+    )
