@@ -12,36 +12,27 @@ from types import SimpleNamespace
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware import Middleware
+from starlette.requests import Request
+
+from regressd.solver.base.errors import InvalidRequest, shorten
 
 from .settings import Settings
 from .startup import warm_up
 from .storage.store import Store
 from .web.access import Access
 from .web.bodies import BodyBudget
+from .web.headers import header
 from .web.observer import Observer
 from .web.openapi import document, operation_id
 from .web.prefix import Prefix
 from .web.problems import handle_errors
 from .web.prometheus import Meters
 from .web.shortcut import Shortcut
-from .web.strays import refuse_strays
 from .web.work import Workers
 
 # The packages whose `routes` module has a `router`.
-RESOURCES = (
-    "fit",
-    "compare",
-    "minimize",
-    "describe",
-    "surface",
-    "plots",
-    "datasets",
-    "datasets.folders",
-    "models",
-    "invert",
-    "jobs",
-    "inference_protocol",
-)
+RESOURCES = ("fit", "analyses", "datasets", "models", "jobs", "inference_protocol")
+_ADVICE = "Fields go in the body of a POST, and a model's version in the path, as in /v1/models/cars@3."
 
 
 def create_app(settings: Settings | None = None, *, bare: bool = False) -> FastAPI:
@@ -84,6 +75,20 @@ def router_of(resource: str) -> APIRouter:
 
 def include(app: FastAPI, router: APIRouter) -> None:
     app.include_router(router, dependencies=[Depends(refuse_strays)])
+
+
+async def refuse_strays(request: Request) -> None:
+    """Refuse what a route would not read, or `DELETE /v1/models/cars?version=1` would remove every version.
+
+    A route that takes a query checks the names against its own schema.
+    """
+    scope = request.scope
+    if request.query_params and not scope["route"].dependant.query_params:
+        name = shorten(next(iter(request.query_params)))
+        raise InvalidRequest(f"This route takes no query parameter {name!r}. {_ADVICE}", field=name)
+    has_body = header(scope, b"content-length") not in ("", "0") or header(scope, b"transfer-encoding")
+    if request.method == "DELETE" and has_body:
+        raise InvalidRequest(f"DELETE takes no body. {_ADVICE}")
 
 
 @asynccontextmanager

@@ -45,6 +45,16 @@ class NotReady(RegressdError):
     code = "not_ready"
 
 
+class ClusterUnavailable(Interrupted):
+    """The scheduler or its workers failed the work, which is no fault of the request."""
+
+    code = "cluster_unavailable"
+
+
+class JobCrashed(RegressdError):
+    code = "job_crashed"
+
+
 def as_regressd_error(error: Exception) -> RegressdError:
     """For work that runs in another process, and whose error must travel back as a reply."""
     if isinstance(error, RegressdError):

@@ -2,19 +2,20 @@
 
 import multiprocessing
 import os
+import secrets
 import signal
 import sys
 import tempfile
 import threading
 from contextlib import ExitStack, closing
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI
 
 from regressd.solver.base.errors import RegressdError
 
-from .keys import own_key
 from .settings import Settings, read_settings
 from .startup import hasten
 from .storage.store import Store
@@ -77,3 +78,30 @@ def create_worker() -> FastAPI:
     # a busy fit. At the default of 5 ms, a health check would take tens of milliseconds.
     sys.setswitchinterval(0.001)
     return app
+
+
+def own_key(data_dir: Path) -> str:
+    """For a server that other machines can reach and that has no key set. It is made and printed on first use."""
+    path = data_dir / "api-key"
+    if not path.exists():
+        _create_key(path)
+    key = path.read_text().strip()
+    if not key:
+        raise SystemExit(f"{path} is empty. Delete it to have a new key made, or set REGRESSD_API_KEYS.")
+    print(f"Requests need 'Authorization: Bearer KEY', with the key in {path}", file=sys.stderr)
+    return key
+
+
+def _create_key(path: Path) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    key = secrets.token_hex(24)
+    # A link appears whole or not at all, and only one of several replicas that share the folder makes it.
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+        draft.write(key + "\n")
+        draft.flush()
+        os.fsync(draft.fileno())
+        try:
+            os.link(draft.name, path)
+        except FileExistsError:
+            return
+    print(f"This server's new API key, shown only now: {key}", flush=True)

@@ -3,19 +3,17 @@
 import json
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from regressd.solver.estimators.request import FitOptions
 from regressd.solver.model.summary import comparison_text, summarise
 
+from ..schemas.options import DescribeOptions, PlotOptions
 from . import layouts
-from .flags import declared_flags, fields_of, model_flags, search_flags, setting_flags, sheet_flag, vary_flag
+from .flags import declared_flags, fields_of, model_flags, search_flags, setting_flags, sheet_flag
 from .session import OUTPUT, Session, with_session
-
-if TYPE_CHECKING:
-    from ..schemas.results import FitResult
 
 # The fields that the models of a comparison can have in common.
 _COMPARED = (
@@ -51,27 +49,13 @@ def fit(session: Session, data: str, predict: str | None, job: bool, report: Pat
         fields.setdefault("predict", False)
         fields["include"] = sorted({*fields.get("include", ()), *["notable_rows"] * ("by" not in fields)})
     layout = partial(summarise, predictions=fields.get("predict") is not False, times=fields.get("times", ()))
-    session.show(_as_job(session, fields) if job else session.client.fit(**fields), layout)
-
-
-def _as_job(session: Session, fields: dict[str, Any]) -> "FitResult":
-    return session.follow(session.client.submit(**fields).id, session.client.result)
+    client = session.client
+    session.show(session.follow(client.submit(**fields).id, client.result) if job else client.fit(**fields), layout)
 
 
 @click.command()
 @model_flags
-@click.option(
-    "--plot",
-    metavar="KIND",
-    help="fit, residuals, histogram, qq, coefficients, margins, means, probabilities, calibration, survival, smooths, "
-    "effects, path, correlation or surface.",
-)
-@click.option("--along", metavar="COLUMN", help="The column that varies, for probabilities or survival.")
-@click.option("--log-x/--no-log-x", default=None, help="A logarithmic horizontal axis. For coefficients, ratios.")
-@click.option("--log-y/--no-log-y", default=None, help="A logarithmic vertical axis.")
-@click.option("--residual-lines", is_flag=True, default=None, help="Join each point to its prediction.")
-@vary_flag
-@click.option("--view", metavar="contours|3d", help="For a surface over two terms.")
+@declared_flags(PlotOptions)
 @click.option("-o", "--output", type=OUTPUT, help="A .png or .svg file.  [default: a new file, named for the plot]")
 @with_session
 def plot(session: Session, data: str, output: Path | None, **flags: Any) -> None:
@@ -89,31 +73,26 @@ def plot(session: Session, data: str, output: Path | None, **flags: Any) -> None
 
 @click.command()
 @model_flags
-@vary_flag
+@declared_flags(PlotOptions, "vary")
 @with_session
 def surface(session: Session, data: str, formula: str | None, **flags: Any) -> None:
     """Print the cost along one coefficient, or over two."""
     if not flags["vary"]:
         raise click.UsageError("Name one or two terms with --vary.")
     reply = session.client.surface(session.table(data), formula, **fields_of(flags))
-    session.show(reply, layouts.surface)
-    session.warn(reply.warnings)
+    session.show_and_warn(reply, layouts.surface)
 
 
 @click.command()
 @click.argument("data")
 @click.argument("columns", nargs=-1)
-@click.option("--ddof", type=int, help="Variances divide by n less this.  [default: 1]")
-@click.option(
-    "--missing-codes", type=lambda text: text.split(","), metavar="CODE[,…]", help="Further spellings of a gap."
-)
+@declared_flags(DescribeOptions)
 @sheet_flag
 @with_session
 def describe(session: Session, data: str, **flags: Any) -> None:
     """Summarise the COLUMNS of DATA, or all of them."""
     reply = session.client.describe(session.table(data), **fields_of(flags))
-    session.show(reply, layouts.description)
-    session.warn(reply.warnings)
+    session.show_and_warn(reply, layouts.description)
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # An expression may start with a minus.
@@ -123,8 +102,7 @@ def describe(session: Session, data: str, **flags: Any) -> None:
 def minimize(session: Session, function: str, **flags: Any) -> None:
     """Find where EXPRESSION is least. Every free name is a variable."""
     reply = session.client.minimize(function, **fields_of(flags))
-    session.show(reply, layouts.minimum)
-    session.warn(reply.warnings)
+    session.show_and_warn(reply, layouts.minimum)
 
 
 @click.command()

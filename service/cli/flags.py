@@ -5,7 +5,7 @@ import dataclasses
 import json
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
-from types import UnionType
+from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import click
@@ -13,6 +13,8 @@ import click
 from regressd.solver.estimators.request import FitOptions, StdErrors
 from regressd.solver.model.request import RowOptions, ScoringOptions
 from regressd.solver.optimize.penalties.penalty import Penalty
+
+from ..schemas.options import FileOptions
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -85,6 +87,7 @@ _PARSED: dict[str, tuple[Callable[[str], Any], str]] = {
     "tests": (lambda text: [text], "HYPOTHESIS"),
     "margins": (_margins, "COLUMN[,…]|true"),
     "missing_codes": (_names, "CODE[,…]"),
+    "vary": (_axis, "TERM[=V1,V2,…]"),
 }
 _SINGULAR = {"bounds": "bound", "tests": "test"}  # These flags are repeated, once for each.
 
@@ -95,7 +98,7 @@ def _flag_of(field: dataclasses.Field[Any], hint: Any) -> Callable[[Any], Any]:
     flag, origins = "--" + _SINGULAR.get(name, name).replace("_", "-"), {get_origin(member) for member in members}
     choices = "|".join(next((get_args(member) for member in members if get_origin(member) is Literal), ()))
     described = {"help": field.metadata["description"].replace("`", ""), "default": None}
-    if hint is bool:
+    if {*members} - {NoneType} == {bool}:
         return click.option(f"{flag}/--no-{flag[2:]}", name, **described)
     if name in _PARSED:
         parse, value = _PARSED[name]
@@ -118,24 +121,23 @@ def declared_flags(declared: type, *names: str) -> Callable[[F], F]:
     return _flags(*(_flag_of(field, hints[field.name]) for field in chosen))
 
 
-sheet_flag = _flags(
-    click.option("--sheet", help="The sheet of an xlsx file."),
-    click.option("--encoding", help="A text file's encoding, such as windows-1250."),
-)
-vary_flag = click.option("--vary", type=_axis, multiple=True, metavar="TERM[=V1,V2,…]", help="A term to vary.")
+sheet_flag = declared_flags(FileOptions)
 scoring_flags, row_flags = declared_flags(ScoringOptions), declared_flags(RowOptions)
 search_flags = declared_flags(FitOptions, "start", "bounds", "seed")
+# The losses themselves are too slow to import for --help. Any setting of theirs also goes in --loss as JSON.
+_LOSS_FLAGS: dict[str, dict[str, Any]] = {
+    "link": {"help": "A likelihood loss's link: logit, probit, cloglog, log, identity or inverse."},
+    "tau": {"type": float, "help": "The quantile loss's level."},
+    "delta": {"type": float, "help": "Where Huber's loss turns linear."},
+    "positive": {"help": "The logistic loss's label for 1."},
+    "trials": {"metavar": "COLUMN", "help": "The binomial loss's totals."},
+    "power": {"type": float, "help": "The power of the Tweedie loss's variance."},
+    "theta": {"type": float, "help": "The negative binomial loss's shape."},
+    "order": {"type": _names, "metavar": "LABEL,…", "help": "The ordinal loss's labels, from low to high."},
+    "expression": {"help": "A custom loss, such as 'log(cosh(r))'."},
+}
 setting_flags = _flags(
-    # The losses themselves are too slow to import for --help. Any setting of theirs also goes in --loss as JSON.
-    click.option("--link", help="A likelihood loss's link: logit, probit, cloglog, log, identity or inverse."),
-    click.option("--tau", type=float, help="The quantile loss's level."),
-    click.option("--delta", type=float, help="Where Huber's loss turns linear."),
-    click.option("--positive", help="The logistic loss's label for 1."),
-    click.option("--trials", metavar="COLUMN", help="The binomial loss's totals."),
-    click.option("--power", type=float, help="The power of the Tweedie loss's variance."),
-    click.option("--theta", type=float, help="The negative binomial loss's shape."),
-    click.option("--order", type=_names, metavar="LABEL,…", help="The ordinal loss's labels, from low to high."),
-    click.option("--expression", help="A custom loss, such as 'log(cosh(r))'."),
+    *(click.option(f"--{name}", **described) for name, described in _LOSS_FLAGS.items()),
     declared_flags(Penalty),
     declared_flags(StdErrors),
 )
@@ -147,7 +149,7 @@ model_flags = _flags(
     sheet_flag,
 )
 _SETTINGS = {
-    "loss": ["link", "tau", "delta", "positive", "trials", "power", "theta", "order", "expression"],
+    "loss": list(_LOSS_FLAGS),
     "penalty": [field.name.rstrip("_") for field in dataclasses.fields(Penalty) if field.metadata],
     "std_errors": ["lags"],
 }

@@ -3,7 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from regressd.solver.model.summary import Reply, aligned, figure, printable
+from regressd.solver.model.summary import (
+    Reply,
+    aligned,
+    figure,
+    metrics_text,
+    prediction_table,
+    printable,
+    summarise,
+)
+from regressd.solver.model.summary.figures import cell
+
+from ..models.reply_table import reply_columns
+from ..spreadsheet import csv_text
 
 MOST_CORRELATED = 12
 
@@ -11,9 +23,7 @@ MOST_CORRELATED = 12
 def _cell(value: Any) -> str:
     if isinstance(value, Mapping):
         return printable(", ".join(f"{name}: {item}" for name, item in value.items()))
-    if isinstance(value, list):
-        return printable(", ".join(map(str, value)))
-    return figure(value) if value is None or isinstance(value, float) else printable(value)
+    return cell(value)
 
 
 def records(*names: str, empty: str = "") -> Callable[[Sequence[Reply]], str]:
@@ -59,3 +69,44 @@ def _optimum(value: float, place: Mapping[str, float]) -> str:
     return f"Minimum {figure(value, 10)} at " + ", ".join(
         f"{printable(n)} = {figure(at, 10)}" for n, at in place.items()
     )
+
+
+def saved(reply: Reply) -> str:
+    return f"{reply['name']}@{reply['version']}"
+
+
+def predictions_csv(reply: Reply) -> str:
+    return csv_text(reply_columns(reply))
+
+
+def predictions(reply: Reply, times: Sequence[float] = ()) -> str:
+    """What was asked for beyond the predictions stands beside them. Rows' errors and drift come below."""
+    cells = prediction_table(reply, len(reply["predictions"]), times)
+    columns = reply_columns({name: reply.get(name) for name in ("predictions", "kept", "contributions")})
+    del columns["predictions"]
+    for name, values in columns.items():
+        for row, value in zip(cells, [name, *values], strict=True):
+            row.append(cell(value))
+    return aligned(cells) + _errors_text(reply) + _drift_text(reply)
+
+
+def _errors_text(reply: Reply) -> str:
+    details = [printable(entry["detail"]) for entry in reply.get("row_errors") or ()]
+    return "\n".join(["\n", *details]) if details else ""
+
+
+def evaluation(reply: Reply) -> str:
+    metrics = f"Rows: {reply['metrics']['n']:,}\n{metrics_text(reply['metrics'])}"
+    if reply.get("predictions") is not None:
+        return f"{metrics}\n\n{predictions(reply)}"
+    return metrics + _errors_text(reply) + _drift_text(reply)
+
+
+def _drift_text(reply: Reply) -> str:
+    entries = (entry | {"psi": entry["psi"] and round(entry["psi"], 4)} for entry in reply.get("drift") or ())
+    rows = [list(map(cell, entry.values())) for entry in entries]
+    return "\n\n" + aligned([list(reply["drift"][0]), *rows]) if rows else ""
+
+
+def job_result(reply: Reply) -> str:
+    return f"{reply['dataset']}{_drift_text(reply)}" if "null_rows" in reply else summarise(reply)

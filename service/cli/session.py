@@ -91,8 +91,13 @@ class Session:
             self.progress.stop()
         click.echo(json.dumps(plain) if self.as_json else for_people(plain).rstrip("\n"))
 
-    def warn(self, warnings: Any) -> None:
-        for warning in () if self.as_json else warnings or ():
+    def show_and_warn(self, reply: Any, for_people: Callable[[Any], str]) -> None:
+        """For a layout that has no place for the reply's warnings."""
+        self.show(reply, for_people)
+        self.warn(reply)
+
+    def warn(self, reply: Any) -> None:
+        for warning in () if self.as_json else reply.warnings or ():
             click.echo(f"Warning: {printable(warning.detail)}", err=True)
 
 

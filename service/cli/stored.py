@@ -1,7 +1,6 @@
 """The commands on stored models, datasets and jobs."""
 
 import sys
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -9,68 +8,14 @@ from typing import IO, Any
 import click
 
 from regressd.solver.export.options import ExportOptions
-from regressd.solver.model.summary import (
-    Reply,
-    aligned,
-    estimate_table,
-    metrics_text,
-    prediction_table,
-    printable,
-    summarise,
-)
+from regressd.solver.model.summary import aligned, estimate_table, summarise
 
-from ..models.csv_reply import csv_text
-from ..models.reply_table import reply_columns
+from . import layouts
 from .flags import declared_flags, fields_of, row_flags, scoring_flags, sheet_flag
 from .layouts import records
 from .session import OUTPUT, Session, with_session
 
 _JOB_COLUMNS = ("id", "status", "attempts", "created_at", "finished_at")
-
-
-def _saved(reply: Reply) -> str:
-    return f"{reply['name']}@{reply['version']}"
-
-
-def _as_csv(reply: Reply) -> str:
-    return csv_text(reply_columns(reply))
-
-
-def _predictions_text(reply: Reply, times: Sequence[float] = ()) -> str:
-    """What was asked for beyond the predictions stands beside them. Rows' errors and drift come below."""
-    cells = prediction_table(reply, len(reply["predictions"]), times)
-    columns = reply_columns({name: reply.get(name) for name in ("predictions", "kept", "contributions")})
-    del columns["predictions"]
-    for name, values in columns.items():
-        for row, value in zip(cells, [name, *values], strict=True):
-            row.append(_cell(value))
-    return aligned(cells) + _errors_text(reply) + _drift_text(reply)
-
-
-def _errors_text(reply: Reply) -> str:
-    details = [printable(entry["detail"]) for entry in reply.get("row_errors") or ()]
-    return "\n".join(["\n", *details]) if details else ""
-
-
-def _evaluation_text(reply: Reply) -> str:
-    metrics = f"Rows: {reply['metrics']['n']:,}\n{metrics_text(reply['metrics'])}"
-    if reply.get("predictions") is not None:
-        return f"{metrics}\n\n{_predictions_text(reply)}"
-    return metrics + _errors_text(reply) + _drift_text(reply)
-
-
-def _cell(value: object) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else "-" if value is None else printable(value)
-
-
-def _drift_text(reply: Reply) -> str:
-    entries = (entry | {"psi": entry["psi"] and round(entry["psi"], 4)} for entry in reply.get("drift") or ())
-    rows = [list(map(_cell, entry.values())) for entry in entries]
-    return "\n\n" + aligned([list(reply["drift"][0]), *rows]) if rows else ""
-
-
-def _job_text(reply: Reply) -> str:
-    return f"{reply['dataset']}{_drift_text(reply)}" if "null_rows" in reply else summarise(reply)
 
 
 def _download(session: Session, dataset: str, output: Path) -> None:
@@ -81,8 +26,7 @@ def _download(session: Session, dataset: str, output: Path) -> None:
 def _predict_in_job(session: Session, model: str, data: str, output: Path | None, fields: dict[str, Any]) -> None:
     job = session.client.submit_scoring(model, session.table(data), **fields)
     result: Any = session.follow(job.id, session.client.wait)
-    session.show(result, _job_text)
-    session.warn(result.warnings)
+    session.show_and_warn(result, layouts.job_result)
     if output:
         _download(session, result.dataset, output)
 
@@ -110,10 +54,12 @@ def predict(
     fields = fields_of(flags)
     reply = session.client.predict(model, session.table(data), **fields)
     if output:
-        output.write_text(_as_csv(reply.model_dump(exclude_unset=True)), encoding="utf-8")
+        output.write_text(layouts.predictions_csv(reply.model_dump(exclude_unset=True)), encoding="utf-8")
     else:
-        session.show(reply, _as_csv if as_csv else partial(_predictions_text, times=fields.get("times", ())))
-    session.warn(reply.warnings)
+        session.show(
+            reply, layouts.predictions_csv if as_csv else partial(layouts.predictions, times=fields.get("times", ()))
+        )
+    session.warn(reply)
 
 
 @click.command()
@@ -125,8 +71,7 @@ def predict(
 def evaluate(session: Session, model: str, data: str, **flags: Any) -> None:
     """Score a stored MODEL on DATA, which holds the response too."""
     reply = session.client.evaluate(model, session.table(data), **fields_of(flags))
-    session.show(reply, _evaluation_text)
-    session.warn(reply.warnings)
+    session.show_and_warn(reply, layouts.evaluation)
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # So that a reading may be negative.
@@ -138,8 +83,7 @@ def evaluate(session: Session, model: str, data: str, **flags: Any) -> None:
 def invert(session: Session, model: str, readings: tuple[float, ...], replicates: int, level: float) -> None:
     """Find the input at which a stored MODEL meets each of READINGS."""
     reply = session.client.invert(model, readings, replicates=replicates, level=level)
-    session.show(reply, lambda plain: aligned(estimate_table(plain["estimates"], level)))
-    session.warn(reply.warnings)
+    session.show_and_warn(reply, lambda plain: aligned(estimate_table(plain["estimates"], level)))
 
 
 def _lists() -> bool:
@@ -178,7 +122,9 @@ def versions(session: Session, name: str) -> None:
 @with_session
 def alias(session: Session, name: str, alias: str, version: int) -> None:
     """Point NAME@ALIAS at VERSION."""
-    session.show(session.client.set_alias(name, alias, version), lambda reply: f"{name}@{alias} is {_saved(reply)}")
+    session.show(
+        session.client.set_alias(name, alias, version), lambda reply: f"{name}@{alias} is {layouts.saved(reply)}"
+    )
 
 
 @models.command()
@@ -198,7 +144,7 @@ def delete_model(session: Session, model: str, yes: bool) -> None:
     """Delete one version (name@3), or every version of a name."""
     name, _, version = model.partition("@")
     if not (yes or version.isdecimal()):
-        found = _saved(session.client.model(model).model_dump()["model"])
+        found = layouts.saved(session.client.model(model).model_dump()["model"])
         click.confirm(f"Delete {found}?" if version else f"Delete every version of {name}?", abort=True, err=True)
     session.client.delete_model(model)
 
@@ -220,7 +166,7 @@ def export(session: Session, model: str, **flags: Any) -> None:
 @with_session
 def import_model(session: Session, name: str, file: IO[bytes]) -> None:
     """Store an exported FILE as the next version of NAME."""
-    session.show(session.client.import_model(name, file.read()), _saved)
+    session.show(session.client.import_model(name, file.read()), layouts.saved)
 
 
 @click.group(invoke_without_command=True)
@@ -248,8 +194,7 @@ def download(session: Session, dataset: str, output: Path) -> None:
 def add(session: Session, data: str, **reading: Any) -> None:
     """Store the file DATA, and print its id."""
     reply = session.client.upload(session.table(data), **reading)
-    session.show(reply, lambda plain: plain["id"])
-    session.warn(reply.warnings)
+    session.show_and_warn(reply, lambda plain: plain["id"])
 
 
 @datasets.command()
@@ -258,8 +203,7 @@ def add(session: Session, data: str, **reading: Any) -> None:
 def register(session: Session, path: str) -> None:
     """Make a dataset of the Parquet files in a folder under REGRESSD_DATASET_ROOTS, and print its id."""
     reply = session.client.register(path)
-    session.show(reply, lambda plain: plain["id"])
-    session.warn(reply.warnings)
+    session.show_and_warn(reply, lambda plain: plain["id"])
 
 
 @datasets.command("delete")
@@ -283,7 +227,7 @@ def jobs(session: Session) -> None:
 @with_session
 def result(session: Session, job_id: str) -> None:
     """Wait for a job, and print its fit or the id of its predictions."""
-    session.show(session.client.wait(job_id), _job_text)
+    session.show(session.client.wait(job_id), layouts.job_result)
 
 
 @jobs.command()

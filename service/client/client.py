@@ -3,20 +3,19 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from typing import IO, Any, Self, TypeVar, Unpack
+from typing import IO, Any, Self, TypeVar
 from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel
 
+from ..analyses.results import Comparison, Description, Minimum, Surface
 from ..datasets.schemas import Dataset
-from ..describe.schemas import Description
 from ..jobs.schemas import ACTIVE, Job, JobEntry, Progress, ScoringResult
-from ..minimize.schemas import Minimum
-from ..models.schemas import Alias, Evaluation, ModelEntry, Predictions, StoredResult, Version
-from ..schemas.results import Comparison, FitResult, Inversion, SavedModel
-from ..surface.results import Surface
-from .options import EvaluateCall, FitCall, JobCall, PlotCall, PredictCall, Reading, ScoringJobCall, SurfaceCall, takes
+from ..models.schemas import Alias, Evaluation, Inversion, ModelEntry, Predictions, StoredResult, Version
+from ..schemas.results import FitResult, SavedModel
+from . import options as calls
+from .options import takes
 from .tables import Data, body_of
 
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -62,24 +61,18 @@ class Client:
     def __exit__(self, *_error: object) -> None:
         self.close()
 
-    @takes(FitCall)
+    @takes(calls.FitCall)
     def fit(self, data: Data, formula: str | None = None, **options: Any) -> FitResult:
         return self._post(FitResult, "/v1/fit", data=data, formula=formula, **options)
 
-    @takes(FitCall)
+    @takes(calls.FitCall)
     def report(self, data: Data, formula: str | None = None, **options: Any) -> str:
         """The fit as a self-contained HTML page."""
         return self._send("POST", "/v1/fit", {"data": data, "formula": formula, **options}, Accept="text/html").text
 
-    @takes(PlotCall)
+    @takes(calls.PlotCall)
     def plot(
-        self,
-        data: Data,
-        formula: str | None = None,
-        plot: str = "fit",
-        *,
-        svg: bool = False,
-        **options: Any,
+        self, data: Data, formula: str | None = None, plot: str = "fit", *, svg: bool = False, **options: Any
     ) -> bytes:
         fields = {"data": data, "formula": formula, "plot": plot, **options}
         return self._send("POST", "/v1/plot", fields, Accept="image/svg+xml" if svg else "image/png").content
@@ -92,25 +85,17 @@ class Client:
         validate: int | str | None = None,
         level: float | None = None,
         seed: int | None = None,
-        **reading: Unpack[Reading],
+        **reading: str | None,
     ) -> Comparison:
         """Each of the `models` is a saved model's ref, or the fields of a fit."""
         fields = {"models": models, "validate": validate, "level": level, "seed": seed}
         return self._post(Comparison, "/v1/compare", data=data, **fields, **reading)
 
-    def describe(
-        self,
-        data: Data,
-        columns: Sequence[str] | None = None,
-        *,
-        ddof: int | None = None,
-        missing_codes: Sequence[str | float] | None = None,
-        **reading: Unpack[Reading],
-    ) -> Description:
-        fields: dict[str, Any] = {"columns": columns, "ddof": ddof, "missing_codes": missing_codes}
-        return self._post(Description, "/v1/describe", data=data, **fields, **reading)
+    @takes(calls.DescribeCall)
+    def describe(self, data: Data, columns: Sequence[str] | None = None, **options: Any) -> Description:
+        return self._post(Description, "/v1/describe", data=data, columns=columns, **options)
 
-    @takes(SurfaceCall)
+    @takes(calls.SurfaceCall)
     def surface(
         self, data: Data, formula: str | None, vary: Mapping[str, Sequence[float] | None], **options: Any
     ) -> Surface:
@@ -126,11 +111,11 @@ class Client:
     ) -> Minimum:
         return self._post(Minimum, "/v1/minimize", expression=expression, start=start, bounds=bounds, seed=seed)
 
-    @takes(PredictCall)
+    @takes(calls.PredictCall)
     def predict(self, ref: str, data: Data, **fields: Any) -> Predictions:
         return self._post(Predictions, _path("models", ref, "predict"), data=data, **fields)
 
-    @takes(EvaluateCall)
+    @takes(calls.EvaluateCall)
     def evaluate(self, ref: str, data: Data, **fields: Any) -> Evaluation:
         return self._post(Evaluation, _path("models", ref, "evaluate"), data=data, **fields)
 
@@ -169,7 +154,8 @@ class Client:
         reply = _checked(self._http.post(_path("models", name, "versions"), content=export))
         return SavedModel.model_validate_json(reply.content)
 
-    def upload(self, data: Data, **reading: Unpack[Reading]) -> Dataset:
+    @takes(calls.UploadCall)
+    def upload(self, data: Data, **reading: Any) -> Dataset:
         return self._post(Dataset, "/v1/datasets", data=data, **reading)
 
     def register(self, path: str) -> Dataset:
@@ -193,20 +179,15 @@ class Client:
     def delete_dataset(self, dataset_id: str) -> None:
         self._send("DELETE", _path("datasets", dataset_id))
 
-    @takes(JobCall)
+    @takes(calls.JobCall)
     def submit(
-        self,
-        data: Data,
-        formula: str | None = None,
-        *,
-        idempotency_key: str | None = None,
-        **options: Any,
+        self, data: Data, formula: str | None = None, *, idempotency_key: str | None = None, **options: Any
     ) -> Job:
         headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
         reply = self._send("POST", "/v1/jobs", {"data": data, "formula": formula, **options}, **headers)
         return Job.model_validate_json(reply.content)
 
-    @takes(ScoringJobCall)
+    @takes(calls.ScoringJobCall)
     def submit_scoring(self, ref: str, data: Data, **fields: Any) -> Job:
         """Predict in the background, into a new dataset. `wait` gives its id."""
         fields["model"] = ref

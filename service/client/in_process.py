@@ -9,11 +9,9 @@ import httpx
 from anyio.from_thread import start_blocking_portal
 from fastapi import APIRouter
 
-from ..app import create_app, include, router_of
+from ..app import RESOURCES, create_app, include, router_of
 from ..settings import read_settings
-
-# The packages behind each path after /v1/, where that is not the one of the same name.
-_PACKAGES = {"plot": ["plots"], "models": ["models", "invert"], "datasets": ["datasets.folders", "datasets"]}
+from ..web.work import FOREVER_SECONDS
 
 
 class InProcess(httpx.BaseTransport):
@@ -22,7 +20,7 @@ class InProcess(httpx.BaseTransport):
     def __init__(self) -> None:
         # The caller owns this process: there is nobody to ask for a key, and nobody else to keep time for.
         settings = read_settings(
-            log_requests=False, log_changes=False, api_keys=(), predict_keys=(), time_limit_seconds=1e9
+            log_requests=False, log_changes=False, api_keys=(), predict_keys=(), time_limit_seconds=FOREVER_SECONDS
         )
         self._app = create_app(settings, bare=True)
         self._transport = httpx.ASGITransport(self._app, raise_app_exceptions=False)
@@ -38,13 +36,13 @@ class InProcess(httpx.BaseTransport):
     def _load(self, resource: str) -> None:
         with self._loading:
             if resource not in self._loaded:
-                for router in map(router_of, _PACKAGES.get(resource, [resource])):
-                    self._start(router)
-                    include(self._app, router)
+                self._start(router := router_of(resource))
+                include(self._app, router)
                 self._loaded.add(resource)
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        self._load(request.url.path.split("/")[2])
+        resource = request.url.path.split("/")[2]
+        self._load(resource if resource in RESOURCES else "analyses")
         reply = self._portal.start_task_soon(self._answer, request)
         try:
             return reply.result()

@@ -1,33 +1,25 @@
-"""The keywords of the client's methods, for type checkers. A fit's come from the solver's own declaration."""
+"""The keywords of the client's methods, for type checkers. They come from the requests' own declarations."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, Literal, ParamSpec, TypedDict, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from regressd.solver.estimators.request import FitOptions
 from regressd.solver.model.request import RowOptions, ScoringOptions
 
+from ..schemas.options import DescribeOptions, FileOptions, PlotKind, PlotOptions
 from .tables import Data
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Reading(TypedDict, total=False):
-    """How to read a file."""
-
-    sheet: str | None
-    encoding: str | None
-
-
 @dataclass(frozen=True)
-class FitCall(FitOptions):
+class FitCall(FitOptions, FileOptions):
     data: Data
     formula: str | None = None
     predict: Data | bool | None = field(default=None, kw_only=True)
     save_as: str | None = field(default=None, kw_only=True)
-    sheet: str | None = field(default=None, kw_only=True)
-    encoding: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -41,23 +33,25 @@ class SurfaceCall(FitCall):
 
 
 @dataclass(frozen=True)
-class PlotCall(FitCall):
-    plot: str = "fit"
+class PlotCall(PlotOptions, FitCall):
+    plot: PlotKind = "fit"
     svg: bool = field(default=False, kw_only=True)
-    residual_lines: bool = field(default=False, kw_only=True)
-    vary: Mapping[str, Sequence[float] | None] | None = field(default=None, kw_only=True)
-    view: Literal["contours", "3d"] | None = field(default=None, kw_only=True)
-    along: str | None = field(default=None, kw_only=True)
-    log_x: bool | None = field(default=None, kw_only=True)
-    log_y: bool | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
-class EvaluateCall(RowOptions):
+class UploadCall(FileOptions):
+    data: Data
+
+
+@dataclass(frozen=True)
+class DescribeCall(UploadCall, DescribeOptions):
+    columns: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class EvaluateCall(RowOptions, FileOptions):
     ref: str
     data: Data
-    sheet: str | None = field(default=None, kw_only=True)
-    encoding: str | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from distributed import Client, Future, KilledWorker, get_worker, worker_client
@@ -14,9 +15,8 @@ from distributed import Client, Future, KilledWorker, get_worker, worker_client
 from regressd.solver.base.errors import Canceled, RegressdError
 from regressd.solver.base.run import checkpoint, current_run
 
-from .errors import ClusterUnavailable
-from .parcels import Parcel
-from .worker import PROGRESS_TOPIC, WATCH_SECONDS, Task, perform
+from ..errors import ClusterUnavailable
+from .worker import PROGRESS_TOPIC, WATCH_SECONDS, Parcel, Task, perform
 
 if TYPE_CHECKING:
     from .scheduler import Cluster
@@ -58,19 +58,30 @@ def run_whole(cluster: "Cluster", function: Callable[[], T]) -> T:
 
 def run_each(cluster: "Cluster", function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`function` of each item, in order. Few tasks run ahead of the caller, so that results never pile up."""
-    task, waiting = Task(Parcel.of(function), current_run().limits), deque(items)
     with _connection(cluster) as client:
-        pending: deque[Future[Any]] = deque()
-        try:
-            while waiting or pending:
-                ahead = TASKS_AHEAD_PER_THREAD * max(sum(client.nthreads().values()), 1)
-                while waiting and len(pending) < ahead:
-                    pending.append(client.submit(perform, task, Parcel.of(waiting.popleft()), key=_new_key("pass")))
-                yield _outcome(cluster, pending[0])
-                pending.popleft().release()
-        finally:
-            for future in pending:
-                future.release()
+
+        def ahead() -> int:
+            return TASKS_AHEAD_PER_THREAD * max(int(sum(client.nthreads().values())), 1)
+
+        yield from _in_order(cluster, client, function, map(Parcel.of, items), ahead)
+
+
+def _in_order(
+    cluster: "Cluster", client: Client, function: Callable[..., R], arguments: Iterator[Any], ahead: Callable[[], int]
+) -> Iterator[R]:
+    """A task for each argument, with no more than `ahead()` of them pending."""
+    task, pending = Task(Parcel.of(function), current_run().limits), deque["Future[Any]"]()
+    try:
+        while True:
+            for argument in islice(arguments, max(ahead() - len(pending), 0)):
+                pending.append(client.submit(perform, task, argument, key=_new_key("pass")))
+            if not pending:
+                return
+            yield _outcome(cluster, pending[0])
+            pending.popleft().release()
+    finally:
+        for future in pending:
+            future.release()
 
 
 class Shares(Generic[T]):
@@ -86,17 +97,9 @@ class Shares(Generic[T]):
 
     def run(self, function: Callable[[Sequence[T]], R]) -> Iterator[R]:
         """`function` of each run, in order. A task goes where its run is."""
-        task = Task(Parcel.of(function), current_run().limits)
         with _connection(self._cluster) as client:
             self._runs = self._runs or self._hand_out(client)
-            pending = deque(client.submit(perform, task, run, key=_new_key("pass")) for run in self._runs)
-            try:
-                while pending:
-                    yield _outcome(self._cluster, pending[0])
-                    pending.popleft().release()
-            finally:
-                for future in pending:
-                    future.release()
+            yield from _in_order(self._cluster, client, function, iter(self._runs), lambda: len(self._runs))
 
     def _hand_out(self, client: Client) -> "list[Future[Any]]":
         places = [address for address, count in sorted(client.nthreads().items()) for _ in range(count)]

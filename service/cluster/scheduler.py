@@ -8,9 +8,9 @@ from regressd.solver.data.table import Source
 
 from ..datasets.partitions import Partitioned
 from ..datasets.sources import open_source
-from ..settings.jobs import JobSettings
+from ..schemas.declared import TableRequest
+from ..settings import Settings
 from ..storage.store import Store
-from ..web.specs import TableRequest
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ class Cluster:
     wait_seconds: float
 
     @classmethod
-    def of(cls, settings: JobSettings) -> "Cluster | None":
+    def of(cls, settings: Settings) -> "Cluster | None":
         return None if settings.scheduler is None else cls(settings.scheduler, settings.cluster_wait_seconds)
 
     def run(self, function: Callable[[], T]) -> T:
@@ -41,9 +41,9 @@ class Cluster:
         return StreamedSource(self, dataset)
 
 
-def open_spread(spec: TableRequest, store: Store, settings: JobSettings) -> Source:
+def open_spread(spec: TableRequest, store: Store) -> Source:
     """A request's table, whose passes run on the cluster if there is one and the table has several partitions."""
-    if spec.dataset is None or (cluster := Cluster.of(settings)) is None:
+    if spec.dataset is None or (cluster := Cluster.of(store.settings)) is None:
         return open_source(spec, store)
     from ..datasets.operations import open_partitioned
 

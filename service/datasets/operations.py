@@ -12,7 +12,7 @@ from sqlalchemy.exc import IntegrityError
 
 from regressd.solver.base.errors import Notice, shorten
 from regressd.solver.base.run import checkpoint
-from regressd.solver.data.table import Source, Table
+from regressd.solver.data.table import Table
 
 from ..errors import Conflict, NotFound
 from ..storage.errors import StorageUnavailable
@@ -75,16 +75,8 @@ def _open(store: Store, dataset_id: str, alone: bool, most_rows: int) -> Partiti
         raise
 
 
-def open_dataset(store: Store, dataset: str | Sequence[str]) -> Source:
-    return open_partitioned(store, dataset).simplest()
-
-
 def save_dataset(store: Store, table: Table) -> Dataset:
-    return save_partitions(store, [table])
-
-
-def save_partitions(store: Store, tables: Iterable[Table], notices: Iterable[Notice] = ()) -> Dataset:
-    with new_dataset(store, tables, notices) as record:
+    with new_dataset(store, [table], ()) as record:
         return add_dataset(store, record)
 
 

@@ -4,15 +4,23 @@ from pydantic import BaseModel, Field
 
 from regressd.solver.data.table import Kind
 
+from ..schemas.declared import declares
+from ..schemas.options import FileOptions
 from ..schemas.results import Notice
-from ..web.failure import Failure
-from ..web.specs import Rows, Spec
+from ..web.specs import Failure, PostedTable, Spec
 
 
-class DatasetUpload(Spec):
-    data: Rows = Field(description="A table: columns, rows or the split form. In a form, a file.")
-    sheet: str | None = Field(default=None, description="The sheet to read, where `data` is an xlsx file.")
-    encoding: str | None = Field(default=None, description="The encoding of a text file, such as `cp1250` or `gbk`.")
+@declares(FileOptions)
+class FileFields(Spec):
+    """The query of an upload whose body is the file itself."""
+
+
+class DatasetUpload(FileFields):
+    data: PostedTable = Field(description="A table: columns, rows or the split form. In a form, a file.")
+
+
+class FolderRegistration(Spec):
+    path: str = Field(max_length=4096, description="A folder or one file: a full path, or s3://bucket/prefix.")
 
 
 class DatasetColumn(BaseModel):

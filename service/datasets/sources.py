@@ -2,14 +2,13 @@
 
 from regressd.solver.data.table import Source
 
+from ..schemas.declared import TableRequest
 from ..storage.store import Store
-from ..web.specs import TableRequest
 
 
 def open_source(spec: TableRequest, store: Store) -> Source:
     if spec.data is not None:
         return spec.data
-    from .operations import open_dataset  # A command that stores nothing loads no database code.
+    from .operations import open_partitioned  # A command that stores nothing loads no database code.
 
-    assert spec.dataset is not None
-    return open_dataset(store, spec.dataset)
+    return open_partitioned(store, spec.dataset_ids).simplest()

@@ -30,10 +30,10 @@ def conclude(
     reply = result.to_dict()
     if spec.save_as is not None:
         from ..models.export import Export
-        from ..models.keyed_saves import save_once
+        from ..models.operations import save_export
 
         checkpoint()  # A caller who was told of a time limit must not find a new version.
-        reply["model"] = save_once(store, spec.save_as, Export.of(result, spec.dataset), key)
+        reply["model"] = save_export(store, spec.save_as, Export.of(result, spec.dataset), key)
     return reply
 
 
@@ -47,8 +47,7 @@ def _replay(spec: FitRequest, store: Store, key: IdempotencyKey | None) -> dict[
         return None
     from regressd.solver.model.result import PER_ROW_SECTIONS
 
-    from ..models.keyed_saves import earlier_save
-    from ..models.operations import read_export
+    from ..models.operations import earlier_save, read_export
 
     asked = {spec.include} if isinstance(spec.include, str) else set(spec.include or ())
     saved = earlier_save(store, spec.save_as, key)

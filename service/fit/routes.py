@@ -13,7 +13,7 @@ from ..storage.store import Store
 from ..web.bodies import read_body
 from ..web.idempotency import TAKES_KEY, idempotency_key, replay_headers
 from ..web.openapi import also, request_body
-from ..web.replies import JSON, TEXT, inert_reply, json_reply, negotiate
+from ..web.replies import HTML, JSON, TEXT, inert_reply, json_reply, negotiate
 from ..web.scheduling import SMALL_BYTES, schedule
 from . import operations
 
@@ -47,7 +47,7 @@ _EXAMPLES = {
 @router.post(
     "/v1/fit",
     response_model=FitResult,
-    responses=also(TEXT, "text/html"),
+    responses=also(TEXT, HTML),
     openapi_extra=request_body(FitRequest, _EXAMPLES) | TAKES_KEY,
 )
 async def fit(request: Request) -> Response:
@@ -55,7 +55,7 @@ async def fit(request: Request) -> Response:
 
     `Accept` picks JSON, a summary table (`text/plain`) or a report with plots (`text/html`).
     """
-    media_type = negotiate(request, (JSON, TEXT, "text/html"))
+    media_type = negotiate(request, (JSON, TEXT, HTML))
     body, store = await read_body(request), request.app.state.store
     parse = cache(lambda: body.parse(FitRequest))
 

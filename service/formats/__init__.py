@@ -2,7 +2,7 @@
 
 from .errors import MalformedJson, ReadLimits, UnreadableFile
 from .files import charset_of, decompress, read_file
-from .json_documents import read_json_request
+from .json_file import read_json_request
 from .json_tables import table_from_json
 from .json_text import load_json
 from .upload import codec_named

@@ -6,20 +6,22 @@ kept only when nothing in it looks unusual, and any other block is read row by r
 
 import csv
 import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import compress, islice
 from operator import not_
 
 import numpy as np
 import polars as pl
 
-from regressd.solver.base.errors import shorten
+from regressd.solver.base.errors import Notice, listing, shorten
 from regressd.solver.base.run import checkpoint
 from regressd.solver.data.cells.cells import is_value
 from regressd.solver.data.origin import BARE_GAPS
 
 from .dialect import Dialect
 from .layout import Layout, Row, extent, filled, is_text, starts_with_hash
-from .leftovers import LeftOut
 from .upload import Upload
 
 Schema = dict[str, type[pl.DataType]]
@@ -30,6 +32,30 @@ _QUOTED_GAPS_TO_PLACE = 200
 _MISLEADING_START = re.compile(rb"x[\x01^\x9c\xda]")  # polars takes it for zlib, though it is valid text.
 _BLANK = r"^\s*$"
 _FOOTNOTE = re.compile(r"(sources?|notes?|quelle)\s?:|[*©] ?\w", re.IGNORECASE)
+_EXAMPLES = 3
+
+
+@dataclass
+class LeftOut:
+    """The lines not read as data, by kind, with the first few of each. "{}" in a kind takes the plural s."""
+
+    counts: Counter[tuple[str, bool]] = field(default_factory=Counter)
+    examples: dict[tuple[str, bool], list[str]] = field(default_factory=dict)
+
+    def add(self, kind: str, row: Row, *, in_place: bool = False) -> None:
+        """A row that stays `in_place` is left out of fits only."""
+        self.counts[kind, in_place] += 1
+        if any(row) and self.counts[kind, in_place] <= _EXAMPLES:
+            self.examples.setdefault((kind, in_place), []).append(" ".join(filter(None, row)))
+
+    def notices(self) -> Iterator[Notice]:
+        for (kind, in_place), count in self.counts.items():
+            shown = f": {listing(examples)}" if (examples := self.examples.get((kind, in_place))) else ""
+            what = (
+                f"{count:,} {kind.format('s' * (count > 1))}{shown}{' and more' if shown and count > _EXAMPLES else ''}"
+            )
+            in_fits = f"A fit leaves out {what}. Every row keeps its place in predictions."
+            yield Notice("lines_skipped", in_fits if in_place else f"Left out {what}.")
 
 
 class BodyReader:

@@ -9,8 +9,7 @@ from regressd.solver.data.table import Table
 
 from .arrow import ArrowColumn, data_columns
 from .isolation import unpack, unpack_to_file
-from .scratch import Scratch
-from .upload import Upload
+from .upload import Scratch, Upload
 
 _DESCRIPTION = "a Parquet or Arrow file"
 _FEW_BYTES = 2**25

@@ -17,15 +17,13 @@ from regressd.solver.data.cells.numerals import shows_mark
 from regressd.solver.data.origin import TextOrigin
 from regressd.solver.data.table import Table
 
-from .body import BodyReader
+from .body import BodyReader, LeftOut
 from .dialect import Dialect, find_dialect
 from .errors import UnreadableFile
 from .frames import Frame, collected, height, series_reader, table_of_series
 from .layout import Layout, Row, find_layout, name_columns
-from .leftovers import LeftOut
-from .scratch import Scratch
 from .totals import find_totals, with_gaps_in
-from .upload import UTF_8, Upload
+from .upload import UTF_8, Scratch, Upload
 
 _EXCEL_HINT = re.compile(r"sep=[;,|\t]\n", re.IGNORECASE)
 _SAMPLE_LINES = 100

@@ -25,8 +25,7 @@ from numpy.typing import NDArray
 from regressd.solver.base.run import checkpoint
 
 from .errors import ReadLimits
-from .scratch import Scratch
-from .upload import Upload
+from .upload import Scratch, Upload
 
 _SCRIPT = Path(__file__).with_name("unpack.py")
 _WORKING_MEMORY = 2**28  # For the interpreter and the reader themselves.

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines files."""
+"""JSON texts that hold tables: request bodies, and JSON and JSON Lines files."""
 
 import json
 import re
@@ -10,20 +10,83 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regressd.solver.base.arrays import Vector
+from regressd.solver.base.errors import InvalidRequest, shorten
 from regressd.solver.base.run import require_memory
 from regressd.solver.data.table import Table
 
-from .errors import MalformedJson
-from .json_documents import load_table
-from .json_tables import Shape, Values, bulk_numbers, exact_cells, shape_of, table_of_shape, with_nulls
-from .scratch import Scratch
-from .upload import Upload
+from .errors import DEFAULT_LIMITS, MalformedJson, ReadLimits
+from .json_arrays import ArrayReader, BulkArray
+from .json_tables import (
+    Shape,
+    Values,
+    bulk_numbers,
+    exact_cells,
+    holds,
+    shape_of,
+    table_from_json,
+    table_of_shape,
+    with_nulls,
+)
+from .json_text import Parsed, Parser, load_json
+from .upload import Scratch, Upload
 
 _BLOCK_CHARACTERS = 2**23
 _LONGEST_LINE = 2**26
 # Within one JSON document, a comma always separates a closing brace from an opening one.
 _BETWEEN_LINES = re.compile(rb"\}(?=[ \t]*+\n\s*+\{)")
 _WHOLE_LINES = re.compile(rb"\s*+\{[^\n]*\}[ \t]*+\n\s*+\{")
+TABLE_FIELDS = ("data", "predict")
+_SHORT_TEXT = 2048  # Below this, setting up the bulk reader costs more than it saves.
+
+
+def read_json_request(body: bytes, limits: ReadLimits = DEFAULT_LIMITS) -> dict[str, Any]:
+    """The members of a request, with `data` and `predict` as tables where they are objects or arrays."""
+    if len(body) <= _SHORT_TEXT:
+        request = load_json(body, limits)
+    else:
+        parser = _TableParser(body, limits)
+        request = parser.whole(parser.request)
+    if not isinstance(request, dict):
+        raise InvalidRequest('The body must be a JSON object, such as {"data": {"x": [1, 2], "y": [3, 4]}}.')
+    for field in TABLE_FIELDS:
+        if isinstance(request.get(field), (dict, list, BulkArray)):
+            request[field] = table_from_json(request[field], field, limits)
+    return request
+
+
+def _load_table(text: bytes, limits: ReadLimits) -> Any:
+    """One table, bare or as the `data` of a wrapper, for `table_from_json`."""
+    parser = _TableParser(text, limits)
+    value = parser.whole(parser.table)
+    data = value.get("data") if isinstance(value, dict) else None
+    if not (isinstance(data, dict) or (data and holds(data, dict))):
+        return value
+    others = {key: member for key, member in value.items() if key not in ("data", "schema")}
+    # Beside lists or objects, it is just a column named "data".
+    if stray := next((key for key, member in others.items() if not isinstance(member, (dict, list, BulkArray))), None):
+        raise InvalidRequest(f"There is no field {shorten(stray)!r}. Send only the table.", field=shorten(stray))
+    return value if others else data
+
+
+class _TableParser(Parser):
+    """Gives the regular arrays of tables as `BulkArray`s."""
+
+    def __init__(self, text: bytes, limits: ReadLimits) -> None:
+        super().__init__(text, limits)
+        self._arrays = ArrayReader(self.text)
+
+    def request(self, at: int, depth: int) -> Parsed:
+        if not self.text.startswith(b"{", at):
+            return self.value(at, depth)
+        return self.members(at, lambda key, at: (self.table if key in TABLE_FIELDS else self.value)(at, depth + 1))
+
+    def table(self, at: int, depth: int) -> Parsed:
+        if not self.text.startswith(b"{", at):
+            return self._array(at, depth)
+        return self.members(at, lambda _, at: self._array(at, depth + 1))
+
+    def _array(self, at: int, depth: int) -> Parsed:
+        return self._arrays.read(at) or self.value(at, depth)
 
 
 def read(upload: Upload) -> Table:
@@ -40,7 +103,7 @@ def read(upload: Upload) -> Table:
 def _shape(text: bytes, upload: Upload, *, is_lines: bool, lines_before: int = 0) -> Shape:
     array = b"[" + _BETWEEN_LINES.sub(b"},", text) + b"]" if is_lines else text
     try:
-        return shape_of(load_table(array, upload.limits), upload.field, upload.limits)
+        return shape_of(_load_table(array, upload.limits), upload.field, upload.limits)
     except MalformedJson as error:
         if not is_lines or "line" not in error.facts:
             raise MalformedJson(error.detail, field=upload.field, **error.facts) from None

@@ -1,13 +1,16 @@
-"""A file to be read, and its bytes as text."""
+"""A file to be read, its bytes as text, and the temporary files that reading it takes."""
 
 import codecs
 import dataclasses
 import io
 import math
+import tempfile
+import weakref
 from pathlib import Path
 from typing import IO, TextIO
 
 from regressd.solver.base.errors import InvalidRequest, Notice, shorten
+from regressd.solver.data.table import Table
 
 from .errors import ReadLimits, UnreadableFile
 
@@ -80,3 +83,18 @@ class Upload:
 
     def unreadable(self, reason: str) -> UnreadableFile:
         return UnreadableFile(f"The file in {self.field!r} cannot be read. {reason}", field=self.field)
+
+
+class Scratch:
+    """Temporary files, which are deleted once nothing refers to this object."""
+
+    def hold(self, content: bytes = b"") -> Path:
+        descriptor, name = tempfile.mkstemp(prefix="regressd-")
+        weakref.finalize(self, Path(name).unlink, missing_ok=True)
+        with open(descriptor, "wb") as file:
+            file.write(content)
+        return Path(name)
+
+    def keep_for(self, table: Table) -> Table:
+        weakref.finalize(table, id, self)  # The finalizer holds its argument until the table goes.
+        return table

@@ -6,8 +6,7 @@ from regressd.solver.data.table import Table
 from .delimited import TextFile
 from .dialect import Dialect
 from .isolation import unpack_to_file
-from .scratch import Scratch
-from .upload import Upload
+from .upload import Scratch, Upload
 
 
 def read(upload: Upload) -> Table:

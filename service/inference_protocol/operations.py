@@ -7,24 +7,17 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from regressd.solver.base.errors import InvalidRequest, listing, shorten, suggestion
-from regressd.solver.data.table import Kind, spell
+from regressd.solver.data.table import Kind
 
 from .. import formats
 from ..errors import MalformedBody
 from ..models.cache import Loaded
-from ..models.predictions import predict_rows
-from ..models.reply_table import is_text, reply_columns
+from ..models.predictions import predict_rows, typed_columns
 from ..models.schemas import scoring_options
 from ..web.bodies import Body
-from ..web.replies import encode_json, json_reply
+from ..web.replies import BINARY, encode_json, json_reply
 from . import tensors
-from .schemas import (
-    InferenceRequest,
-    ModelMetadata,
-    RequestParameters,
-    TensorMetadata,
-)
-from .tables import table_of
+from .schemas import InferenceRequest, ModelMetadata, RequestParameters, TensorMetadata
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 
@@ -39,20 +32,20 @@ def infer(loaded: Loaded, body: Body, header_length: str | None, scope: Scope) -
         path = f"/v2/models/{loaded.name}/versions/{shorten(version)}/infer"
         raise InvalidRequest(f"The path, not 'model_version', picks the version. Post to {path}.")
     parameters = request.parameters or _NO_PARAMETERS
-    table = table_of(tensors.decode(request.inputs, binary), loaded.model)
+    table = tensors.table_of(tensors.decode(request.inputs, binary), loaded.model)
     options = scoring_options(parameters)
     for name in ("keep", "include"):
         if isinstance(given := options.get(name), str) and given not in table.names:
             options[name] = [part.strip() for part in given.split(",")]
     scored = predict_rows(loaded, table, options, scope)
     chances, survival = scored.pop("probabilities", None), scored.pop("survival", None)
-    values, warnings = reply_columns(scored), [warning["detail"] for warning in scored["warnings"]] + _ignored(request)
+    values, warnings = typed_columns(scored), [warning["detail"] for warning in scored["warnings"]] + _ignored(request)
     values |= {} if chances is None else {"probabilities": np.column_stack(list(chances.values()))}
-    values |= {} if survival is None else {"survival": survival}
+    values |= {} if survival is None else {"survival": np.asarray(survival, float)}
     outputs, contents = [], []
     wanted = {output.name: output.parameters for output in request.outputs or ()} or dict.fromkeys(values)
     for name, own in wanted.items():
-        output, is_binary = _output(name, values, is_text(name, scored)), own.binary_data if own else None
+        output, is_binary = _output(name, values), own.binary_data if own else None
         if parameters.binary_data_output if is_binary is None else is_binary:
             contents.append(tensors.encode_binary(output.pop("data")))
             output["parameters"] = {"binary_data_size": len(contents[-1])}
@@ -69,7 +62,7 @@ def infer(loaded: Loaded, body: Body, header_length: str | None, scope: Scope) -
     if not contents:
         return json_reply(reply)
     header = encode_json(reply)
-    return Response(b"".join([header, *contents]), 200, {HEADER_LENGTH: str(len(header))}, "application/octet-stream")
+    return Response(b"".join([header, *contents]), 200, {HEADER_LENGTH: str(len(header))}, BINARY)
 
 
 def _split(body: Body, header_length: str | None) -> tuple[InferenceRequest, memoryview]:
@@ -86,16 +79,14 @@ def _split(body: Body, header_length: str | None) -> tuple[InferenceRequest, mem
     return request, memoryview(content)[end:]
 
 
-def _output(name: str, values: dict[str, Any], as_text: bool) -> dict[str, Any]:
+def _output(name: str, values: dict[str, Any]) -> dict[str, Any]:
     if name not in values:
         needs_interval = name in ("lower", "upper")
         hint = "Set the parameter 'interval'." if needs_interval else suggestion(name, values, "outputs")
         raise InvalidRequest(f"There is no output {shorten(name)!r}. {hint}", field="outputs")
-    if as_text:
-        labels = [None if label is None else spell(label) for label in values[name]]
-        return {"name": name, "datatype": "BYTES", "shape": [len(labels)], "data": labels}
-    numbers = np.asarray(values[name], float)
-    return {"name": name, "datatype": "FP64", "shape": numbers.shape, "data": numbers.ravel()}
+    if isinstance(cells := values[name], list):
+        return {"name": name, "datatype": "BYTES", "shape": [len(cells)], "data": cells}
+    return {"name": name, "datatype": "FP64", "shape": cells.shape, "data": cells.ravel()}
 
 
 def _ignored(request: InferenceRequest) -> list[str]:

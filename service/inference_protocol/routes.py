@@ -10,6 +10,7 @@ from ..probes.routes import readiness
 from ..web.bodies import read_body
 from ..web.headers import header
 from ..web.openapi import also, request_body
+from ..web.replies import BINARY
 from ..web.scheduling import schedule
 from . import operations
 from .schemas import (
@@ -30,7 +31,7 @@ _HEADER_LENGTH = operations.HEADER_LENGTH.lower().encode()
 _EXAMPLE = {"inputs": [{"name": "x", "shape": [2], "datatype": "FP64", "data": [7, 8]}]}
 _INFERENCE: dict[str, Any] = {
     "response_model": InferenceResponse,
-    "responses": also("application/octet-stream"),
+    "responses": also(BINARY),
     "openapi_extra": request_body(InferenceRequest, {"Two rows": _EXAMPLE}),
 }
 

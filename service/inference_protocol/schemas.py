@@ -1,12 +1,12 @@
 """The messages of the protocol, as KServe and Triton define them."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from regressd.solver.model.request import ScoringOptions
 
-from ..schemas.declared import fields_of
+from ..schemas.declared import declares
 from ..schemas.results import Label
 from ..web.specs import ListOf, Spec
 
@@ -30,16 +30,9 @@ class OutputParameters(Parameters):
     binary_data: bool | None = None
 
 
-if TYPE_CHECKING:
-
-    class ScoringParameters(Parameters): ...
-
-else:
-    ScoringParameters = create_model("ScoringParameters", __base__=Parameters, **fields_of(ScoringOptions))
-
-
-class RequestParameters(ScoringParameters):
-    """A prediction's fields. A client that can send only scalars may part the names of a list with commas."""
+@declares(ScoringOptions)
+class RequestParameters(Parameters):
+    """A prediction's fields. A client that can send only scalars may separate the items of a list with commas."""
 
     include: str | ListOf[str] | None = Field(default=None, description="`contributions` or `drift`.")
     binary_data_output: bool = False

@@ -11,13 +11,12 @@ from regressd.solver.data.table import Column, Source, Table
 from regressd.solver.estimators.choose import estimator_for
 from regressd.solver.model.request import ScoringOptions
 
-from ..models.operations import find_version
+from ..models.operations import find_version, load_model
 from ..models.schemas import scoring_options
 from ..schemas.fit import FitRequest
 from ..schemas.names import Reference
 from ..storage.store import Store
 from .schemas import ScoringRequest
-from .scoring import load
 
 
 def check(spec: FitRequest, source: Source) -> None:
@@ -39,8 +38,8 @@ def check(spec: FitRequest, source: Source) -> None:
 
 def pinned_version(spec: ScoringRequest, source: Source, store: Store) -> int:
     """The version that the request's model now has, which must be able to serve it."""
-    version = find_version(store, Reference.parse(spec.model))
-    model, options = load(store, spec.model, version), ScoringOptions.of(**scoring_options(spec))
+    version = find_version(store, reference := Reference.parse(spec.model))
+    model, options = load_model(store, Reference(reference.name, version)), ScoringOptions.of(**scoring_options(spec))
     model.check(options)
     model.check_knowledge(options)
     if not source.n_rows:

@@ -7,13 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from regressd.solver.base.errors import RegressdError
+from regressd.solver.base.errors import RegressdError, TimeLimit
 
-from ..cluster.errors import ClusterUnavailable
+from ..errors import ClusterUnavailable, JobCrashed
 from ..storage.errors import StorageFull, StorageUnavailable
 from ..web.prometheus import Meters
 from .claims import Claims
-from .errors import JobCrashed, out_of_time
 from .messages import Claim, Progress, Success
 from .process import JobProcess
 
@@ -42,7 +41,7 @@ class Attempt:
     def _follow(self, meanwhile: Callable[[], None]) -> Callable[[], None]:
         """Keep the lease until the try is over, and give the write that records how."""
         claims, claim = self.claims, self.claim
-        limit, progress = claims.settings.job_time_limit_seconds, Progress()
+        limit, progress = claims.store.settings.job_time_limit_seconds, Progress()
         deadline, next_tick = time.monotonic() + limit, time.monotonic() + TICK_SECONDS
         while True:
             match message := self.process.receive(next_tick - time.monotonic()):
@@ -60,7 +59,7 @@ class Attempt:
                 continue
             if now > deadline:
                 self.process.interrupt()
-                return partial(claims.fail, claim, out_of_time(limit))
+                return partial(claims.fail, claim, _out_of_time(limit))
             if self.must_leave() or not self._still_holds(progress):
                 self._count(self.process.interrupt())  # A scoring job ends itself, and its message may be on the way.
                 return partial(claims.release, claim)
@@ -88,3 +87,10 @@ class Attempt:
             if self.must_leave():
                 return None
             time.sleep(TICK_SECONDS)
+
+
+def _out_of_time(limit: float) -> TimeLimit:
+    setting = "REGRESSD_JOB_TIME_LIMIT_SECONDS"
+    return TimeLimit(
+        f"The job needs more than its time limit of {limit:g} seconds ({setting}).", limit=limit, setting=setting
+    )

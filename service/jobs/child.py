@@ -18,7 +18,7 @@ from regressd.solver.base.run import Run
 from ..startup import hasten
 
 if TYPE_CHECKING:
-    from .progress import Tracker
+    from .messages import Tracker
 
 _REPORT_SECONDS = 0.1
 
@@ -35,8 +35,8 @@ class Child:
     def serve(self) -> None:
         # Listening starts before the slow imports, so that even then this process cannot outlive its server.
         threading.Thread(target=self._listen, daemon=True).start()
+        from .messages import Tracker
         from .performer import Performer
-        from .progress import Tracker
 
         performer = Performer(self._settings)
         self._conclude("ready")

@@ -14,17 +14,15 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from regressd.solver.base.errors import RegressdError
 
+from ..errors import JobCrashed
 from ..models.operations import add_version
-from ..settings.jobs import JobSettings
 from ..storage.store import Store
-from ..storage.tables import datasets, timestamp
+from ..storage.tables import datasets, jobs, timestamp
 from ..web.replies import encode_json
 from . import records
-from .errors import abandoned
 from .messages import Claim, Progress, Success
 from .records import EXPIRING, IS_ACTIVE, NOW, THIS_JOB
 from .schemas import Status
-from .tables import jobs
 
 _SWEPT_AT_ONCE = 100
 
@@ -51,7 +49,6 @@ _SWEEP = delete(jobs).where(jobs.c.id.in_(_EXPIRED.with_for_update(skip_locked=T
 @dataclass(frozen=True)
 class Claims:
     store: Store
-    settings: JobSettings
 
     def any_waiting(self) -> bool:
         with self.store.reading() as connection:
@@ -59,21 +56,25 @@ class Claims:
 
     def take(self) -> Claim | None:
         """The oldest job that is queued, or whose lease has run out."""
-        lease = {"token": secrets.token_hex(16), "seconds": self.settings.job_lease_seconds, "started_at": timestamp()}
+        lease = {
+            "token": secrets.token_hex(16),
+            "seconds": self.store.settings.job_lease_seconds,
+            "started_at": timestamp(),
+        }
         if self.store.is_nearly_full() and not self.any_waiting():
             return None
         # If a power cut undoes a claim, the job is simply queued again.
         with self._writing(durable=False) as connection:
             while row := connection.execute(_TAKE, lease).first():
                 claim = Claim(*row)
-                if (earlier := claim.attempts - 1) < self.settings.max_job_attempts:
+                if (earlier := claim.attempts - 1) < self.store.settings.max_job_attempts:
                     return claim
-                self._fail(connection, claim, abandoned(earlier), attempts=earlier)
+                self._fail(connection, claim, _abandoned(earlier), attempts=earlier)
         return None
 
     def renew(self, claim: Claim, progress: Progress) -> bool:
         """Whether the job is still this claim's."""
-        values = claim.proof | progress._asdict() | {"seconds": self.settings.job_lease_seconds}
+        values = claim.proof | progress._asdict() | {"seconds": self.store.settings.job_lease_seconds}
         with self._writing() as connection:
             return connection.execute(_RENEW, values).rowcount > 0
 
@@ -96,7 +97,7 @@ class Claims:
 
     def retry(self, claim: Claim, error: RegressdError) -> None:
         """Queue the job again after a crash, unless it has had its share of them."""
-        if claim.crashes + 1 >= self.settings.max_job_crashes:
+        if claim.crashes + 1 >= self.store.settings.max_job_crashes:
             self.fail(claim, error)
         else:
             self._requeue(claim, crashes=claim.crashes + 1)
@@ -116,7 +117,7 @@ class Claims:
             yield connection
 
     def _end(self, connection: Connection, claim: Claim, status: Status, **values: Any) -> bool:
-        retention = self.settings.job_retention_seconds
+        retention = self.store.settings.job_retention_seconds
         return records.end(connection, _END, status=status, retention=retention, **claim.proof, **values)
 
     def _fail(self, connection: Connection, claim: Claim, error: RegressdError, **values: Any) -> None:
@@ -125,3 +126,13 @@ class Claims:
     def _requeue(self, claim: Claim, **counts: int) -> None:
         with self._writing() as connection:
             connection.execute(_REQUEUE, claim.proof | counts)
+
+
+def _abandoned(attempts: int) -> JobCrashed:
+    setting = "REGRESSD_MAX_JOB_ATTEMPTS"
+    return JobCrashed(
+        f"The job was started {attempts} times ({setting}), and its server died or lost the database before the end. "
+        "Check that the server has the memory for this fit, then post it again.",
+        limit=attempts,
+        setting=setting,
+    )

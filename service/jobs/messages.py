@@ -1,9 +1,14 @@
 """A server sends its child a `Claim`. It hears `Progress` any number of times, then a `Success` or an error."""
 
+import threading
 from typing import Any, NamedTuple
 
 from ..datasets.operations import DatasetRecord
+from ..datasets.partitions import ANY_STAGE
 from ..models.export import Export
+
+STAGE_SHARE = 0.8  # Of what is left when the stage begins.
+MOST = 0.99
 
 
 class Claim(NamedTuple):
@@ -48,3 +53,20 @@ class Success(NamedTuple):
     to_save: tuple[str, Export] | None
     dataset: DatasetRecord | None = None
     scored: Scored | None = None
+
+
+class Tracker:
+    """A `Run.on_progress` for any thread. It makes one fraction of the stages' own, not knowing which will come."""
+
+    def __init__(self) -> None:
+        self.progress = Progress()
+        self._stage_start, self._lock = 0.0, threading.Lock()
+
+    def __call__(self, stage: str, fraction: float) -> None:
+        with self._lock:
+            current, reached = self.progress
+            if stage != ANY_STAGE:
+                if stage != current:
+                    current, self._stage_start = stage, reached
+                fraction = self._stage_start + (1 - self._stage_start) * STAGE_SHARE * fraction
+            self.progress = Progress(current, max(reached, round(min(fraction, MOST), 4)))

@@ -14,15 +14,14 @@ from ..datasets.operations import find_dataset
 from ..datasets.sources import open_source
 from ..errors import Conflict, NotFound, Overloaded
 from ..schemas.fit import FitRequest
-from ..settings.jobs import JobSettings
+from ..settings import Settings
 from ..storage.store import Store
-from ..storage.tables import new_id, timestamp
+from ..storage.tables import job_datasets, jobs, new_id, timestamp
 from ..web.bodies import Body
 from ..web.idempotency import IdempotencyKey
 from . import records
 from .records import IS_ACTIVE, THIS_JOB
 from .schemas import ACTIVE, JobPaging, ScoringRequest
-from .tables import job_datasets, jobs
 
 _ID = re.compile("job_[0-9a-f]{32}")
 _SHOWN = ("id", "status", "attempts", "created_at", "started_at", "finished_at")
@@ -33,7 +32,7 @@ _QUEUE_SIZE = select(func.count(), func.sum(jobs.c.request_bytes)).where(IS_ACTI
 _CANCEL = records.ending(IS_ACTIVE)
 
 
-def submit(store: Store, settings: JobSettings, body: Body, key: IdempotencyKey | None) -> dict[str, Any]:
+def submit(store: Store, body: Body, key: IdempotencyKey | None) -> dict[str, Any]:
     """A new job for this request, or the one that an earlier request with this `key` made."""
     from .admission import check, pinned_version  # It loads the solver, which the server does only once it listens.
 
@@ -55,7 +54,7 @@ def submit(store: Store, settings: JobSettings, body: Body, key: IdempotencyKey 
             row = connection.execute(_ADD, values).one()
             if others:
                 connection.execute(insert(job_datasets), [{"job_id": row.id, "dataset_id": it} for it in others])
-            _require_room(connection, settings)
+            _require_room(connection, store.settings)
             records.write_content(connection, row.id, content)
             checkpoint()  # A caller who has gone would never learn the id.
     except IntegrityError:  # Since the checks above, a twin request has arrived or a dataset has gone.
@@ -87,7 +86,7 @@ def _earlier(store: Store, key: IdempotencyKey | None) -> dict[str, Any] | None:
     return read_job(store, row.id)
 
 
-def _require_room(connection: Connection, settings: JobSettings) -> None:
+def _require_room(connection: Connection, settings: Settings) -> None:
     count, size = connection.execute(_QUEUE_SIZE).one()
     for limit, amount in (("max_queued_jobs", count), ("max_queued_job_bytes", size)):
         # One job alone is let in whatever its size, as waiting would make no more room for it.
@@ -119,11 +118,11 @@ def list_jobs(store: Store, paging: JobPaging) -> list[dict[str, Any]]:
         return [_entry(row) for row in connection.execute(query)]
 
 
-def cancel_job(store: Store, settings: JobSettings, job_id: str) -> None:
+def cancel_job(store: Store, job_id: str) -> None:
     """A runner that holds the job finds its claim gone, so it stops and saves nothing."""
     with store.freeing_space(), store.transaction(essential=True) as connection:
         _find(connection, job_id)
-        records.end(connection, _CANCEL, job_id, "canceled", settings.job_retention_seconds)
+        records.end(connection, _CANCEL, job_id, "canceled", store.settings.job_retention_seconds)
 
 
 def delete_job(store: Store, job_id: str) -> None:

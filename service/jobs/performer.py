@@ -15,6 +15,7 @@ from ..datasets.partitions import Partitioned
 from ..errors import as_regressd_error
 from ..fit.operations import solve
 from ..models.export import Export
+from ..models.operations import load_model
 from ..models.schemas import scoring_options
 from ..schemas.fit import FitRequest
 from ..schemas.names import Reference
@@ -29,7 +30,7 @@ from .claims import Claims
 from .messages import Claim, Scored, Success
 from .records import read_content
 from .schemas import ScoringRequest
-from .scoring import PARTITION_ROWS, Batch, load
+from .scoring import PARTITION_ROWS, Batch
 
 
 class Performer:
@@ -63,15 +64,15 @@ class Performer:
         if source is None:
             dataset = open_partitioned(self._store, spec.dataset_ids, PARTITION_ROWS)
             source = dataset if self._cluster is None else self._cluster.stream(dataset)
-        batch = Batch(load(self._store, spec.model, version), source, scoring_options(spec))
         name = Reference.parse(spec.model).name
+        batch = Batch(load_model(self._store, Reference(name, version)), source, scoring_options(spec))
         model = {"name": name, "version": version}
         with new_dataset(self._store, batch.tables(), batch.notices) as record:
             success = Success(encode_json({"dataset": record.id, "model": model, **batch.summary()}), None, record)
             while True:  # Finished work outlasts an outage of the database.
                 checkpoint()
                 with suppress(StorageUnavailable):
-                    Claims(self._store, self._settings).succeed(claim, success)
+                    Claims(self._store).succeed(claim, success)
                     scored = Scored((name, version), batch.findings.rows, batch.findings.skipped)
                     return success._replace(scored=scored) if self._store.open().has_dataset(record.id) else success
                 time.sleep(TICK_SECONDS)

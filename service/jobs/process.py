@@ -9,8 +9,8 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from typing import Any
 
-from ..settings.jobs import JobSettings
-from .errors import crashed
+from ..errors import JobCrashed
+from ..settings import Settings
 from .messages import Progress
 
 # A fit that has not reached a checkpoint this soon after being canceled is killed.
@@ -18,7 +18,7 @@ GRACE_SECONDS = 0.35
 
 
 class JobProcess:
-    def __init__(self, settings: JobSettings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._connection, theirs = Pipe()
         with theirs:
             self._child = subprocess.Popen(
@@ -64,3 +64,13 @@ class JobProcess:
             os.killpg(self._child.pid, signal.SIGKILL)
         self._child.wait()
         self._connection.close()
+
+
+def crashed(exit_status: int) -> JobCrashed:
+    if exit_status == -signal.SIGKILL:
+        return JobCrashed(
+            "The job's process was killed (SIGKILL), most likely for lack of memory. Give the server more, "
+            "or lower REGRESSD_MAX_MEMORY_BYTES to have such a fit refused with its size."
+        )
+    cause = f"signal {-exit_status} ({signal.strsignal(-exit_status)})" if exit_status < 0 else f"status {exit_status}"
+    return JobCrashed(f"The job's process ended with {cause}. The server's log may say more.")

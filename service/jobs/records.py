@@ -10,9 +10,8 @@ from sqlalchemy import ColumnElement, Connection, Double, Update, bindparam, del
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
-from ..storage.tables import timestamp
+from ..storage.tables import job_chunks, job_datasets, jobs, timestamp
 from .schemas import Status
-from .tables import job_chunks, job_datasets, jobs
 
 CHUNK_BYTES = 8 * 2**20
 

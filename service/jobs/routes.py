@@ -15,7 +15,7 @@ from ..web.replies import JSON, json_reply, negotiate
 from ..web.work import offload
 from . import operations
 from .attempt import TICK_SECONDS
-from .lifespan import running_jobs
+from .runner import running_jobs
 from .schemas import ACTIVE, Job, JobEntry, JobPaging, JobQuery, ScoringRequest
 
 router = APIRouter(tags=["Jobs"], lifespan=running_jobs)
@@ -46,7 +46,7 @@ async def post_job(request: Request) -> Response:
 
     def accept() -> Response:
         key = idempotency_key(request, body)
-        job = operations.submit(state.store, state.settings, body, key)
+        job = operations.submit(state.store, body, key)
         state.jobs.wake()
         headers = {"Location": f"/v1/jobs/{job['id']}"} | replay_headers(key)
         return json_reply(job, 202, headers)
@@ -87,9 +87,8 @@ async def get_job(request: Request, id: JobId, query: Annotated[JobQuery, Query(
 @router.post("/v1/jobs/{id}/cancel", response_model=Job)
 def cancel_job(request: Request, id: JobId) -> Response:
     """Stop a job. One that has already ended keeps its status."""
-    state = request.app.state
-    operations.cancel_job(state.store, state.settings, id)
-    return json_reply(operations.read_job(state.store, id))
+    operations.cancel_job(request.app.state.store, id)
+    return json_reply(operations.read_job(request.app.state.store, id))
 
 
 @router.delete("/v1/jobs/{id}", status_code=204)

@@ -1,12 +1,15 @@
 """The threads that take jobs from the queue. Each has one child process, which does the fitting."""
 
 import math
+import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from types import FrameType
 
-from ..settings.jobs import JobSettings
+from fastapi import FastAPI
+
 from ..storage.errors import StorageFull, StorageUnavailable
 from ..storage.store import Store
 from ..web.prometheus import Meters
@@ -21,8 +24,8 @@ SWEEP_SECONDS = 60
 class Runner:
     """It does nothing until `start` or `wake`. It then keeps one process warm, and starts more when jobs wait."""
 
-    def __init__(self, store: Store, settings: JobSettings, meters: Meters) -> None:
-        self._settings, self._claims, self._meters = settings, Claims(store, settings), meters
+    def __init__(self, store: Store, meters: Meters) -> None:
+        self._settings, self._claims, self._meters = store.settings, Claims(store), meters
         self._changed, self._closed = threading.Condition(), threading.Event()
         self._threads: list[threading.Thread] = []
         self._wakes = self._processes = 0
@@ -137,3 +140,28 @@ class Runner:
 def _despite_outages() -> suppress:
     """The readiness probe reports them, and the jobs wait."""
     return suppress(StorageUnavailable, StorageFull)
+
+
+@asynccontextmanager
+async def running_jobs(app: FastAPI) -> AsyncIterator[None]:
+    """A server looks for jobs once it is ready. An application inside another program waits to be given one."""
+    state = app.state
+    with closing(Runner(state.store, state.meters)) as runner:
+        if getattr(state, "serving", False):
+            state.warming.add_done_callback(lambda _: runner.start())
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    _drain_on(number, runner)
+        state.jobs = runner
+        yield
+
+
+def _drain_on(number: signal.Signals, runner: Runner) -> None:
+    """uvicorn ends the lifespan only after the last request, and a long poll would keep it waiting."""
+    if callable(stop_serving := signal.getsignal(number)):
+
+        def drain_and_stop(received: int, frame: FrameType | None) -> None:
+            runner.drain()
+            stop_serving(received, frame)
+
+        signal.signal(number, drain_and_stop)

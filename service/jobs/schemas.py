@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..models.schemas import Drift, PredictRequest
 from ..schemas.results import FitResult, Notice, SavedModel
 from ..storage.paging import Paging
-from ..web.failure import Failure
+from ..web.specs import Failure
 
 Status = Literal["queued", "running", "succeeded", "failed", "canceled"]
 ACTIVE = ("queued", "running")

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import orjson
 
 from regressd import solver
 from regressd.solver.base.errors import Interrupted, Notice, RegressdError, counted
@@ -20,17 +19,10 @@ from regressd.solver.model.request import ScoringOptions
 
 from ..datasets.partitions import ANY_STAGE
 from ..models.export import AnyModel
-from ..models.operations import read_export
-from ..models.reply_table import is_text, reply_columns
-from ..schemas.names import Reference
-from ..storage.store import Store
+from ..models.predictions import IDLE_LEVEL, typed_columns
 
 PARTITION_ROWS = 100_000  # Their kept labels and errors are Python objects, and take tens of megabytes.
 _COUNTING = re.compile(r"(.*)In ([\d,]+) rows? to predict(.*)", re.DOTALL)
-
-
-def load(store: Store, ref: str, version: int) -> AnyModel:
-    return solver.load_model(orjson.loads(read_export(store, Reference(Reference.parse(ref).name, version)).model))
 
 
 class Batch:
@@ -65,7 +57,7 @@ class Batch:
         for (code, before, after), rows in self._counts.items():
             self.notices.append(Notice(code, f"{before}In {counted(rows)} to predict{after}"))
         if "level" in self.options and options.interval is None:
-            self.notices.append(Notice("no_effect", "'level' has no effect without 'interval'."))
+            self.notices.append(IDLE_LEVEL)
 
     def _add(self, findings: Findings) -> None:
         """A model's own warning may count a partition's rows. Those counts are added up, to give it just once."""
@@ -96,10 +88,8 @@ def _scored(
         entry["row"] -= table.first_row
     _complete(reply, model, len(options.get("times", ())))
     columns = {
-        name: Column("text", *encode(None if label is None else spell(label) for label in values))
-        if is_text(name, reply)
-        else Column("number", np.asarray(values, float))
-        for name, values in reply_columns(reply).items()
+        name: Column("text", *encode(values)) if isinstance(values, list) else Column("number", values)
+        for name, values in typed_columns(reply).items()
     }
     assert prediction.findings is not None
     return columns, prediction.findings

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from regressd import solver
-from regressd.solver.base.run import Limits, Run, running
+from regressd.solver.base.run import Run, running
 
 from ..errors import NotFound
 from ..schemas.names import LATEST, Reference
@@ -77,8 +77,8 @@ class ModelCache:
     Concurrent requests share one look-up and one load. All state belongs to the event loop's thread.
     """
 
-    def __init__(self, store: Store, limits: Limits) -> None:
-        self._store, self._limits = store, limits
+    def __init__(self, store: Store) -> None:
+        self._store = store
         self._answers: dict[str, _Lookup] = {}
         self._asking: dict[str, tuple[_Lookup, asyncio.Task[Loaded]]] = {}
         self._loading: dict[Key, asyncio.Task[Loaded]] = {}
@@ -144,7 +144,7 @@ class ModelCache:
 
     def _read(self, key: Key) -> Loaded:
         document = operations.read_export(self._store, Reference(*key)).model
-        with running(Run(self._limits)):
+        with running(Run(self._store.settings.limits)):
             return Loaded(*key, solver.load_model(orjson.loads(document)), len(document))
 
     def _keep(self, key: Key, loaded: Loaded) -> None:

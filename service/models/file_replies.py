@@ -1,24 +1,23 @@
-"""Predictions as a CSV or Parquet file."""
+"""Replies that are files: predictions as CSV or Parquet, and a model as SQL or ONNX."""
 
 import io
 import json
 from collections.abc import Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from starlette.responses import Response
 
 from regressd.solver.base.errors import InvalidRequest, shorten
 from regressd.solver.base.run import checkpoint
-from regressd.solver.data.table import spell
+from regressd.solver.export.options import ExportOptions
 
-from .csv_reply import csv_lines
-from .reply_table import is_text, reply_columns
+from ..spreadsheet import csv_lines
+from ..web.replies import BINARY, PARQUET, TEXT
+from .cache import Loaded
+from .predictions import typed_columns
+from .reply_table import reply_columns
 
-if TYPE_CHECKING:
-    import polars as pl
-
-CSV, PARQUET = "text/csv", "application/vnd.apache.parquet"
 _MOST_HEADER_WARNINGS = 8
 _LINES_PER_CHECKPOINT = 10_000
 
@@ -33,7 +32,11 @@ def file_reply(reply: Mapping[str, Any], media_type: str) -> Response:
         headers["Regressd-Warnings"] = json.dumps(brief)  # Its escapes leave only printable ASCII.
     content = io.BytesIO()
     if media_type == PARQUET:
-        frame_of(reply).write_parquet(content)
+        import polars as pl
+
+        columns = typed_columns(reply)
+        schema = {name: pl.String if isinstance(values, list) else pl.Float64 for name, values in columns.items()}
+        pl.DataFrame(columns, schema, nan_to_null=True).write_parquet(content)
     else:
         lines = csv_lines(reply_columns(reply))
         while part := "".join(islice(lines, _LINES_PER_CHECKPOINT)):
@@ -42,15 +45,16 @@ def file_reply(reply: Mapping[str, Any], media_type: str) -> Response:
     return Response(content.getvalue(), 200, headers, media_type)
 
 
-def frame_of(reply: Mapping[str, Any]) -> "pl.DataFrame":
-    """Labels are text, and a row without a prediction has nulls."""
-    import polars as pl
+def portable_reply(loaded: Loaded, options: ExportOptions) -> Response:
+    """The libraries are imported here, as they would slow the server's start."""
+    from regressd.solver.export.closed_form import closed_form
 
-    return pl.DataFrame(
-        [
-            pl.Series(name, [None if label is None else spell(label) for label in values], pl.String)
-            if is_text(name, reply)
-            else pl.Series(name, values, pl.Float64).fill_nan(None)
-            for name, values in reply_columns(reply).items()
-        ]
-    )
+    form, version = closed_form(loaded.model, options), f"{loaded.name}@{loaded.version}"
+    headers = {"Regressd-Model": version}
+    if options.format == "sql":
+        from regressd.solver.export.sql import to_sql
+
+        return Response(to_sql(form, options.dialect or "postgresql"), 200, headers, TEXT)
+    from regressd.solver.export.onnx import to_onnx
+
+    return Response(to_onnx(form, version), 200, headers, BINARY)

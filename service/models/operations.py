@@ -9,32 +9,57 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, Row, delete, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import IntegrityError
 
+from regressd import solver
 from regressd.solver.base.errors import InvalidRequest, listing, suggestion
 
 from ..errors import Conflict, NotFound
 from ..schemas.names import LATEST, VERSION, Reference, check_alias
-from ..storage.changes import announce
 from ..storage.paging import Page, Paging
-from ..storage.store import Store
+from ..storage.store import Store, announce
+from ..storage.tables import keyed_saves, timestamp
 from ..storage.tables import model_aliases as aliases
 from ..storage.tables import model_names as names
 from ..storage.tables import model_versions as versions
-from ..storage.tables import timestamp
-from .export import AnyResult, Export
+from ..web.idempotency import IdempotencyKey
+from .export import AnyModel, Export
 from .schemas import ModelEntry, Version
 
 _HEADING = (versions.c.name, versions.c.version, versions.c.created_at, versions.c.summary)
 
 
-def save_model(store: Store, name: str, result: AnyResult) -> dict[str, Any]:
-    """Store what `solver.fit` returned as the next version of `name`."""
-    return save_export(store, name, Export.of(result))
+def save_export(store: Store, name: str, export: Export, key: IdempotencyKey | None = None) -> dict[str, Any]:
+    """The next version of `name`, or the version that an earlier request with this key saved."""
+    if earlier := earlier_save(store, name, key):
+        return earlier
+    try:
+        with store.transaction() as connection:
+            saved = add_version(connection, name, export)
+            if key is not None:
+                connection.execute(insert(keyed_saves).values(**saved, idempotency_key=key.hashed, digest=key.digest))
+    except IntegrityError:  # A twin request has saved since the look above.
+        if earlier := earlier_save(store, name, key):
+            return earlier
+        raise
+    return saved
 
 
-def save_export(store: Store, name: str, export: Export) -> dict[str, Any]:
-    with store.transaction() as connection:
-        return add_version(connection, name, export)
+def earlier_save(store: Store, name: str, key: IdempotencyKey | None) -> dict[str, Any] | None:
+    """The version that this key has saved, if any. A key that came with another request is refused."""
+    if key is None:
+        return None
+    with store.reading() as connection:
+        row = connection.execute(select(keyed_saves).where(keyed_saves.c.idempotency_key == key.hashed)).first()
+    if row is None:
+        return None
+    if (row.name, row.digest) != (name, key.digest):
+        raise Conflict(
+            f"This Idempotency-Key saved {row.name}@{row.version} from another request. "
+            "Use a new key for a new request."
+        )
+    key.replayed = True
+    return {"name": row.name, "version": row.version}
 
 
 def add_version(connection: Connection, name: str, export: Export) -> dict[str, Any]:
@@ -62,6 +87,10 @@ def read_export(store: Store, reference: Reference) -> Export:
     with store.reading() as connection:
         row = _find(connection, reference, versions.c.summary, versions.c.model, versions.c.result)
     return Export(row.summary, row.model, row.result)
+
+
+def load_model(store: Store, reference: Reference) -> AnyModel:
+    return solver.load_model(orjson.loads(read_export(store, reference).model))
 
 
 def read_result(store: Store, reference: Reference) -> dict[str, Any]:

@@ -8,14 +8,16 @@ import numpy as np
 from starlette.types import Scope
 
 from regressd.solver.base.errors import Notice, UnknownColumn, listing
-from regressd.solver.data.table import Source, Table
+from regressd.solver.data.table import Source, Table, spell
 
 from ..datasets.sources import open_source
 from ..errors import Forbidden
 from ..storage.store import Store
 from .cache import Loaded
+from .reply_table import reply_columns
 from .schemas import EvaluateRequest, PredictRequest, scoring_options
 
+IDLE_LEVEL = Notice("no_effect", "'level' has no effect without 'interval'.")
 _SUMMARIES = ("row_errors", "drift", "warnings")
 
 
@@ -35,7 +37,7 @@ def predict_rows(loaded: Loaded, source: Source, options: Mapping[str, Any], sco
     except UnknownColumn as error:
         raise _lacks_column(loaded, error) from None
     if "level" in options and "interval" not in options:
-        reply["warnings"].append(Notice("no_effect", "'level' has no effect without 'interval'.").to_dict())
+        reply["warnings"].append(IDLE_LEVEL.to_dict())
     values = reply["predictions"]
     scope["predicted"] = len(values), math.isnan(values[0]) if len(values) == 1 else int(np.isnan(values).sum())
     return reply
@@ -53,6 +55,17 @@ def evaluate(loaded: Loaded, spec: EvaluateRequest, store: Store) -> dict[str, A
     for warning in reply["warnings"]:
         warning["code"] = "rows_dropped" if warning["code"] == "missing_inputs" else warning["code"]
     return {"metrics": metrics, **reply, "model": loaded.identity}
+
+
+def typed_columns(reply: Mapping[str, Any]) -> dict[str, Any]:
+    """As `reply_columns`, each as a list of texts with None for a gap, or else as an array of doubles."""
+    textual = {"classes", "error_code", "error", *(reply.get("kept") or ())}
+    return {
+        name: [None if label is None else spell(label) for label in values]
+        if name in textual
+        else np.asarray(values, float)
+        for name, values in reply_columns(reply).items()
+    }
 
 
 def _lacks_column(loaded: Loaded, error: UnknownColumn, more: str = "") -> UnknownColumn:

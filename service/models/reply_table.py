@@ -24,7 +24,3 @@ def reply_columns(reply: Mapping[str, Any]) -> dict[str, Any]:
     if clashes := kept.keys() & own.keys():
         raise InvalidRequest(f"{listing(sorted(clashes))} is both kept and an output. Rename it.", field="keep")
     return kept | own
-
-
-def is_text(name: str, reply: Mapping[str, Any]) -> bool:
-    return name in ("classes", "error_code", "error") or name in (reply.get("kept") or ())

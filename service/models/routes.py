@@ -7,6 +7,7 @@ from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from regressd.solver.export.options import ExportOptions
+from regressd.solver.inference.inversion import invert as inverted
 from regressd.solver.model.summary import summarise
 
 from ..schemas.names import Reference, check_name
@@ -15,20 +16,21 @@ from ..storage.paging import Page, Paging
 from ..web.bodies import read_body
 from ..web.idempotency import TAKES_KEY, idempotency_key, replay_headers
 from ..web.openapi import also, request_body
-from ..web.replies import JSON, json_reply, negotiate
+from ..web.replies import BINARY, CSV, JSON, PARQUET, TEXT, json_reply, negotiate
 from ..web.scheduling import schedule
 from ..web.work import offload
 from . import operations, predictions
 from .cache import ModelCache
 from .export import Export, ExportDocument
-from .file_replies import CSV, PARQUET, file_reply
-from .keyed_saves import save_once
-from .portable import ONNX, SQL, ExportQuery, portable_reply
+from .file_replies import file_reply, portable_reply
 from .schemas import (
     Alias,
     AliasTarget,
     EvaluateRequest,
     Evaluation,
+    ExportQuery,
+    Inversion,
+    InvertRequest,
     ModelEntry,
     Predictions,
     PredictRequest,
@@ -39,7 +41,7 @@ from .schemas import (
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    app.state.models = ModelCache(app.state.store, app.state.settings.limits)
+    app.state.models = ModelCache(app.state.store)
     yield
 
 
@@ -127,16 +129,33 @@ async def evaluate(request: Request, ref: Ref) -> Response:
     )
 
 
+@router.post(
+    "/v1/models/{ref}/invert",
+    response_model=Inversion,
+    openapi_extra=request_body(InvertRequest, {"An unknown sample": {"y": [7.5]}}),
+)
+async def invert(request: Request, ref: Ref) -> Response:
+    """The input at which a model of one input meets each reading."""
+    negotiate(request, (JSON,))
+    body, loaded = await read_body(request), await request.app.state.models.get(ref)
+
+    def answer() -> Response:
+        spec = body.parse(InvertRequest)
+        return json_reply(inverted(loaded.model, spec.y, spec.replicates, spec.level) | {"model": loaded.identity})
+
+    return await offload(request, answer)
+
+
 @router.get("/v1/models")
 def list_models(request: Request, paging: Annotated[Paging, Query()]) -> Page[ModelEntry]:
     """Every name in alphabetical order, with its newest version."""
     return operations.list_models(request.app.state.store, paging)
 
 
-@router.get("/v1/models/{ref}", response_model=StoredResult, responses=also("text/plain"))
+@router.get("/v1/models/{ref}", response_model=StoredResult, responses=also(TEXT))
 def get_model(request: Request, ref: Ref) -> Response:
     """A version's fit result, without per-row values. `Accept` picks JSON or a summary table (`text/plain`)."""
-    media_type = negotiate(request, (JSON, "text/plain"))
+    media_type = negotiate(request, (JSON, TEXT))
     result = operations.read_result(request.app.state.store, Reference.parse(ref))
     return json_reply(result) if media_type == JSON else PlainTextResponse(summarise(result))
 
@@ -147,7 +166,7 @@ def list_versions(request: Request, name: Name, paging: Annotated[Paging, Query(
     return operations.list_versions(request.app.state.store, name, paging)
 
 
-@router.get("/v1/models/{ref}/export", response_model=ExportDocument, responses=also(SQL, ONNX))
+@router.get("/v1/models/{ref}/export", response_model=ExportDocument, responses=also(TEXT, BINARY))
 async def export_model(request: Request, ref: Ref, query: Annotated[ExportQuery, Query()]) -> Response:
     """A version as one JSON document, which another server can import, or as a SQL expression or an ONNX graph."""
     state, options = request.app.state, ExportOptions(**query.model_dump())
@@ -170,7 +189,7 @@ async def import_model(request: Request, name: Name) -> Response:
     body, store = await read_body(request), request.app.state.store
     export = await offload(request, lambda: Export.from_document(body.parse(ExportDocument)))
     key = await asyncio.to_thread(idempotency_key, request, body)
-    saved = await asyncio.to_thread(save_once, store, name, export, key)
+    saved = await asyncio.to_thread(operations.save_export, store, name, export, key)
     return json_reply(saved, 201, {"Location": f"/v1/models/{name}@{saved['version']}"} | replay_headers(key))
 
 

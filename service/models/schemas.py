@@ -1,16 +1,17 @@
 """What a caller sends and learns about stored models."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from regressd.solver.data.table import Kind
+from regressd.solver.export.options import ExportOptions
 from regressd.solver.model.request import RowOptions, ScoringOptions
 
-from ..schemas.declared import fields_of
+from ..schemas.declared import TableRequest, declares
 from ..schemas.names import LAST_VERSION
-from ..schemas.results import FitResult, Label, Metrics, Notice, Number, SavedModel
-from ..web.specs import Spec, TableRequest
+from ..schemas.results import Coefficient, FitResult, Label, Metrics, Notice, Number, Result, SavedModel
+from ..web.specs import Count, ListOf, Spec
 
 
 class Origin(Spec):
@@ -55,21 +56,31 @@ class Alias(SavedModel):
     alias: str
 
 
-if TYPE_CHECKING:
+@declares(ExportOptions)
+class ExportQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
 
-    class PredictRequest(TableRequest): ...
 
-    class EvaluateRequest(TableRequest): ...
+@declares(ScoringOptions)
+class PredictRequest(TableRequest):
+    pass
 
-else:
-    PredictRequest = create_model("PredictRequest", __base__=TableRequest, **fields_of(ScoringOptions))
-    EvaluateRequest = create_model("EvaluateRequest", __base__=TableRequest, **fields_of(RowOptions))
+
+@declares(RowOptions)
+class EvaluateRequest(TableRequest):
+    pass
 
 
 def scoring_options(request: BaseModel) -> dict[str, Any]:
     """Those that were given, as keywords for the solver."""
     given = request.model_fields_set & ScoringOptions.__dataclass_fields__.keys()
     return {name: value for name in given if (value := getattr(request, name)) is not None}
+
+
+class InvertRequest(Spec):
+    y: ListOf[FiniteFloat] = Field(min_length=1, description="Readings, on the scale of the model's predictions.")
+    replicates: Count = Field(1, ge=1, description="How many readings each `y` is the mean of.")
+    level: float = Field(0.95, description="The coverage of the intervals.")
 
 
 class RowError(BaseModel):
@@ -114,3 +125,10 @@ class Predictions(_Scored):
 class Evaluation(_Scored):
     metrics: Metrics
     predictions: list[Number] | None = Field(None, description="With `keep` or `contributions`: one for each row.")
+
+
+class Inversion(Result):
+    estimates: ListOf[Coefficient] = Field(description="One for each reading. Null unless it is met exactly once.")
+    level: float
+    model: SavedModel
+    warnings: ListOf[Notice]

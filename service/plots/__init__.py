@@ -1,1 +1,1 @@
-"""Pictures of a fit. Everything but `routes` and `schemas` imports matplotlib, so load it only to draw."""
+"""Pictures of a fit. These modules import matplotlib, so load them only to draw."""

@@ -19,8 +19,9 @@ from regressd.solver.base.errors import InvalidRequest, shorten
 from regressd.solver.base.run import checkpoint
 from regressd.solver.data.table import Column
 
+from ..schemas.fit import PlotRequest
+from ..web.replies import SVG
 from .labels import label, labels
-from .schemas import SVG, PlotRequest
 
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")

@@ -12,10 +12,11 @@ from regressd.solver.losses.joint import JointLoss
 from regressd.solver.losses.likelihood import Likelihood
 from regressd.solver.losses.squared import Squared
 
+from ..schemas.fit import PlotRequest
+from ..schemas.options import PlotKind
 from . import chances, correlation, estimates, fit, mixed, path, residuals, surface, survival
 from .canvas import MOST_PANELS
 from .scene import Scene
-from .schemas import PlotKind, PlotRequest
 
 PLOTS: dict[PlotKind, Callable[[Scene], Figure]] = {
     "fit": fit.draw,

@@ -29,7 +29,7 @@ from regressd.solver.model.joint import Arranged
 from regressd.solver.model.prediction import Prediction
 from regressd.solver.model.result import FitResult
 
-from .schemas import PlotRequest
+from ..schemas.fit import PlotRequest
 
 if TYPE_CHECKING:
     from regressd.solver.groups.fit import GroupedResult

@@ -13,13 +13,13 @@ from regressd.solver.model.result import FitResult
 from regressd.solver.model.summary import facts, tables
 from regressd.solver.model.summary.figures import cell
 
-from ..models.csv_reply import csv_text
 from ..models.reply_table import reply_columns
 from ..plots.canvas import render
 from ..plots.catalogue import PLOTS, suited
 from ..plots.scene import Scene
-from ..plots.schemas import SVG, PlotRequest
-from ..schemas.fit import FitRequest
+from ..schemas.fit import FitRequest, PlotRequest
+from ..spreadsheet import csv_text
+from ..web.replies import SVG
 from .equation import date_note, equations
 
 ROW_FIELDS = ("subset", "weights", "frequency", "sigma", "time", "panel")

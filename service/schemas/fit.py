@@ -1,41 +1,41 @@
 """A fit request. Types are checked here; the solver checks values, and how they combine."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union, get_args
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, create_model
+from pydantic import Field
 
 from regressd.solver.base.errors import InvalidRequest
 from regressd.solver.estimators.request import ERROR_SPELLINGS, ErrorKind, FitOptions, StdErrors
 from regressd.solver.losses import LOSSES
 from regressd.solver.optimize.penalties.penalty import PENALTIES, Penalty
 
-from ..web.specs import Bounds, ByName, Rows, Spec, TableRequest
-from .declared import fields_of, kind_or_object, schema_of
+from ..web.specs import Bounds, ByName, PostedTable, Spec
+from .declared import TableRequest, declares, kind_or_object, schema_of
 from .names import ModelName
+from .options import PlotOptions
 
 LINE = {"x": [1, 2, 3, 4, 5, 6], "y": [2.1, 3.9, 6.2, 7.8, 10.1, 12.2]}
 
-if TYPE_CHECKING:
+_LOSSES: Any = reduce(
+    or_, (schema_of(f"{kind.title().replace('_', '')}Loss", loss, kind=Literal[kind]) for kind, loss in LOSSES.items())
+)
+_ERROR_KINDS = (*get_args(ErrorKind), *ERROR_SPELLINGS)
 
-    class ModelFields(Spec):
-        def __getattr__(self, name: str) -> Any: ...
 
-    DECLARED: dict[str, Any]
-else:
-    _losses = (
-        schema_of(f"{kind.title().replace('_', '')}Loss", loss, kind=Literal[kind]) for kind, loss in LOSSES.items()
-    )
-    _error_kinds = (*get_args(ErrorKind), *ERROR_SPELLINGS)
-    DECLARED = fields_of(
-        FitOptions,
-        loss=kind_or_object(Annotated[Union[*_losses], Field(discriminator="kind")], LOSSES),
-        penalty=kind_or_object(schema_of("Penalty", Penalty), PENALTIES),
-        std_errors=kind_or_object(schema_of("StdErrors", StdErrors, kind=Literal[_error_kinds]), _error_kinds),
-        bounds=ByName[Bounds],
-    )
-    ModelFields = create_model("ModelFields", __base__=Spec, **DECLARED)
+@declares(
+    FitOptions,
+    loss=kind_or_object(Annotated[_LOSSES, Field(discriminator="kind")], LOSSES),
+    penalty=kind_or_object(schema_of("Penalty", Penalty), PENALTIES),
+    std_errors=kind_or_object(schema_of("StdErrors", StdErrors, kind=Literal[_ERROR_KINDS]), _ERROR_KINDS),
+    bounds=ByName[Bounds],
+)
+class ModelFields(Spec):
+    pass
 
-_DECLARED_NAMES = set(DECLARED)
+
+_DECLARED_NAMES = set(ModelFields.model_fields)
 
 
 class FitFields(ModelFields):
@@ -50,13 +50,13 @@ class FitFields(ModelFields):
 
 
 class FitRequest(FitFields, TableRequest):
-    predict: bool | Rows | None = Field(
+    predict: bool | PostedTable | None = Field(
         None, description="New rows, true or false. By default the posted rows, and none for a dataset."
     )
     save_as: ModelName | None = Field(None, description="Stores the model as a new version under this name.")
 
     @property
-    def rows_to_predict(self) -> bool | Rows:
+    def rows_to_predict(self) -> bool | PostedTable:
         return self.dataset is None if self.predict is None else self.predict
 
     @property
@@ -74,3 +74,8 @@ class FitRequest(FitFields, TableRequest):
         for name in names:
             if getattr(self, name) not in (None, False):
                 raise InvalidRequest(f"{name!r} has no effect here: {because}. Use /v1/fit.", field=name)
+
+
+@declares(PlotOptions)
+class PlotRequest(FitRequest):
+    pass

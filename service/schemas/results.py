@@ -2,8 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..web.failure import Failure
-from ..web.specs import ListOf
+from ..web.specs import Failure, ListOf
 
 Number = float | None
 Label = str | bool | float | None
@@ -255,29 +254,4 @@ class FitResult(Estimates):
     groups: ListOf[GroupResult] | None = Field(None, description="With `by`, in place of the estimates.")
     shared: ListOf[Coefficient] | None = Field(None, description="The parameters that all groups have in common.")
     model: SavedModel | None = None
-    warnings: ListOf[Notice]
-
-
-class ComparedModel(Result):
-    formula: str
-    ref: str | None = None
-    loss: LossReport | None = None
-    metrics: Metrics
-    validation: Metrics | None = None
-    warnings: ListOf[Notice] | None = None
-
-
-class Comparison(Result):
-    n: int = Field(description="The rows that all the models use.")
-    level: float
-    models: ListOf[ComparedModel]
-    tests: ListOf[JointTest] = Field(description="Between neighbours that are nested.")
-    differences: ListOf[Coefficient] = Field(description="Each model's mean loss less the first's, paired by row.")
-    warnings: ListOf[Notice]
-
-
-class Inversion(Result):
-    estimates: ListOf[Coefficient] = Field(description="One for each reading. Null unless it is met exactly once.")
-    level: float
-    model: SavedModel
     warnings: ListOf[Notice]

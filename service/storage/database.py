@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import URL, Connection, exc, inspect, make_url, select
 
-from ..settings.storage import StorageSettings
+from ..settings import Settings
 from .errors import FULL, StorageFull, StorageUnavailable
 from .sqlite import Sqlite
 from .tables import datasets
@@ -24,7 +24,7 @@ _MIGRATIONS = Path(__file__).with_name("migrations")
 class Database:
     """Opening one applies the missing migrations. Its errors hide parameters, which keeps users' data out of logs."""
 
-    def __init__(self, settings: StorageSettings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._backend = _backend(settings)
         self.compact = self._backend.compact
         with self.transaction(essential=True) as connection:
@@ -60,7 +60,7 @@ class Database:
             return connection.scalar(select(datasets.c.id).where(datasets.c.id == dataset_id)) is not None
 
 
-def _backend(settings: StorageSettings) -> "Sqlite | Postgres":
+def _backend(settings: Settings) -> "Sqlite | Postgres":
     url = _database_url(settings)
     if url.get_backend_name() == "sqlite":
         return Sqlite(url)
@@ -69,7 +69,7 @@ def _backend(settings: StorageSettings) -> "Sqlite | Postgres":
     return Postgres(url, settings.database_timeout_seconds)
 
 
-def _database_url(settings: StorageSettings) -> URL:
+def _database_url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create("sqlite", database=str(settings.data_dir.absolute() / SQLITE_FILE))
     advice = "REGRESSD_DATABASE_URL must look like postgresql://user:password@host/name."

@@ -2,15 +2,19 @@
 
 import secrets
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ..settings.storage import StorageSettings
-from .changes import CHANGES, Change
+import orjson
+
+from ..settings import Settings
 from .errors import StorageFull, StorageUnavailable, disk_failures
 from .files import RESERVE_BYTES, fill_reserve, locked, release_reserve
 
@@ -21,6 +25,26 @@ if TYPE_CHECKING:
 
 # Another program may take what is released, so this much of the reserve is released only to start and to delete.
 _LAST_RESORT_BYTES = RESERVE_BYTES // 4
+_CHANGES = "changes"
+
+
+@dataclass(frozen=True)
+class Change:
+    """`outdates` is a model's `name@alias` that now means something else, or a `name` if any reference may."""
+
+    event: str
+    outdates: str
+    facts: dict[str, Any]
+
+    def log(self) -> None:
+        line = {"time": datetime.now(UTC), "event": self.event, **self.facts}
+        with suppress(OSError):  # The change has been made, even if the log's disk is full.
+            sys.stderr.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE).decode())
+
+
+def announce(connection: "Connection", event: str, outdates: str, **facts: Any) -> None:
+    """`connection` is that of `Store.transaction`."""
+    connection.info[_CHANGES].append(Change(event, outdates, facts))
 
 
 class Store:
@@ -29,7 +53,7 @@ class Store:
     `changed_at` holds when this process last outdated a reference to a model, on the `time.monotonic` clock.
     """
 
-    def __init__(self, settings: StorageSettings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.changed_at: dict[str, float] = {}
         self._folder = settings.data_dir.absolute()
@@ -70,7 +94,7 @@ class Store:
         """
         changes: list[Change] = []
         with self._compacting_if_full(), self.open().transaction(durable, essential) as connection:
-            connection.info[CHANGES] = changes
+            connection.info[_CHANGES] = changes
             yield connection
         for change in changes:
             self.changed_at[change.outdates] = time.monotonic()

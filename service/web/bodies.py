@@ -1,10 +1,14 @@
 """A request's body: received within limits, then read as JSON, a form or a bare file into a spec."""
 
 import asyncio
+import ctypes
 import hashlib
+import mmap
+import sys
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
+from io import BytesIO
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -14,14 +18,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from regressd.solver.base.errors import InvalidRequest, RegressdError, TooLarge, shorten
 
 from .. import formats
-from ..errors import MalformedBody, Overloaded
+from ..errors import MalformedBody
 from ..settings import Settings
-from .buffers import buffer_for
 from .forms import FORM, FormReader, Part, join_parts
 from .headers import header
 from .replies import JSON
 from .specs import Spec
-from .work import offload
+from .work import Budget, offload
 
 S = TypeVar("S", bound=Spec)
 
@@ -34,6 +37,7 @@ _FILE_OPTIONS = {
     "sheet": "picks a sheet of an xlsx file sent as 'data'",
     "encoding": "is that of a text file in a form",
 }
+_HUGE_PAGE = 2**21
 
 
 @dataclass(slots=True)
@@ -91,7 +95,22 @@ def _media_type(content_type: str) -> str:
 
 
 def _form_reader(content_type: str, size: int) -> FormReader:
-    return FormReader(content_type, lambda name: buffer_for(size if name == "data" else 0))
+    return FormReader(content_type, lambda name: _buffer_for(size if name == "data" else 0))
+
+
+def _buffer_for(size: int) -> BytesIO:
+    """Zeros that take no memory until they are overwritten, so a size that is only announced costs nothing.
+
+    Most of the time to receive a large body goes to page faults. Huge pages, which numpy also asks for, avoid them.
+    """
+    zeros = bytes(size)
+    if sys.platform == "linux" and size >= 2 * _HUGE_PAGE:
+        address = ctypes.cast(ctypes.c_char_p(zeros), ctypes.c_void_p).value or 0
+        skipped = -address % mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(
+            ctypes.c_void_p(address + skipped), ctypes.c_size_t(size - skipped), mmap.MADV_HUGEPAGE
+        )
+    return BytesIO(zeros)
 
 
 def _json_fields(content: bytes, spec: type[Spec], limits: formats.ReadLimits) -> dict[str, Any]:
@@ -186,7 +205,7 @@ async def read_body(request: Request) -> Body:
     if gzipped:
         packed = content
         content = await offload(request, lambda: formats.decompress(packed, settings.read_limits))
-        _hold(request.scope, len(content))
+        request.scope["hold_body"](len(content))
     return Body(content, content_type, settings.read_limits)
 
 
@@ -196,9 +215,9 @@ async def _receive(request: Request, settings: Settings) -> bytes:
     first, more = await _next_chunk(request)
     _require_size(len(first), limit, _BODY_SETTING)
     if not more:
-        _hold(request.scope, len(first))
+        request.scope["hold_body"](len(first))
         return first
-    received = buffer_for(announced)
+    received = _buffer_for(announced)
     received.write(first)
     await _receive_rest(request, received.write, len(first))
     received.truncate()
@@ -207,7 +226,7 @@ async def _receive(request: Request, settings: Settings) -> bytes:
 
 async def _receive_rest(request: Request, write: Callable[[bytes], object], size: int) -> None:
     async for chunk in stream_body(request, request.app.state.settings.max_body_bytes, _BODY_SETTING, size):
-        _hold(request.scope, size := size + len(chunk))
+        request.scope["hold_body"](size := size + len(chunk))
         write(chunk)
 
 
@@ -259,28 +278,15 @@ def is_gzipped(request: Request) -> bool:
 
 
 class BodyBudget:
-    """Middleware that bounds the bytes of all bodies in memory at once. One body alone is always let in."""
+    """Middleware that bounds the bytes of all bodies in memory at once."""
 
     def __init__(self, app: ASGIApp, limit: int) -> None:
-        self._app, self._limit = app, limit
-        self._held: dict[int, int] = {}
+        refusal = "The server holds as many large requests as it can (REGRESSD_MAX_BUFFERED_BYTES)."
+        self._app, self._budget = app, Budget(limit, _UNCOUNTED_BYTES, refusal)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["body_budget"] = self
+        scope["hold_body"] = partial(self._budget.claim, id(scope))
         try:
             await self._app(scope, receive, send)
         finally:
-            self._held.pop(id(scope), None)
-
-    def hold(self, scope: Scope, size: int) -> None:
-        self._held[id(scope)] = size
-        if len(self._held) > 1 and sum(self._held.values()) > self._limit:
-            del self._held[id(scope)]
-            raise Overloaded(
-                "The server holds as many large requests as it can (REGRESSD_MAX_BUFFERED_BYTES). Try again shortly."
-            )
-
-
-def _hold(scope: Scope, size: int) -> None:
-    if size > _UNCOUNTED_BYTES:
-        scope["body_budget"].hold(scope, size)
+            self._budget.release(id(scope))

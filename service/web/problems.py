@@ -15,10 +15,9 @@ from starlette.types import Scope
 from regressd.solver.base.errors import Canceled, InvalidRequest, RegressdError, TooLarge, shorten
 
 from ..errors import MethodNotAllowed, NotFound
-from .failure import Failure
 from .prefix import route_path
 from .replies import JSON, TEXT, encode_json, json_reply, preferred
-from .specs import explain
+from .specs import Failure, explain
 
 PROBLEM_JSON = "application/problem+json"
 EXPECTED_ERRORS = (RegressdError, RequestValidationError, HTTPException, ClientDisconnect, MemoryError)

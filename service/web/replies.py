@@ -15,7 +15,9 @@ from regressd.solver.base.errors import listing
 from ..errors import NotAcceptable
 from .headers import header
 
-JSON, TEXT = "application/json", "text/plain"
+JSON, TEXT, HTML, CSV = "application/json", "text/plain", "text/html", "text/csv"
+PARQUET, BINARY = "application/vnd.apache.parquet", "application/octet-stream"
+PNG, SVG = "image/png", "image/svg+xml"
 # Java's HttpURLConnection sends this by itself, for programs that want no page.
 _JAVA_DEFAULT = "text/html, image/gif, image/jpeg, *"
 

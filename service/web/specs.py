@@ -1,4 +1,4 @@
-"""The base of every request's schema, and plain messages for what fails it."""
+"""The base of every request's schema, plain messages for what fails it, and the shape of any error."""
 
 import json
 import re
@@ -24,7 +24,6 @@ from regressd.solver.base.options import option_hint
 from regressd.solver.data.table import Table
 
 T = TypeVar("T")
-MOST_DATASETS = 5000  # Over ten years of days.
 Cell = TypeAliasType("Cell", float | str | bool | list[float | bool | None] | None)
 
 
@@ -52,7 +51,7 @@ class _AlreadyRead:
         return handler(TypeAdapter(JsonTable).core_schema)
 
 
-Rows = Annotated[Table, _AlreadyRead()]
+PostedTable = Annotated[Table, _AlreadyRead()]
 # These stop at the first bad item. A million error records would take seconds, and far more memory than the body.
 ListOf = Annotated[list[T], Field(fail_fast=True)]
 ByName = Annotated[dict[str, T], Field(fail_fast=True)]
@@ -100,27 +99,14 @@ def _mentions(annotation: Any, kind: type) -> bool:
     return annotation is kind or any(_mentions(part, kind) for part in get_args(annotation))
 
 
-class TableRequest(Spec):
-    data: Rows | None = Field(None, description="A table: columns, rows or the split form. In a form, a file.")
-    dataset: str | Annotated[ListOf[str], Field(min_length=1, max_length=MOST_DATASETS)] | None = Field(
-        None, description="The id of a stored dataset, in place of `data`, or a list of ids to read as one table."
-    )
-    sheet: str | None = Field(None, description="The sheet to read, where `data` is an xlsx file.")
-    encoding: str | None = Field(None, description="The encoding of text files, such as `cp1250` or `gbk`.")
+class Failure(BaseModel):
+    """Why something failed. Some codes add facts, such as `column`, `row`, `limit` or `last_iterate`."""
 
-    @model_validator(mode="after")
-    def _has_one_table(self) -> Self:
-        if self.data is None and self.dataset is None:
-            raise InvalidRequest("Give a table as 'data', or a stored dataset's id as 'dataset'.", field="data")
-        if self.data is not None and self.dataset is not None:
-            raise InvalidRequest("Give either 'data' or 'dataset', not both.", field="dataset")
-        if isinstance(self.dataset, list) and len(set(self.dataset)) < len(self.dataset):
-            raise InvalidRequest("'dataset' lists an id twice, which would count its rows twice.", field="dataset")
-        return self
+    model_config = ConfigDict(extra="allow")
 
-    @property
-    def dataset_ids(self) -> list[str]:
-        return [self.dataset] if isinstance(self.dataset, str) else self.dataset or []
+    code: str = Field(description="A stable name for the kind of error.")
+    detail: str = Field(description="The cause, and what to do about it.")
+    field: str | None = Field(None, description="The request field at fault.")
 
 
 def explain(errors: Sequence[Mapping[str, Any]], given: Any) -> InvalidRequest:

@@ -20,6 +20,7 @@ from ..settings import Settings
 
 T = TypeVar("T")
 
+FOREVER_SECONDS = 1e9  # The event loop's timers cannot take infinity.
 _BRIEF_SECONDS = 0.01
 # Within these, a linear model's steps between two looks at the clock are brief too.
 _BRIEF_LIMITS = {"max_expression_length": 1000, "max_terms": 100, "max_levels": 100, "max_memory_bytes": 2**23}
@@ -32,7 +33,8 @@ class Workers:
         self._capacity = settings.max_running + settings.max_queued
         self._runs: dict[Future[Any], Run] = {}
         self._urgent_runs: dict[Future[Any], Run] = {}
-        self._memory = MemoryBudget(settings.limits.max_memory_bytes)
+        room, refusal = settings.limits.max_memory_bytes, "Other fits hold the memory that this one needs"
+        self._memory = Budget(room, room / 100, f"{refusal} (REGRESSD_MAX_MEMORY_BYTES).")
         tighter = {name: min(most, getattr(settings.limits, name)) for name, most in _BRIEF_LIMITS.items()}
         self._brief_limits = replace(settings.limits, **tighter)
         self._brief_seconds = min(_BRIEF_SECONDS, settings.time_limit_seconds)
@@ -71,25 +73,25 @@ class Workers:
             self._memory.release(id(run))
 
 
-class MemoryBudget:
-    """Keeps the sum of each run's largest estimate within the limit that each must keep by itself."""
+class Budget:
+    """Keeps the sum of each owner's largest claim within a limit. One owner alone is always let in.
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+    Claims up to `uncounted` are free, so that small requests go on beside one that takes the whole budget.
+    """
+
+    def __init__(self, limit: int, uncounted: float, refusal: str) -> None:
+        self._limit, self._uncounted, self._refusal = limit, uncounted, refusal
         self._claims: dict[int, float] = {}
         self._lock = threading.Lock()
 
     def claim(self, owner: int, size: float) -> None:
-        # Small fits go on beside one that takes the whole budget.
-        if size <= max(self._limit / 100, self._claims.get(owner, 0)):
+        if size <= self._claims.get(owner, self._uncounted):
             return
         with self._lock:
             self._claims[owner] = size
-            if sum(self._claims.values()) > self._limit:
+            if len(self._claims) > 1 and sum(self._claims.values()) > self._limit:
                 del self._claims[owner]
-                raise Overloaded(
-                    "Other fits hold the memory that this one needs (REGRESSD_MAX_MEMORY_BYTES). Try again shortly."
-                )
+                raise Overloaded(f"{self._refusal} Try again shortly.")
 
     def release(self, owner: int) -> None:
         with self._lock:
@@ -124,7 +126,7 @@ async def _watch(request: Request, submitted: Future[Any], deadline: float) -> N
     departure.add_done_callback(lambda _: ended.set())
     try:
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(deadline - time.monotonic(), 1e9)):
+            async with asyncio.timeout(min(deadline - time.monotonic(), FOREVER_SECONDS)):
                 await ended.wait()
         if departure.done() and not submitted.done():
             raise Canceled("The client has gone.")

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import create_engine, make_url
 
-from regressd.service.settings.storage import StorageSettings
+from regressd.service.settings import Settings
 from regressd.service.storage.store import Store
 
 
@@ -33,7 +33,7 @@ def database_url(request):
 
 @pytest.fixture
 def storage_settings(tmp_path, database_url):
-    return StorageSettings(data_dir=tmp_path / "data", database_url=database_url or None)
+    return Settings(data_dir=tmp_path / "data", database_url=database_url or None)
 
 
 @pytest.fixture

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from urllib.parse import unquote
+
+from pydantic import TypeAdapter
 
 from regressd.solver.base.errors import Notice, TooLarge, listing, shorten
 
 from ...errors import Forbidden
 from ...formats import UnreadableFile
+from ..column_types import ColumnType
 from .places import Listed, place_of
 
 MOST_FILES = 100_000
@@ -18,6 +22,29 @@ _NULLS = ("__HIVE_DEFAULT_PARTITION__", "NULL")  # As Hive and Spark write it, a
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")  # Not 02134 or 01, which are codes.
 
 Keys = dict[str, str | int | None]
+
+
+@dataclass
+class File:
+    """`groups` has the number of rows in each row group, where there are several."""
+
+    listed: Listed
+    rows: int
+    keys: Keys
+    groups: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Manifest:
+    """What registration learned. It is stored, as JSON, where an uploaded dataset has its file's name."""
+
+    folder: str
+    files: list[File]
+    columns: dict[str, ColumnType]
+    notices: list[Notice]
+
+
+AS_JSON = TypeAdapter(Manifest)
 
 
 def parquet_files(folder: str) -> tuple[list[Listed], list[Notice]]:

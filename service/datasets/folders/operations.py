@@ -12,10 +12,8 @@ from ..column_types import ColumnType
 from ..operations import DatasetRecord, add_dataset
 from ..partitions import Partitioned
 from ..schemas import Dataset
-from .listing import inner_name, parquet_files
-from .manifest import AS_JSON
-from .parquet import changed
-from .places import confine
+from .listing import AS_JSON, inner_name, parquet_files
+from .places import changed, confine
 from .reader import partitions_of
 from .survey import survey
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
+from regressd.solver.data.block import join_columns
 from regressd.solver.data.cells.cells import Cells
 from regressd.solver.data.cells.kinds import Interpreter
 from regressd.solver.data.table import Column, Table
@@ -18,8 +19,8 @@ from ...formats.arrow import ArrowColumn, categories, is_text
 from ...formats.unpack import BATCH_CELLS, check
 from ..column_types import ColumnType, Contents
 from ..partitions import distinct_notices
-from .manifest import File
-from .parquet import opened
+from .listing import File
+from .places import opened
 
 _TALL_GROUP = 2**16
 
@@ -88,7 +89,7 @@ class FolderPartition:
             return fetched.pop(name, None) or self.fetch([name], interpreter)[name]
 
         def read_text(name: str) -> Column:
-            text = _concatenated([part.labels() for part in parts(name, as_labels=True)])
+            text = join_columns([part.labels() for part in parts(name, as_labels=True)])
             return self.columns[name].in_order(text)
 
         def read(name: str) -> Column:
@@ -118,24 +119,15 @@ def values_of(parts: Sequence[ArrowColumn]) -> Column:
     """One column from several files, whose types are of one family. Text is typed as a whole."""
     first = next((part for part in parts if part.array.null_count < len(part.array)), parts[0])
     if first.category:
-        return _concatenated([part.labels() for part in parts])
+        return join_columns([part.labels() for part in parts])
     if is_text(first.array.type):
-        return first.interpreter.column(first.name, Cells.of_text(_concatenated([part.labels() for part in parts])))
-    model = first.values()
+        return first.interpreter.column(first.name, Cells.of_text(join_columns([part.labels() for part in parts])))
+    typical = first.values()
     if len(parts) == 1:
-        return model
-    wanted, row = ColumnType(model.kind, model.values.shape[1:]), first.interpreter.first_row
-    each = (model if part is first else wanted.conformed(first.name, part.values(), row) for part in parts)
-    return Column(model.kind, np.concatenate([column.values for column in each]))
-
-
-def _concatenated(texts: Sequence[Column]) -> Column:
-    if len(texts) == 1:
-        return texts[0]
-    order = list(dict.fromkeys(level for text in texts for level in text.levels))
-    places = {level: place for place, level in enumerate(order)}
-    codes = [np.array([*map(places.get, text.levels), -1], np.int32)[text.values] for text in texts]
-    return Column("text", np.concatenate(codes), order)
+        return typical
+    wanted, row = ColumnType(typical.kind, typical.values.shape[1:]), first.interpreter.first_row
+    each = (typical if part is first else wanted.conformed(first.name, part.values(), row) for part in parts)
+    return Column(typical.kind, np.concatenate([column.values for column in each]))
 
 
 def partitions_of(

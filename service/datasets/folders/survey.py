@@ -13,10 +13,8 @@ from ...formats.arrow import Category, data_columns, is_list, is_text
 from ..column_types import Agreement, ColumnType, joined_order
 from ..layout import COLUMN_ERRORS, Failure
 from ..partitions import distinct_notices
-from .listing import folder_keys, inner_name
-from .manifest import File, Manifest
-from .parquet import opened
-from .places import Listed
+from .listing import File, Manifest, folder_keys, inner_name
+from .places import Listed, opened
 from .reader import FolderPartition, partitions_of, values_of
 
 _MOST_LABELS = 100_000  # More than this are measurements or identifiers.

@@ -10,7 +10,7 @@ import pytest
 
 from regressd.service.client import Client, ServerError, Stored
 from regressd.service.client.options import PlotCall
-from regressd.service.plots.schemas import PlotRequest
+from regressd.service.schemas.fit import PlotRequest
 
 COLUMNS = {"x": [1.0, 2, 3, 4, math.nan], "g": ["a", "b", "a", "b", None], "y": [3, 15, 7, 19, 0]}
 CSV = b"x,g,y\n1,a,3\n2,b,15\n3,a,7\n4,b,19\n,,0\n"

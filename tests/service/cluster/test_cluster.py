@@ -12,10 +12,10 @@ from fastapi.testclient import TestClient
 
 from regressd import solver
 from regressd.service.app import create_app
-from regressd.service.cluster.errors import ClusterUnavailable
 from regressd.service.cluster.scheduler import Cluster
 from regressd.service.datasets.folders.reader import FolderPartition
 from regressd.service.datasets.operations import open_partitioned
+from regressd.service.errors import ClusterUnavailable
 from regressd.service.settings import Settings
 from regressd.service.web.replies import encode_json
 from regressd.solver.base.errors import Canceled, NotFinite, TooLarge
@@ -61,7 +61,7 @@ def test_the_cluster_changes_no_bit_of_a_fit(cluster, client, source, name, monk
 
 def test_a_pass_brings_back_a_result_for_each_share_and_not_for_each_partition(source, monkeypatch):
     monkeypatch.setattr("regressd.service.cluster.dispatch.SHARES_PER_THREAD", 1)
-    from regressd.service.cluster.parcels import Parcel  # It needs the extra.
+    from regressd.service.cluster.worker import Parcel  # It needs the extra.
 
     opened, open_parcel = [], Parcel.open
     monkeypatch.setattr(Parcel, "open", lambda self: opened.append(value := open_parcel(self)) or value)

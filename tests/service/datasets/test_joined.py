@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from regressd.service.datasets import writer
-from regressd.service.datasets.operations import open_partitioned, save_partitions
+from regressd.service.datasets.operations import add_dataset, new_dataset, open_partitioned
 from regressd.solver.base.errors import Notice, TooFewRows
 from regressd.solver.data.table import Column, Table
 
@@ -19,6 +19,11 @@ PARQUET = {"Accept": "application/vnd.apache.parquet"}
 @pytest.fixture(params=[2**29, 100], ids=["whole", "partitioned"])
 def client(request, make_client):
     return make_client(max_mapped_bytes=request.param)
+
+
+def save_partitions(store, tables, notices=()):
+    with new_dataset(store, tables, notices) as record:
+        return add_dataset(store, record)
 
 
 def upload(client, *tables):

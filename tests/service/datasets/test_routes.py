@@ -5,7 +5,7 @@ import json
 import polars as pl
 import pytest
 
-from regressd.service.datasets.operations import delete_dataset, open_dataset, save_dataset
+from regressd.service.datasets.operations import delete_dataset, open_partitioned, save_dataset
 from regressd.service.formats import table_from_json
 
 TABLE = {"x": [1.5, 2, 3, None, 5, 6, 7], "g": list("abababb"), "y": [2.0, 5, 6, 9, 11, 12, 16]}
@@ -73,7 +73,7 @@ def test_a_list_goes_on_after_a_deleted_entry(make_client, database_url, tmp_pat
 
 def test_a_fit_under_way_outlives_its_dataset(store):
     dataset = save_dataset(store, table_from_json(TABLE))
-    source = open_dataset(store, dataset.id)
+    source = open_partitioned(store, dataset.id).simplest()
     delete_dataset(store, dataset.id)
     assert source.head().column("y").values.tolist() == TABLE["y"]
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather
 
-from regressd.service.datasets.operations import open_dataset
+from regressd.service.datasets.operations import open_partitioned
 from regressd.solver.base.errors import InvalidRequest
 
 
@@ -32,7 +32,7 @@ def load(request, read, make_client, path):
             reply = client.post("/v1/datasets", content=path.read_bytes())
         else:
             reply = client.post("/v1/datasets/register", json={"path": str(path)})
-        return read(open_dataset(client.app.state.store, reply.json()["id"]))
+        return read(open_partitioned(client.app.state.store, reply.json()["id"]).simplest())
 
     return load
 

@@ -9,10 +9,10 @@ from sqlalchemy import func, select, update
 from regressd import solver
 from regressd.service.jobs import records
 from regressd.service.jobs.claims import Claims
-from regressd.service.jobs.errors import crashed
 from regressd.service.jobs.messages import Progress, Success
-from regressd.service.jobs.tables import job_chunks, jobs
+from regressd.service.jobs.process import crashed
 from regressd.service.models.export import Export
+from regressd.service.storage.tables import job_chunks, jobs
 
 DATA = {"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]}
 
@@ -24,7 +24,7 @@ def client(make_client, database_url):
 
 @pytest.fixture
 def claims(client):
-    return Claims(client.app.state.store, client.app.state.settings)
+    return Claims(client.app.state.store)
 
 
 @pytest.fixture

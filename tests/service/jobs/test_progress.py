@@ -1,7 +1,7 @@
 import random
 
 from regressd.service.datasets.partitions import ANY_STAGE
-from regressd.service.jobs.progress import Tracker
+from regressd.service.jobs.messages import Tracker
 
 
 def after_each(reports):

@@ -30,7 +30,7 @@ def perform(client, monkeypatch):
     """Takes the next job, and gives the function that runs it."""
     monkeypatch.setattr("regressd.service.jobs.performer.PARTITION_ROWS", 10)
     monkeypatch.setattr("regressd.service.jobs.performer.gc.freeze", lambda: None)
-    claims, performer = Claims(client.app.state.store, client.app.state.settings), Performer(client.app.state.settings)
+    claims, performer = Claims(client.app.state.store), Performer(client.app.state.settings)
 
     def take():
         claim = claims.take()

@@ -48,7 +48,7 @@ def test_a_job_outlives_its_server_and_its_process_does_not(
 
     successor = make_client(job_processes=0)
     assert successor.get(job).json()["attempts"] == attempts
-    claims = Claims(successor.app.state.store, successor.app.state.settings)
+    claims = Claims(successor.app.state.store)
     assert job.endswith(eventually(claims.take).job_id)
 
 

@@ -10,7 +10,6 @@ from regressd.service.models import cache, operations
 from regressd.service.models.export import Export
 from regressd.service.schemas.names import Reference
 from regressd.service.storage.errors import StorageUnavailable
-from regressd.solver.base.run import Limits
 
 
 @pytest.fixture
@@ -21,7 +20,7 @@ def models(store, monkeypatch):
         operations.save_export(store, "m", export)
     operations.set_alias(store, "m", "live", 1)
     monkeypatch.setattr(cache, "FRESH_FOR", 0)
-    return cache.ModelCache(store, Limits())
+    return cache.ModelCache(store)
 
 
 def lose_database(monkeypatch):

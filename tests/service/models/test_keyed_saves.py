@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
 from regressd import solver
-from regressd.service.models import keyed_saves
+from regressd.service.models import operations
 from regressd.service.models.export import Export
 from regressd.service.models.operations import delete_model, version_numbers
 from regressd.service.schemas.names import Reference
@@ -56,11 +56,11 @@ def test_twins_that_race_share_a_version_and_the_key_goes_with_it(store, monkeyp
 
     with monkeypatch.context() as patch, ThreadPoolExecutor(2) as pool:
         patch.setattr(store, "transaction", after_both_have_looked)
-        saved = list(pool.map(lambda key: keyed_saves.save_once(store, "m", export, key)["version"], keys))
+        saved = list(pool.map(lambda key: operations.save_export(store, "m", export, key)["version"], keys))
     assert (saved, version_numbers(store, "m")) == ([1, 1], [1])
     assert sorted(key.replayed for key in keys) == [False, True]
     delete_model(store, Reference("m"))
-    assert keyed_saves.save_once(store, "m", export, IdempotencyKey("key", "other"))["version"] == 2
+    assert operations.save_export(store, "m", export, IdempotencyKey("key", "other"))["version"] == 2
 
 
 def test_a_repeat_that_asks_for_no_rows_is_answered_from_the_version(client):

@@ -6,7 +6,7 @@ import pytest
 from regressd import solver
 from regressd.service.errors import NotFound
 from regressd.service.models.export import Export
-from regressd.service.models.operations import add_version, find_version, save_model, version_numbers
+from regressd.service.models.operations import add_version, find_version, save_export, version_numbers
 from regressd.service.schemas.names import Reference
 
 
@@ -94,7 +94,7 @@ def test_bad_names_and_references_are_refused(client):
 def test_concurrent_saves_never_share_a_number(store):
     result = solver.fit({"x": [1, 2, 3], "y": [1, 2, 4]})
     with ThreadPoolExecutor(8) as pool:
-        numbers = sorted(pool.map(lambda _: save_model(store, "m", result)["version"], range(40)))
+        numbers = sorted(pool.map(lambda _: save_export(store, "m", Export.of(result))["version"], range(40)))
     assert numbers == version_numbers(store, "m") == list(range(1, 41))
 
 

@@ -6,7 +6,8 @@ import pytest
 from regressd.service.plots.canvas import render
 from regressd.service.plots.catalogue import draw
 from regressd.service.plots.labels import label
-from regressd.service.plots.schemas import SVG, PlotRequest
+from regressd.service.schemas.fit import PlotRequest
+from regressd.service.web.replies import SVG
 from regressd.solver.data.frames import as_source
 
 

@@ -12,7 +12,9 @@ from regressd import solver
 from regressd.service.plots.canvas import render
 from regressd.service.plots.catalogue import PLOTS, draw, suited
 from regressd.service.plots.scene import Scene
-from regressd.service.plots.schemas import SVG, PlotKind, PlotRequest
+from regressd.service.schemas.fit import PlotRequest
+from regressd.service.schemas.options import PlotKind
+from regressd.service.web.replies import SVG
 from regressd.solver.base.errors import InvalidRequest
 from regressd.solver.data.frames import as_source
 from tests.solver.partitions import Partitions

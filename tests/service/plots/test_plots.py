@@ -11,8 +11,9 @@ from regressd import solver
 from regressd.service.plots.canvas import render
 from regressd.service.plots.catalogue import PLOTS, draw
 from regressd.service.plots.scene import Scene
-from regressd.service.plots.schemas import PNG, SVG, PlotRequest
 from regressd.service.plots.surface import draw_function
+from regressd.service.schemas.fit import PlotRequest
+from regressd.service.web.replies import PNG, SVG
 from regressd.solver.data.frames import as_source
 
 RANDOM = np.random.default_rng(0)

@@ -14,7 +14,7 @@ import pytest
 from sqlalchemy import make_url
 
 from regressd.service.models import cache
-from regressd.service.settings.storage import StorageSettings
+from regressd.service.settings import Settings
 from regressd.service.storage.errors import StorageUnavailable
 from regressd.service.storage.store import Store
 
@@ -124,7 +124,7 @@ def test_loaded_models_answer_while_the_database_is_silent_and_the_rest_is_refus
 
 
 def test_a_write_may_take_longer_than_a_read(postgres_url, tmp_path):
-    settings = StorageSettings(data_dir=tmp_path, database_url=postgres_url, database_timeout_seconds=0.5)
+    settings = Settings(data_dir=tmp_path, database_url=postgres_url, database_timeout_seconds=0.5)
     with closing(Store(settings)) as store:
         with store.transaction() as connection:
             connection.exec_driver_sql("SELECT pg_sleep(0.8)")

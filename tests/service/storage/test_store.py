@@ -9,18 +9,15 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import insert, select
 
-import regressd.service.jobs.tables  # noqa: F401 (it adds its tables to the metadata)
 from regressd import solver
-from regressd.service.datasets.operations import open_dataset, save_dataset
+from regressd.service.datasets.operations import open_partitioned, save_dataset
 from regressd.service.formats import table_from_json
 from regressd.service.models.export import Export
-from regressd.service.models.keyed_saves import save_once
 from regressd.service.models.operations import read_export, save_export
 from regressd.service.schemas.names import Reference
-from regressd.service.settings.storage import StorageSettings
-from regressd.service.storage.changes import announce
+from regressd.service.settings import Settings
 from regressd.service.storage.errors import StorageFull, StorageUnavailable
-from regressd.service.storage.store import Store
+from regressd.service.storage.store import Store, announce
 from regressd.service.storage.tables import metadata, model_names
 from regressd.service.web.idempotency import IdempotencyKey
 
@@ -46,7 +43,7 @@ def test_the_released_revision_is_migrated_with_its_rows(store, storage_settings
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '0002'")
     restart(storage_settings)
     assert read_export(store, Reference("m")) == export
-    assert [save_once(store, "m", export, IdempotencyKey("key", "body"))["version"] for _ in range(2)] == [2, 2]
+    assert [save_export(store, "m", export, IdempotencyKey("key", "body"))["version"] for _ in range(2)] == [2, 2]
 
 
 def test_workers_that_start_together_migrate_once(storage_settings, database_url, tmp_path):
@@ -78,7 +75,7 @@ def test_a_failed_transaction_writes_nothing_and_tells_nobody(store):
 
 
 def test_a_full_database_is_reported_as_such(tmp_path):
-    with closing(Store(StorageSettings(data_dir=tmp_path, database_url=None))) as store:
+    with closing(Store(Settings(data_dir=tmp_path, database_url=None))) as store:
         with pytest.raises(StorageFull), store.transaction() as connection:
             connection.exec_driver_sql("PRAGMA max_page_count = 1")
             connection.execute(insert(model_names).values(name=secrets.token_hex(10**5), last_version=1))
@@ -104,25 +101,25 @@ def test_a_start_leaves_uploads_in_progress_alone(store, storage_settings):
 
 def test_starting_on_another_database_destroys_no_dataset(store, storage_settings, tmp_path):
     dataset = save_dataset(store, table_from_json({"x": [1, 2]}))
-    restart(StorageSettings(data_dir=storage_settings.data_dir, database_url=f"sqlite:///{tmp_path}/other"))
-    assert open_dataset(store, dataset.id).head().column("x").values.tolist() == [1, 2]
+    restart(Settings(data_dir=storage_settings.data_dir, database_url=f"sqlite:///{tmp_path}/other"))
+    assert open_partitioned(store, dataset.id).simplest().head().column("x").values.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("url", ["hunter2", "mysql://user:hunter2@localhost/db"])
 def test_a_bad_url_is_refused_without_being_shown(tmp_path, url):
     with pytest.raises(StorageUnavailable, match="REGRESSD_DATABASE_URL") as caught:
-        Store(StorageSettings(data_dir=tmp_path, database_url=url)).open()
+        Store(Settings(data_dir=tmp_path, database_url=url)).open()
     assert "hunter2" not in str(caught.value)
 
 
 def test_an_sqlite_without_returning_is_refused_at_the_start(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(StorageUnavailable, match=r"needs 3\.35"):
-        restart(StorageSettings(data_dir=tmp_path, database_url=None))
+        restart(Settings(data_dir=tmp_path, database_url=None))
 
 
 def test_a_file_that_could_not_shrink_does_so_from_its_next_start(tmp_path):
-    restart(settings := StorageSettings(data_dir=tmp_path, database_url=None))
+    restart(settings := Settings(data_dir=tmp_path, database_url=None))
     file = tmp_path / "regressd.sqlite3"
     with closing(sqlite3.connect(file)) as old:
         old.executescript("PRAGMA auto_vacuum=NONE; VACUUM; INSERT INTO model_names VALUES (hex(zeroblob(1e6)), 1)")
@@ -133,7 +130,7 @@ def test_a_file_that_could_not_shrink_does_so_from_its_next_start(tmp_path):
 
 
 def test_a_backup_that_is_reading_keeps_its_view_and_stops_no_deletion(tmp_path):
-    with closing(Store(StorageSettings(data_dir=tmp_path, database_url=None))) as store:
+    with closing(Store(Settings(data_dir=tmp_path, database_url=None))) as store:
         with store.transaction() as connection:
             connection.execute(insert(model_names).values(name="a" * 10**5, last_version=1))
         with closing(sqlite3.connect(tmp_path / "regressd.sqlite3")) as backup:

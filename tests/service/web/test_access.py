@@ -2,7 +2,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from regressd.service import serve
-from regressd.service.keys import own_key
+from regressd.service.serve import own_key
 
 FIT = {"data": {"x": [1, 2, 3], "y": [2, 4, 7]}, "save_as": "line"}
 ROW = {"data": {"x": [4]}}

@@ -5,8 +5,8 @@ from fastapi.testclient import TestClient
 from starlette.middleware import Middleware
 
 from regressd.service import app
+from regressd.service.app import refuse_strays
 from regressd.service.web.shortcut import Shortcut
-from regressd.service.web.strays import refuse_strays
 
 LINE = {"data": {"x": [1, 2, 3], "y": [2, 4, 7]}}
 

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from regressd.service.inference_protocol.schemas import InferenceRequest
-from regressd.service.plots.schemas import PlotRequest
+from regressd.service.schemas.fit import PlotRequest
 from regressd.service.schemas.results import FitResult
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from regressd.service.datasets.operations import DatasetRecord, add_dataset, open_dataset
+from regressd.service.datasets.operations import DatasetRecord, add_dataset, open_partitioned
 from regressd.service.errors import Conflict
 from tests.service.tall_data import REQUESTS, reply, to_digits
 
@@ -119,7 +119,9 @@ def test_a_file_that_changes_after_registration_is_noticed(client, root, change)
 
 def test_a_file_that_changes_between_two_passes_is_noticed(make_client, root):
     client = make_client(dataset_roots=root, max_mapped_bytes=50)
-    source = open_dataset(client.app.state.store, register(client, write(root, {"a.parquet": SMALL})).json()["id"])
+    source = open_partitioned(
+        client.app.state.store, register(client, write(root, {"a.parquet": SMALL})).json()["id"]
+    ).simplest()
     assert sum(source.map(lambda table: table.column("x").values.sum(), ["x"])) == 10
     write(root, {"a.parquet": SMALL.with_columns(x=0)})
     with pytest.raises(Conflict):

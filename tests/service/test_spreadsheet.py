@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pytest
 
-from regressd.service.models.csv_reply import as_text_cell, csv_text
+from regressd.service.spreadsheet import as_text_cell, csv_text
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+2", "@SUM(A1)", "\tx", "\rx", "  =1", "＝1"])

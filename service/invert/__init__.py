@@ -1,1 +1,0 @@
-"""Inverse prediction from a stored model."""
