@@ -57,11 +57,11 @@ def create_app(settings: Settings | None = None, *, bare: bool = False) -> FastA
             Middleware(Shortcut, routers),
         ],
     )
-    # Starlette's own State finds each attribute only after a failed look-up.
+    # Starlette's own State is slower, as it finds each attribute only after a failed look-up.
     app.state = SimpleNamespace(settings=settings, meters=meters)  # type: ignore[assignment]
     for router in routers:
         include(app, router)
-    for name in () if bare else ("probes", "playground"):  # Monitors and links add queries of their own.
+    for name in () if bare else ("probes", "playground"):  # These ignore any query, as monitors and links add some.
         app.include_router(router_of(name))
     handle_errors(app)
     app.openapi = cache(partial(document, app))  # type: ignore[method-assign]
@@ -108,7 +108,7 @@ async def _lifespan(app: FastAPI, bare: bool) -> AsyncIterator[None]:
             # These are too slow to import for readiness or a request to wait for.
             for module in ("scipy.optimize", "regressd.service.report.page"):
                 background.submit(importlib.import_module, module)
-        if getattr(state, "serving", False):  # Walking all that has loaded would stall every request at once.
+        if getattr(state, "serving", False):  # A garbage collection over all that is loaded would stall requests.
             background.submit(gc.freeze)
         yield
 

@@ -20,7 +20,7 @@ from .settings import Settings, read_settings
 from .startup import hasten
 from .storage.store import Store
 from .web.access import is_loopback
-from .web.connection import Connection
+from .web.connection import HttpConnection
 from .web.prometheus import SHARED_FOLDER
 
 
@@ -42,7 +42,7 @@ def serve(host: str = "127.0.0.1", port: int = 8000, workers: int = 1) -> None:
             access_log=False,
             server_header=False,
             proxy_headers=False,
-            http=Connection,
+            http=HttpConnection,
             ws="none",
             timeout_worker_healthcheck=60,
             timeout_graceful_shutdown=int(settings.time_limit_seconds) + 1,

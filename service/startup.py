@@ -14,14 +14,14 @@ _LOADING_SECONDS = 3
 
 def hasten() -> None:
     """For a process that is regressd's own, before it imports the rest."""
-    # The solver keeps BLAS on one thread, and the others would only spin while they start.
+    # The solver keeps BLAS on one thread, so further BLAS threads would only spin as they start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # What is imported lasts as long as the process, so searching it for garbage wastes a fifth of a small command.
     gc.disable()
     timer = threading.Timer(_LOADING_SECONDS, gc.enable)
     timer.daemon = True
     timer.start()
-    atexit.register(gc.freeze)  # A search on the way out would cost more still.
+    atexit.register(gc.freeze)  # This skips the collection at exit, which would cost more still.
 
 
 def warm_up() -> None:

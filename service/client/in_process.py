@@ -18,7 +18,7 @@ class InProcess(httpx.BaseTransport):
     """Each resource's routes are loaded when a request first needs them."""
 
     def __init__(self) -> None:
-        # The caller owns this process: there is nobody to ask for a key, and nobody else to keep time for.
+        # The caller owns this process: it needs no key, and no other request waits for its time.
         settings = read_settings(
             log_requests=False, log_changes=False, api_keys=(), predict_keys=(), time_limit_seconds=FOREVER_SECONDS
         )
@@ -27,7 +27,7 @@ class InProcess(httpx.BaseTransport):
         self._loaded: set[str] = set()
         self._loading, self._stack = threading.Lock(), ExitStack()
         self._portal = self._stack.enter_context(start_blocking_portal())
-        atexit.register(self.close)  # Any later, the loop's thread could no longer answer, and Python would hang.
+        atexit.register(self.close)  # Closed any later, the loop's thread would be gone, and Python would hang.
         self._start(self._app.router)
 
     def _start(self, router: APIRouter) -> None:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
-# More would even out the threads' loads better, but each has a result to send.
+# More shares would even out the threads' loads better, but each share has a result to send.
 SHARES_PER_THREAD = 8
 TASKS_AHEAD_PER_THREAD = 2
 
@@ -33,7 +33,7 @@ _connecting = threading.Lock()
 
 
 def run_whole(cluster: "Cluster", function: Callable[[], T]) -> T:
-    """If its worker dies, Dask starts it again on another."""
+    """`function()` on one worker. If that worker dies, Dask starts it again on another."""
     run, key = current_run(), _new_key("fit")
 
     def relay(event: tuple[float, Sequence[Any]]) -> None:

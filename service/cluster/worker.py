@@ -56,7 +56,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
 
 @cache
 def _solver_globals() -> dict[int, tuple[str, object]]:
-    """Each object is held, so that no other can come by its id."""
+    """The solver's module-level objects by id. Each is held, so that no other object can reuse its id."""
     solver.warm_up()
     return {
         id(value): (f"{module_name}:{name}", value)
@@ -81,7 +81,7 @@ def memory_limit() -> int:
 
 
 def perform(task: Task, *arguments: Parcel[Any]) -> Parcel[Any]:
-    """The result, or else the error: one that was raised would be logged, with any data that it quotes."""
+    """The result, or else the error. Dask would log an error that was raised, with any data that it quotes."""
     room = min(task.limits.max_memory_bytes, memory_limit() // 2)
     try:
         with _Watch(Run(replace(task.limits, max_memory_bytes=room)), task.reports) as run, running(run):

@@ -1,4 +1,4 @@
-"""What makes one column of the columns of several files or datasets."""
+"""How the columns of several files or datasets are matched, and given one type."""
 
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress

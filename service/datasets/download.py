@@ -3,7 +3,6 @@
 import io
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,29 +25,14 @@ def stream_rows(dataset: Partitioned, *, as_csv: bool) -> Iterator[bytes]:
 
 
 def _pieces(dataset: Partitioned, as_csv: bool) -> Iterator[bytes]:
-    sink, batches = _Sink(), _batches(dataset, as_csv)
+    sink, batches = io.BytesIO(), _batches(dataset, as_csv)
     first = next(batches)
     with (pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter)(sink, first.schema) as writer:
         for batch in chain([first], batches):
             writer.write(batch)
-            yield sink.drain()
-    yield sink.drain()
-
-
-class _Sink(io.RawIOBase):
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, content: Any, /) -> int:
-        self._pieces.append(bytes(content))
-        return len(self._pieces[-1])
-
-    def drain(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
-        return b"".join(pieces)
+            yield sink.getvalue()
+            sink.truncate(sink.seek(0))  # pyarrow counts its own position in the file.
+    yield sink.getvalue()
 
 
 def _batches(dataset: Partitioned, as_csv: bool) -> Iterator[pa.Table]:

@@ -46,7 +46,7 @@ class DatasetRecord:
 
 
 def column_file_size(store: Store, dataset_id: str | Sequence[str]) -> int:
-    """0 without one. A dataset that has one opens without the database, as the file is kept only while its row is."""
+    """The size of a dataset's column file, or 0. The file exists only while its row does, so no query is needed."""
     if not isinstance(dataset_id, str) or not _ID.fullmatch(dataset_id):
         return 0
     try:

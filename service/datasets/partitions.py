@@ -25,7 +25,7 @@ class Partition(Protocol):
     def n_rows(self) -> int: ...
 
     def contents(self) -> Contents:
-        """Of its whole dataset."""
+        """What is known of the whole dataset that it belongs to."""
 
     def load(self, names: Sequence[str]) -> Table:
         """`names` are about to be used, and may be read together. Other columns are read when asked for."""

@@ -61,7 +61,7 @@ async def receive_file(request: Request, path: Path, options: dict[str, str]) ->
 
 
 def _is_one_word(path: Path) -> bool:
-    """Such as a file's name, sent in its place."""
+    """Whether the upload is no table but, most likely, a file's name that was sent in its place."""
     return path.stat().st_size < _LONGEST_NAME and not re.search(rb"[\n{\[]", path.read_bytes())
 
 
@@ -81,7 +81,7 @@ def _destination(name: str, file: IO[bytes]) -> IO[bytes]:
 
 
 class _Option(BytesIO):
-    """Held in memory, so it cannot share the file's limit."""
+    """A form's field other than the file. It is held in memory, so it gets a far smaller limit."""
 
     def __init__(self, field: str) -> None:
         self._field = field

@@ -15,17 +15,14 @@ from ..storage.store import Store
 from ..web.idempotency import IdempotencyKey
 
 if TYPE_CHECKING:
-    from regressd.solver.groups.fit import GroupedResult
-    from regressd.solver.model.result import FitResult
+    from ..models.export import AnyResult
 
 
-def solve(spec: FitRequest, source: Source) -> "FitResult | GroupedResult":
+def solve(spec: FitRequest, source: Source) -> "AnyResult":
     return solver.fit(source, predict=spec.rows_to_predict, **spec.options())
 
 
-def conclude(
-    result: "FitResult | GroupedResult", spec: FitRequest, store: Store, key: IdempotencyKey | None = None
-) -> dict[str, Any]:
+def conclude(result: "AnyResult", spec: FitRequest, store: Store, key: IdempotencyKey | None = None) -> dict[str, Any]:
     """The reply to a fit, whose model is stored if the request asks."""
     reply = result.to_dict()
     if spec.save_as is not None:
@@ -49,8 +46,7 @@ def _replay(spec: FitRequest, store: Store, key: IdempotencyKey | None) -> dict[
 
     from ..models.operations import earlier_save, read_export
 
-    asked = {spec.include} if isinstance(spec.include, str) else set(spec.include or ())
     saved = earlier_save(store, spec.save_as, key)
-    if saved is None or spec.rows_to_predict is not False or asked & {*PER_ROW_SECTIONS, "notable_rows"}:
+    if saved is None or spec.rows_to_predict is not False or set(spec.extras) & {*PER_ROW_SECTIONS, "notable_rows"}:
         return None
     return {**orjson.loads(read_export(store, Reference(**saved)).result), "model": saved}

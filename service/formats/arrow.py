@@ -27,12 +27,12 @@ _ROW_LABELS = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
-class Field(NamedTuple):
+class DataColumn(NamedTuple):
     place: int
     category: Category
 
 
-def data_columns(schema: pa.Schema, notices: list[Notice]) -> dict[str, Field]:
+def data_columns(schema: pa.Schema, notices: list[Notice]) -> dict[str, DataColumn]:
     """The columns by name, without the unnamed row labels that pandas and Dask store as columns."""
     names = schema.names
     if len(set(names)) < len(names):
@@ -41,7 +41,7 @@ def data_columns(schema: pa.Schema, notices: list[Notice]) -> dict[str, Field]:
         notices.append(Notice("columns_named", f"Some column names are repeated, so columns were named {renamed}."))
     if skipped := list(filter(_ROW_LABELS.fullmatch, names)):
         notices.append(Notice("column_skipped", f"Left out {listing(skipped)}, the row labels of pandas."))
-    fields = map(Field, count(), categories(schema))
+    fields = map(DataColumn, count(), categories(schema))
     return {name: field for name, field in zip(names, fields, strict=True) if not _ROW_LABELS.fullmatch(name)}
 
 

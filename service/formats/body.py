@@ -21,7 +21,7 @@ from regressd.solver.data.cells.cells import is_value
 from regressd.solver.data.origin import BARE_GAPS
 
 from .dialect import Dialect
-from .layout import Layout, Row, extent, filled, is_text, starts_with_hash
+from .layout import Row, SheetLayout, extent, filled, is_text, starts_with_hash
 from .upload import Upload
 
 Schema = dict[str, type[pl.DataType]]
@@ -59,7 +59,7 @@ class LeftOut:
 
 
 class BodyReader:
-    def __init__(self, upload: Upload, dialect: Dialect, layout: Layout, left_out: LeftOut) -> None:
+    def __init__(self, upload: Upload, dialect: Dialect, layout: SheetLayout, left_out: LeftOut) -> None:
         self._upload, self._dialect, self._layout, self._left_out = upload, dialect, layout, left_out
         self._width = len(layout.header)
         self._schema: Schema = {str(place): pl.String for place in range(self._width)}
@@ -223,6 +223,6 @@ class BodyReader:
 
 
 def _count(content: memoryview, character: str) -> int:
-    """Several times faster than `bytes.count`."""
+    """How often the character occurs. This is several times faster than `bytes.count`."""
     codes, step = np.frombuffer(content, np.uint8), 2**18
     return sum(int(np.count_nonzero(codes[at : at + step] == ord(character))) for at in range(0, len(codes), step))

@@ -21,7 +21,7 @@ from .body import BodyReader, LeftOut
 from .dialect import Dialect, find_dialect
 from .errors import UnreadableFile
 from .frames import Frame, collected, height, series_reader, table_of_series
-from .layout import Layout, Row, find_layout, name_columns
+from .layout import Row, SheetLayout, find_layout, name_columns
 from .totals import find_totals, with_gaps_in
 from .upload import UTF_8, Scratch, Upload
 
@@ -182,7 +182,7 @@ def _gather(frames: Iterable[pl.DataFrame], scratch: Scratch) -> Frame:
     return pl.scan_ipc(paths, glob=False)
 
 
-def _name_places(frame: Frame, layout: Layout, n_blank_rows: int, notices: list[Notice]) -> dict[str, int]:
+def _name_places(frame: Frame, layout: SheetLayout, n_blank_rows: int, notices: list[Notice]) -> dict[str, int]:
     """The position of each name, without columns that are empty or only label the rows, and have no true name."""
     series, header = series_reader(frame), dict(enumerate(layout.header))
     edges = (0, len(header) - 1)

@@ -25,6 +25,7 @@ FORMATS = {
     rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*(\{[\s\0]*["}]|\[[\s\0]*[\[\]{])': "json_file",
     rb"": "delimited",
 }
+_LONG_RUN_BYTES, _BEST_RATIO = 2**25, 100
 _GZIP = b"\x1f\x8b"
 _CHARSET = re.compile(r';\s*charset="?([\w.:-]{1,40})', re.IGNORECASE)
 _JSON_NAME = re.compile(r"[./+-](nd)?jsonl?\b", re.IGNORECASE)
@@ -97,8 +98,10 @@ def _gunzip(packed: IO[bytes], unpacked: IO[bytes], limits: ReadLimits) -> None:
             while chunk := stream.read(2**20):
                 checkpoint()
                 size, ratio = stream.tell(), stream.tell() / packed.tell()
-                # A long run that packs better than any real table is judged by where it is heading.
-                limits.check_unpacked(round(ratio * packed_size) if size > 2**25 and ratio > 100 else size)
+                # A long run that packs better than any real table is judged by the size that it would reach.
+                limits.check_unpacked(
+                    round(ratio * packed_size) if size > _LONG_RUN_BYTES and ratio > _BEST_RATIO else size
+                )
                 unpacked.write(chunk)
         except (gzip.BadGzipFile, EOFError, zlib.error):
             raise UnreadableFile("The gzip data is damaged or cut short. Compress and send it again.") from None

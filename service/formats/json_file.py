@@ -17,14 +17,14 @@ from regressd.solver.data.table import Table
 from .errors import DEFAULT_LIMITS, MalformedJson, ReadLimits
 from .json_arrays import ArrayReader, BulkArray
 from .json_tables import (
-    Shape,
+    RawTable,
     Values,
     bulk_numbers,
     exact_cells,
     holds,
-    shape_of,
+    raw_table,
     table_from_json,
-    table_of_shape,
+    typed_table,
     with_nulls,
 )
 from .json_text import Parsed, Parser, load_json
@@ -96,14 +96,14 @@ def read(upload: Upload) -> Table:
         if isinstance(upload.content, Path) and _WHOLE_LINES.match(first):
             return _staged(chain([first], blocks), upload)
         require_memory(3 * upload.size() / 8, "this JSON file (JSON Lines, CSV and Parquet need far less)")
-        shape = _shape(b"".join([first, *blocks]), upload, is_lines=bool(_BETWEEN_LINES.search(first)))
-    return table_of_shape(shape, upload.field, upload.limits)
+        raw = _parsed(b"".join([first, *blocks]), upload, is_lines=bool(_BETWEEN_LINES.search(first)))
+    return typed_table(raw, upload.field, upload.limits)
 
 
-def _shape(text: bytes, upload: Upload, *, is_lines: bool, lines_before: int = 0) -> Shape:
+def _parsed(text: bytes, upload: Upload, *, is_lines: bool, lines_before: int = 0) -> RawTable:
     array = b"[" + _BETWEEN_LINES.sub(b"},", text) + b"]" if is_lines else text
     try:
-        return shape_of(_load_table(array, upload.limits), upload.field, upload.limits)
+        return raw_table(_load_table(array, upload.limits), upload.field, upload.limits)
     except MalformedJson as error:
         if not is_lines or "line" not in error.facts:
             raise MalformedJson(error.detail, field=upload.field, **error.facts) from None
@@ -127,17 +127,17 @@ def _staged(blocks: Iterable[bytes], upload: Upload) -> Table:
     pieces: dict[str, list[_Piece]] = {}
     with (path := scratch.hold()).open("wb") as file:
         for block in blocks:
-            shape = _shape(block, upload, is_lines=True, lines_before=n_lines)
-            rows = slice(n_rows, n_rows + shape.n_rows)
-            for name in shape.names:
-                cells = exact_cells(shape.values(name))
+            raw = _parsed(block, upload, is_lines=True, lines_before=n_lines)
+            rows = slice(n_rows, n_rows + raw.n_rows)
+            for name in raw.names:
+                cells = exact_cells(raw.values(name))
                 content = json.dumps(cells).encode() if isinstance(cells, list) else cells.tobytes()
                 piece = _Piece(rows, file.tell(), file.write(content), isinstance(cells, list))
                 pieces.setdefault(name, []).append(piece)
             upload.limits.check_columns(len(pieces))
             n_rows, n_lines = rows.stop, n_lines + block.count(b"\n")
-    shape = Shape(list(pieces), n_rows, lambda name: _joined(path, pieces[name], n_rows))
-    return scratch.keep_for(table_of_shape(shape, upload.field, upload.limits))
+    raw = RawTable(list(pieces), n_rows, lambda name: _joined(path, pieces[name], n_rows))
+    return scratch.keep_for(typed_table(raw, upload.field, upload.limits))
 
 
 def _joined(path: Path, pieces: list[_Piece], n_rows: int) -> Values:

@@ -26,7 +26,7 @@ _FORMS = 'columns {"x": [1, 2]}, rows [{"x": 1}, {"x": 2}] or {"columns": ["x"],
 Values: TypeAlias = list[Any] | BulkArray
 
 
-class Shape(NamedTuple):
+class RawTable(NamedTuple):
     """A table in any form, as the untyped cells of each column."""
 
     names: list[str]
@@ -35,11 +35,11 @@ class Shape(NamedTuple):
 
 
 def table_from_json(value: Any, field: str = "data", limits: ReadLimits = DEFAULT_LIMITS) -> Table:
-    return table_of_shape(shape_of(value, field, limits), field, limits)
+    return typed_table(raw_table(value, field, limits), field, limits)
 
 
-def table_of_shape(shape: Shape, field: str, limits: ReadLimits) -> Table:
-    names, n_rows, values = shape
+def typed_table(raw: RawTable, field: str, limits: ReadLimits) -> Table:
+    names, n_rows, values = raw
     limits.check_columns(len(names))
     interpreter = Interpreter(field_name=field)
 
@@ -54,20 +54,20 @@ def table_of_shape(shape: Shape, field: str, limits: ReadLimits) -> Table:
         has_text = cells.picks is not None if isinstance(cells, BulkArray) else str in map(type, cells)
         return has_text and interpreter.has_codes(name, read_text(name).levels)
 
-    lone = _lone_numbers(shape) if n_rows == 1 else None
+    lone = _lone_numbers(raw) if n_rows == 1 else None
     return Table(names, n_rows, read, read_text, has_codes=has_codes, notices=interpreter.notices, lone_numbers=lone)
 
 
-def _lone_numbers(shape: Shape) -> dict[str, float]:
+def _lone_numbers(raw: RawTable) -> dict[str, float]:
     return {
         name: cell
-        for name in shape.names
-        if type(cells := shape.values(name)) is list
+        for name in raw.names
+        if type(cells := raw.values(name)) is list
         and (type(cell := cells[0]) is float or (type(cell) is int and abs(cell) < _LARGEST_EXACT_INTEGER))
     }
 
 
-def shape_of(value: Any, field: str, limits: ReadLimits) -> Shape:
+def raw_table(value: Any, field: str, limits: ReadLimits) -> RawTable:
     if not isinstance(value, dict):
         return _rows(value, field)
     if "columns" in value and value.keys() - {"index"} == {"columns", "data"} and holds(value["data"], list):
@@ -84,7 +84,7 @@ def shape_of(value: Any, field: str, limits: ReadLimits) -> Shape:
         detail = f"Column {shorten(name)!r} is not a list of values. Write {field} as {_FORMS}."
         raise InvalidRequest(detail, field=field)
     try:
-        return Shape(list(value), common_length({name: len(value[name]) for name in value}), value.__getitem__)
+        return RawTable(list(value), common_length({name: len(value[name]) for name in value}), value.__getitem__)
     except InvalidRequest as error:
         raise InvalidRequest(error.detail, field=field) from None
 
@@ -96,7 +96,7 @@ def holds(array: Any, kind: type) -> bool:
     return isinstance(array, list) and (not array or isinstance(array[0], kind))
 
 
-def _rows(rows: Any, field: str) -> Shape:
+def _rows(rows: Any, field: str) -> RawTable:
     if not holds(rows, dict):
         raise InvalidRequest(f"The values in {field} have no column names. Write it as {_FORMS}.", field=field)
     if isinstance(rows, BulkArray):
@@ -105,13 +105,13 @@ def _rows(rows: Any, field: str) -> Shape:
         if type(row) is not dict:
             raise InvalidRequest(f"Row {number} of {field} is not an object, as the first row is.", field=field)
     if len(rows) == 1:
-        return Shape(list(rows[0]), 1, lambda name: [rows[0][name]])
+        return RawTable(list(rows[0]), 1, lambda name: [rows[0][name]])
     names: dict[str, Any] = {}
     for row in rows:
         names.update(row)
     require_memory(len(rows) * len(names), f"the rows of {field}, with their absent keys")
     numbers = _number_columns(rows, names) if len(rows) > _ROWS_AT_ONCE else {}
-    return Shape(list(names), len(rows), lambda name: numbers.get(name) or [row.get(name) for row in rows])
+    return RawTable(list(names), len(rows), lambda name: numbers.get(name) or [row.get(name) for row in rows])
 
 
 def _number_columns(rows: list[dict[str, Any]], names: Iterable[str]) -> dict[str, BulkArray]:
@@ -129,7 +129,7 @@ def _number_columns(rows: list[dict[str, Any]], names: Iterable[str]) -> dict[st
     return {name: array for name, numbers in columns.items() if _is_exact(array := bulk_numbers(numbers))}
 
 
-def _split(header: Any, rows: list[Any] | BulkArray, field: str, limits: ReadLimits) -> Shape:
+def _split(header: Any, rows: list[Any] | BulkArray, field: str, limits: ReadLimits) -> RawTable:
     limits.check_columns(len(header) if isinstance(header, list) else 0)
     if not isinstance(header, list) or not all(isinstance(name, str | int | float) for name in header):
         raise InvalidRequest(f"In {field}, 'columns' must be a list of names.", field=field)
@@ -147,16 +147,16 @@ def _split(header: Any, rows: list[Any] | BulkArray, field: str, limits: ReadLim
     if isinstance(rows, BulkArray):
         return _members(names, range(len(names)), rows)
     places = {name: place for place, name in enumerate(names)}
-    return Shape(names, len(rows), lambda name: [row[places[name]] for row in rows])
+    return RawTable(names, len(rows), lambda name: [row[places[name]] for row in rows])
 
 
-def _members(names: list[str], keys: Sequence[Any], rows: BulkArray) -> Shape:
+def _members(names: list[str], keys: Sequence[Any], rows: BulkArray) -> RawTable:
     """The columns that `keys` pick from each row. A list among them takes up several cells."""
     widths = (len(member) if isinstance(member := rows.first[key], list) else 1 for key in keys)
     places = dict(
         zip(names, zip(keys, starmap(slice, pairwise(accumulate(widths, initial=0))), strict=True), strict=True)
     )
-    return Shape(names, len(rows), lambda name: rows.member(*places[name]))
+    return RawTable(names, len(rows), lambda name: rows.member(*places[name]))
 
 
 def _column(name: str, values: Values, interpreter: Interpreter) -> Column:

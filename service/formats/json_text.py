@@ -45,8 +45,8 @@ def load_json(text: bytes, limits: ReadLimits = DEFAULT_LIMITS) -> Any:
     return parser.whole(parser.value)
 
 
-class _Survey(NamedTuple):
-    """Of a text that starts inside an array or object. `end` is that of its last whole member."""
+class _Census(NamedTuple):
+    """Counts for a text that starts inside an array or object. `end` is where its last whole member ends."""
 
     end: int
     members: int
@@ -137,8 +137,8 @@ class Parser:
     def _skip(self, at: int) -> int:
         return _SPACE.match(self.text, at).end()  # type: ignore[union-attr]
 
-    def _survey(self, start: int, stop: int) -> _Survey:
-        return _Survey(*_survey(self._codes, start, min(stop, len(self.text))))
+    def _survey(self, start: int, stop: int) -> _Census:
+        return _Census(*_survey(self._codes, start, min(stop, len(self.text))))
 
 
 def _extend(held: Any, run: Any) -> None:

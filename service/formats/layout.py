@@ -24,7 +24,7 @@ _LEAST_DESCRIPTIONS = 3  # No row of data has so many different words where all 
 
 
 @dataclass(frozen=True)
-class Layout:
+class SheetLayout:
     """The rows before `start` are the `header` and the `preamble` around it. Unnamed columns are ""."""
 
     header: Row
@@ -57,7 +57,7 @@ def is_text(cell: str) -> bool:
     return cell.lower() not in MISSING_MARKERS and not is_value(cell)
 
 
-def find_layout(rows: list[Row], separator: str) -> Layout:
+def find_layout(rows: list[Row], separator: str) -> SheetLayout:
     """The layout of a table, from its first rows, of which at least one is not empty."""
     typical = _typical_fill(rows)
     top = _skip_details(rows, _skip_titles(rows, typical > 1), typical)
@@ -77,7 +77,9 @@ def find_layout(rows: list[Row], separator: str) -> Layout:
     width = len(header) or statistics.mode(map(len, body or [rows[top]]))
     plain = [all(map(_NUMBER_OR_GAP.fullmatch, cells)) and any(cells) for cells in _columns(body, width)]
     n_columns = _reach(header, body) or width
-    return Layout(header or [""] * width, bool(header), start, preamble, _value_columns(body, width), plain, n_columns)
+    return SheetLayout(
+        header or [""] * width, bool(header), start, preamble, _value_columns(body, width), plain, n_columns
+    )
 
 
 def name_columns(header: Row) -> list[str]:

@@ -22,6 +22,8 @@ from .layout import Row, filled, is_text
 
 _CLOSING_ROWS = 8
 _COLUMNS_TO_CHECK = 8
+_DISPLAY_ROUNDING = 2e-3  # The relative error of cells that were rounded for display after the sum was taken.
+_LARGEST_SUMMAND = 1e290  # A sum of larger cells could overflow.
 _TOTAL = r"(?:(?:sub-?)?totals?|total[et]|totaal|sum|summe|somme|suma|gesamt\w*|insgesamt|итого|合計|合计|总计)"
 _SUBTOTAL = rf"(?i)^\s*{_TOTAL}\b|\b{_TOTAL}\W*$"
 _PLAIN_TOTAL = re.compile(rf"(grand )?{_TOTAL}\W*", re.IGNORECASE)
@@ -104,13 +106,12 @@ def _number_columns(frame: Frame, holds_values: Sequence[bool], interpreter: Int
         except RegressdError:
             continue  # It may hold the label itself.
         if column.kind == "number":
-            columns.append(np.where(np.abs(column.values) < 1e290, column.values, np.nan))
+            columns.append(np.where(np.abs(column.values) < _LARGEST_SUMMAND, column.values, np.nan))
     return columns
 
 
 def _agree(written: Vector | float, exact: Vector | float) -> Mask:
-    """Allows for cells that were rounded for display after the sum was taken."""
-    return np.asarray(np.isclose(written, exact, rtol=2e-3, atol=0))
+    return np.asarray(np.isclose(written, exact, rtol=_DISPLAY_ROUNDING, atol=0))
 
 
 def _are_subtotals(rows: Indices, columns: list[Vector]) -> bool:

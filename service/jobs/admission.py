@@ -20,7 +20,7 @@ from .schemas import ScoringRequest
 
 
 def check(spec: FitRequest, source: Source) -> None:
-    """The cells of a posted table are read too. A dataset may be too large for that."""
+    """Checks a fit's fields and columns, and the cells of a posted table. A dataset may be too large to read."""
     empty = Table(source.names, 0, lambda _: Column("number", np.empty(0)))
     with suppress(TooFewRows):  # A fit checks all that it can before it asks for a row.
         solver.fit(empty, predict=spec.rows_to_predict is not False, **spec.options())

@@ -13,7 +13,7 @@ from ..errors import ClusterUnavailable, JobCrashed
 from ..storage.errors import StorageFull, StorageUnavailable
 from ..web.prometheus import Meters
 from .claims import Claims
-from .messages import Claim, Progress, Success
+from .messages import Claim, ProgressReport, Success
 from .process import JobProcess
 
 # How often the queue is looked at and a lease renewed, and so how soon another replica's change is seen.
@@ -41,11 +41,11 @@ class Attempt:
     def _follow(self, meanwhile: Callable[[], None]) -> Callable[[], None]:
         """Keep the lease until the try is over, and give the write that records how."""
         claims, claim = self.claims, self.claim
-        limit, progress = claims.store.settings.job_time_limit_seconds, Progress()
+        limit, progress = claims.store.settings.job_time_limit_seconds, ProgressReport()
         deadline, next_tick = time.monotonic() + limit, time.monotonic() + TICK_SECONDS
         while True:
             match message := self.process.receive(next_tick - time.monotonic()):
-                case Progress():
+                case ProgressReport():
                     progress = message
                 case Success():
                     self._count(message)
@@ -70,7 +70,7 @@ class Attempt:
         if isinstance(outcome, Success) and (scored := outcome.scored) is not None:
             self.meters.record_prediction(scored.model, None, scored.rows, scored.null_rows)
 
-    def _still_holds(self, progress: Progress) -> bool:
+    def _still_holds(self, progress: ProgressReport) -> bool:
         with suppress(StorageUnavailable, StorageFull):
             return self.claims.renew(self.claim, progress)
         return True  # The token is checked again before anything is saved.

@@ -20,7 +20,7 @@ from ..storage.store import Store
 from ..storage.tables import datasets, jobs, timestamp
 from ..web.replies import encode_json
 from . import records
-from .messages import Claim, Progress, Success
+from .messages import Claim, ProgressReport, Success
 from .records import EXPIRING, IS_ACTIVE, NOW, THIS_JOB
 from .schemas import Status
 
@@ -36,7 +36,7 @@ _OLDEST_WAITING = (
 )
 _TAKE = (
     EXPIRING.where(jobs.c.id == _OLDEST_WAITING.with_for_update(skip_locked=True).scalar_subquery())
-    .values(status="running", attempts=jobs.c.attempts + 1, **Progress()._asdict())
+    .values(status="running", attempts=jobs.c.attempts + 1, **ProgressReport()._asdict())
     .returning(*jobs.c["id", "token", "attempts", "crashes", "content_type", "dataset_id", "model_version"])
 )
 _RENEW = EXPIRING.where(THIS_JOB, _IS_HELD)
@@ -72,7 +72,7 @@ class Claims:
                 self._fail(connection, claim, _abandoned(earlier), attempts=earlier)
         return None
 
-    def renew(self, claim: Claim, progress: Progress) -> bool:
+    def renew(self, claim: Claim, progress: ProgressReport) -> bool:
         """Whether the job is still this claim's."""
         values = claim.proof | progress._asdict() | {"seconds": self.store.settings.job_lease_seconds}
         with self._writing() as connection:

@@ -1,4 +1,4 @@
-"""A server sends its child a `Claim`. It hears `Progress` any number of times, then a `Success` or an error."""
+"""A server sends its child a `Claim`. It hears `ProgressReport` any number of times, then a `Success` or an error."""
 
 import threading
 from typing import Any, NamedTuple
@@ -30,12 +30,12 @@ class Claim(NamedTuple):
         return {"job": self.job_id, "held_by": self.token}
 
 
-class Progress(NamedTuple):
+class ProgressReport(NamedTuple):
     stage: str = "starting"
     fraction: float = 0.0
 
 
-class Scored(NamedTuple):
+class RowCounts(NamedTuple):
     """What a scoring job adds to the metrics. `model` is a name and a version."""
 
     model: tuple[str, int]
@@ -52,14 +52,14 @@ class Success(NamedTuple):
     result: bytes
     to_save: tuple[str, Export] | None
     dataset: DatasetRecord | None = None
-    scored: Scored | None = None
+    scored: RowCounts | None = None
 
 
 class Tracker:
     """A `Run.on_progress` for any thread. It makes one fraction of the stages' own, not knowing which will come."""
 
     def __init__(self) -> None:
-        self.progress = Progress()
+        self.progress = ProgressReport()
         self._stage_start, self._lock = 0.0, threading.Lock()
 
     def __call__(self, stage: str, fraction: float) -> None:
@@ -69,4 +69,4 @@ class Tracker:
                 if stage != current:
                     current, self._stage_start = stage, reached
                 fraction = self._stage_start + (1 - self._stage_start) * STAGE_SHARE * fraction
-            self.progress = Progress(current, max(reached, round(min(fraction, MOST), 4)))
+            self.progress = ProgressReport(current, max(reached, round(min(fraction, MOST), 4)))

@@ -27,10 +27,10 @@ from ..web.bodies import Body
 from ..web.replies import encode_json
 from .attempt import TICK_SECONDS
 from .claims import Claims
-from .messages import Claim, Scored, Success
+from .messages import Claim, RowCounts, Success
 from .records import read_content
 from .schemas import ScoringRequest
-from .scoring import PARTITION_ROWS, Batch
+from .scoring import PARTITION_ROWS, Predictor
 
 
 class Performer:
@@ -65,15 +65,15 @@ class Performer:
             dataset = open_partitioned(self._store, spec.dataset_ids, PARTITION_ROWS)
             source = dataset if self._cluster is None else self._cluster.stream(dataset)
         name = Reference.parse(spec.model).name
-        batch = Batch(load_model(self._store, Reference(name, version)), source, scoring_options(spec))
+        predictor = Predictor(load_model(self._store, Reference(name, version)), source, scoring_options(spec))
         model = {"name": name, "version": version}
-        with new_dataset(self._store, batch.tables(), batch.notices) as record:
-            success = Success(encode_json({"dataset": record.id, "model": model, **batch.summary()}), None, record)
+        with new_dataset(self._store, predictor.tables(), predictor.notices) as record:
+            success = Success(encode_json({"dataset": record.id, "model": model, **predictor.summary()}), None, record)
             while True:  # Finished work outlasts an outage of the database.
                 checkpoint()
                 with suppress(StorageUnavailable):
                     Claims(self._store).succeed(claim, success)
-                    scored = Scored((name, version), batch.findings.rows, batch.findings.skipped)
+                    scored = RowCounts((name, version), predictor.findings.rows, predictor.findings.skipped)
                     return success._replace(scored=scored) if self._store.open().has_dataset(record.id) else success
                 time.sleep(TICK_SECONDS)
 

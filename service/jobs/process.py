@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import JobCrashed
 from ..settings import Settings
-from .messages import Progress
+from .messages import ProgressReport
 
 # A fit that has not reached a checkpoint this soon after being canceled is killed.
 GRACE_SECONDS = 0.35
@@ -54,7 +54,7 @@ class JobProcess:
         self.send(None)
         deadline = time.monotonic() + GRACE_SECONDS
         while (left := deadline - time.monotonic()) > 0:
-            if not isinstance(outcome := self.receive(left), Progress | None):
+            if not isinstance(outcome := self.receive(left), ProgressReport | None):
                 return outcome
         self.close()
         return None

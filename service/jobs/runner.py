@@ -53,7 +53,7 @@ class Runner:
 
     @contextmanager
     def watching(self, job_id: str, on_end: Callable[[], object]) -> Iterator[None]:
-        """Meanwhile another thread calls `on_end` if a try of this job ends here, as opposed to on another replica."""
+        """Inside the block, another thread calls `on_end` whenever a try of this job ends on this replica."""
         self._watchers[on_end] = job_id
         try:
             yield
@@ -86,7 +86,7 @@ class Runner:
         self._threads[-1].start()
 
     def _add_process(self) -> None:
-        """Unless one is idle or starting."""
+        """Start another process, unless one is idle or starting."""
         with self._changed:
             if len(self._running) == self._processes < self._settings.job_processes and not self.is_draining:
                 self._processes += 1
@@ -138,7 +138,7 @@ class Runner:
 
 
 def _despite_outages() -> suppress:
-    """The readiness probe reports them, and the jobs wait."""
+    """Ignores an outage of the database. The readiness probe reports it, and the jobs wait."""
     return suppress(StorageUnavailable, StorageFull)
 
 

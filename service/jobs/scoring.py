@@ -25,7 +25,7 @@ PARTITION_ROWS = 100_000  # Their kept labels and errors are Python objects, and
 _COUNTING = re.compile(r"(.*)In ([\d,]+) rows? to predict(.*)", re.DOTALL)
 
 
-class Batch:
+class Predictor:
     """`findings` and `notices` speak of the whole source once its `tables` have been read."""
 
     def __init__(self, model: AnyModel, source: Source, options: Mapping[str, Any]) -> None:

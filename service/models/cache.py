@@ -45,7 +45,7 @@ class Loaded:
     def row_size(self) -> int:
         """The bytes that a row reads, without an interval. It looks up one level of a large category."""
         model = self.model.first
-        if model.kind not in ("sparse", "absorbed") or model is not self.model or self.size > _INDEXED_AT_ONCE:
+        if not model.looks_up_levels or model is not self.model or self.size > _INDEXED_AT_ONCE:
             return self.size
         return _BYTES_PER_TERM * (len(model.design.layout.dense_places) + len(model.inputs))
 
@@ -67,7 +67,7 @@ class _Lookup:
         self.own = f"{name}@{version or alias or LATEST}"
 
     def is_outdated(self, changed_at: dict[str, float]) -> bool:
-        """Whether this process has changed the reference since, or while the question was on its way."""
+        """Whether this process has changed what the reference means since the question was asked."""
         return changed_at.get(self.own, 0) >= self.asked_at or changed_at.get(self.reference.name, 0) >= self.asked_at
 
 

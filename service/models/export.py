@@ -10,7 +10,8 @@ from pydantic import Field, ValidationError
 
 from regressd import solver
 from regressd.solver.base.errors import InvalidRequest
-from regressd.solver.data.table import Column, Label, spell
+from regressd.solver.data.table import Column, Label
+from regressd.solver.model.summary import qualified_term
 
 from ..schemas.results import FitResult
 from ..storage.tables import timestamp
@@ -81,7 +82,7 @@ def _as_written(model: AnyModel, name: str, values: Sequence[float]) -> list[Lab
 
 
 def _check_usable(model: "solver.Model", document: dict[str, Any]) -> None:
-    """Whoever edits the coefficients in an export must not find that the model ignores them."""
+    """Refuses an export whose coefficients were edited, since predictions would ignore the edit."""
     from regressd.solver.model.document import usable_coefficients
 
     if document["format"] == 1:
@@ -113,9 +114,8 @@ def _check_estimates(model: "solver.Model", result: dict[str, Any]) -> None:
     from regressd.solver.model.document import usable_coefficients
 
     rows = [*(result.get("thresholds") or ()), *(result.get("coefficients") or ())]
-    terms = [f"{spell(row['class'])}:{row['term']}" if "class" in row else row["term"] for row in rows]
     # The results of format 1 can name two columns alike.
-    shown = dict(zip(made_unique(terms), (row["estimate"] for row in rows), strict=True))
+    shown = dict(zip(made_unique(list(map(qualified_term, rows))), (row["estimate"] for row in rows), strict=True))
     with np.errstate(all="ignore"):
         used = usable_coefficients(model)
         agree = all(

@@ -69,7 +69,7 @@ def typed_columns(reply: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _lacks_column(loaded: Loaded, error: UnknownColumn, more: str = "") -> UnknownColumn:
-    """The formula is fixed by now, so the fault is the table's."""
+    """A stored model's formula cannot be at fault, so the error points to the table."""
     if error.facts.get("field") == "keep":
         return error
     inputs = listing(loaded.model.needs) or "no column"

@@ -10,7 +10,7 @@ from regressd.solver.model.request import RowOptions, ScoringOptions
 
 from ..schemas.declared import TableRequest, declares
 from ..schemas.names import LAST_VERSION
-from ..schemas.results import Coefficient, FitResult, Label, Metrics, Notice, Number, Result, SavedModel
+from ..schemas.results import Coefficient, FitResult, Label, Metrics, Notice, Number, Result, RowValues, SavedModel
 from ..web.specs import Count, ListOf, Spec
 
 
@@ -25,19 +25,19 @@ class TrainingRecord(Origin):
     time: dict[str, Label] | None = Field(None, description="With `time`: its `column`, and the span `from` and `to`.")
 
 
-class Version(SavedModel):
+class _Listed(SavedModel):
     created_at: str
     formula: str
     inputs: dict[str, Kind] = Field(description="The columns that a prediction needs, and their types.")
+
+
+class Version(_Listed):
     aliases: list[str] = Field(description="The aliases that point to this version.")
 
 
-class ModelEntry(SavedModel):
+class ModelEntry(_Listed):
     """A name, and its newest version."""
 
-    created_at: str
-    formula: str
-    inputs: dict[str, Kind]
     aliases: dict[str, int] = Field(description="Each alias of the name, and the version it points to.")
 
 
@@ -104,12 +104,7 @@ class Drift(BaseModel):
     extrapolated: int = Field(description="The rows that lie far outside the training range.")
 
 
-class _Scored(BaseModel):
-    lower: list[Number] | None = None
-    upper: list[Number] | None = None
-    classes: list[Label] | None = None
-    probabilities: dict[str, list[Number]] | None = Field(None, description="With several classes: each one's chance.")
-    survival: list[list[Number]] | None = Field(None, description="With `times`: a list for each row.")
+class _Scored(RowValues):
     contributions: Contributions | None = None
     kept: dict[str, list[str | None]] | None = Field(None, description="The columns of `keep`, as text.")
     row_errors: list[RowError] | None = None

@@ -30,6 +30,7 @@ POINT, MODEL, GREY, FAINT = COLOURS[0], COLOURS[1], "#5b6470", "#b9c0c9"
 STYLES = [(colour, dashes) for dashes in ("-", "--") for colour in COLOURS]
 
 MOST_PANELS = 12
+_ZERO_TICK = 1e-9  # A tick within this share of the axis from 0 is 0 but for rounding.
 
 # The first and last days that matplotlib can name.
 _FIRST_DAY, _LAST_DAY = date2num(["0001-01-02", "9999-12-30"])
@@ -142,7 +143,7 @@ def _tick(value: float, axis: Axis) -> str:
 def tick_text(value: float, low: float, high: float, span: float | None = None) -> str:
     """With as many digits as tell it from its neighbours, which lie within a `span`: by default, `low` to `high`."""
     span = span or abs(high - low) or 1.0
-    if abs(value) < 1e-9 * span:
+    if abs(value) < _ZERO_TICK * span:
         return "0"
     digits = int(np.clip(np.log10(abs(value) / span) + 5, 3, 16))
     rounded = float(f"{value:.{digits}g}")

@@ -33,7 +33,7 @@ def class_names(scene: Scene) -> list[str]:
 
 
 def inputs_of(scene: Scene) -> list[str]:
-    """Those that can be laid along an axis: numbers first, and then categories of a few levels."""
+    """The inputs that can be laid along an axis: numbers first, and then categories of a few levels."""
     names = [name for name, kind in scene.single.model.inputs.items() if kind != "matrix"]
     numbers = [name for name in names if not scene.is_category(name)]
     return numbers + [n for n in names if n not in numbers and len(scene.levels(n)[1].values) <= MOST_LEVELS]

@@ -11,6 +11,7 @@ from regressd.solver.base.errors import InvalidRequest
 from regressd.solver.data.table import spell
 from regressd.solver.design.design import INTERCEPT
 from regressd.solver.model.summary import figure as spelled
+from regressd.solver.model.summary import qualified_term
 
 from . import canvas, chances, marks
 from .canvas import GREY
@@ -27,7 +28,7 @@ _RATIOS = {"cox": "Hazard ratio", "logit": "Odds ratio", "poisson": "Rate ratio"
 
 
 def draw_coefficients(scene: Scene) -> Figure:
-    rows, loss, options = scene.table("coefficients"), scene.loss, scene.options
+    rows, loss, options = _table(scene, "coefficients"), scene.loss, scene.options
     has_ratios, is_shrunk = any("ratio" in row for row in rows), options.penalty and options.penalty.kind != "firth"
     if scene.spec.log_x and not has_ratios:
         detail = "'log_x' shows coefficients as ratios, which only a linear model with a log or logit link has."
@@ -60,7 +61,7 @@ def questions_for(scene: Scene) -> dict[str, Any]:
 
 
 def draw_margins(scene: Scene) -> Figure:
-    if not (rows := scene.table("margins")):
+    if not (rows := _table(scene, "margins")):
         raise InvalidRequest("This model has no column whose margin could be drawn. Add a term.", field="formula")
     change = "each class's chance" if "class" in rows[0] else scene.response
     return _forest(scene, "Marginal effects", f"Average change in {change}", rows, _values(rows))
@@ -70,7 +71,7 @@ def draw_means(scene: Scene) -> Figure:
     if (name := scene.options.means) is None:
         raise InvalidRequest("Set 'means' to the column whose adjusted means to draw.", field="means")
     at = scene.questions.get("at", scene.options.at)
-    rows = scene.single.sections["means"] if len(at) > 1 else scene.table("means")
+    rows = scene.single.sections["means"] if len(at) > 1 else _table(scene, "means")
     has_classes, values = "class" in rows[0], _values(rows)
     scale = f"Average {'probability' if has_classes else scene.response}"
     if len(at) > 1:
@@ -103,6 +104,17 @@ def _values_to_try(scene: Scene, asked: str) -> list[float]:
     if scene.spec.log_x:
         canvas.require_positive("log_x", values, name)
     return list(scene.grid(values, MEANS_STEPS).tolist())
+
+
+def _table(scene: Scene, name: str) -> list[Row]:
+    """A table of the reply. With `by`, each row names its `group`, and like rows are neighbours."""
+    rows = [
+        row | {"group": entry["key"]} if "key" in entry else row
+        for entry in scene.entries.values()
+        for row in entry[name]
+    ]
+    places = {key: k for k, key in enumerate(dict.fromkeys((row.get("class"), row["term"]) for row in rows))}
+    return sorted(rows, key=lambda row: places[row.get("class"), row["term"]]) if scene.options.by else rows
 
 
 def _values(rows: Sequence[Row]) -> Matrix:
@@ -143,7 +155,7 @@ def _forest(
     values = placed = values[shown]
     extents, shared = _extents(values), one_scale or _are_comparable(values)
     if not (shared := shared and not (as_ratios and extents.max() > WIDEST_LOG_RATIO)):
-        terms = np.unique([f"{row.get('class')}:{row['term']}" for row in rows], return_inverse=True)[1]
+        terms = np.unique(list(map(qualified_term, rows)), return_inverse=True)[1]
         extents = np.where(terms[:, None] == terms, extents, 0).max(axis=1)  # A term's groups are to be compared.
         placed, note = values / np.where(extents > 0, extents, 1)[:, None], f"{note}. Each has a scale of its own"
     with np.errstate(over="ignore"):

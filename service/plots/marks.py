@@ -19,6 +19,7 @@ from .canvas import GREY, POINT
 MOST_POINTS = 4_000
 DENSITY_CELLS = (200, 140)
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a9cfe8", POINT, "#05233a"])
+_NARROWEST_SHARE, _NARROWEST_RANGE = 1e-13, 1e-300  # The least range that doubles can divide into cells.
 _SAMPLE = 20_000  # This many rows place the edges of bins well enough.
 
 
@@ -56,7 +57,7 @@ def _cells(axis: Axis, values: Vector, count: int) -> tuple[Indices, Vector]:
 def extent(values: Vector) -> tuple[float, float]:
     """The range of `values`, widened if it is too narrow for doubles to divide into cells."""
     low, high = float(values.min()), float(values.max())
-    if high - low > max(1e-13 * abs(low), 1e-300):
+    if high - low > max(_NARROWEST_SHARE * abs(low), _NARROWEST_RANGE):
         return low, high
     return low - (abs(low) or 1) / 2, high + (abs(low) or 1) / 2
 

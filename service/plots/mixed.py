@@ -37,7 +37,7 @@ def _shown(count: int, noun: str) -> str:
 
 
 def _scale(scene: Scene) -> str:
-    """The linear predictor's."""
+    """The name of the linear predictor's scale."""
     link = scene.loss.link_function.name
     return scene.response if link == "identity" else f"{link} {scene.response}"
 

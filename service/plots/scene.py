@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from regressd.solver.estimators.estimator import Estimator
 from regressd.solver.estimators.spec import FitSpec
 from regressd.solver.expression.nodes import Call, Name, names_in
 from regressd.solver.expression.parser import parse_expression
+from regressd.solver.groups.fit import GroupedResult
 from regressd.solver.groups.keys import Groups
 from regressd.solver.losses.loss import Loss
 from regressd.solver.model.joint import Arranged
@@ -30,9 +31,6 @@ from regressd.solver.model.prediction import Prediction
 from regressd.solver.model.result import FitResult
 
 from ..schemas.fit import PlotRequest
-
-if TYPE_CHECKING:
-    from regressd.solver.groups.fit import GroupedResult
 
 STEPS = 600
 _MEMBERS = "(rows of the group)"
@@ -72,7 +70,7 @@ class Scene:
 
     @property
     def loss(self) -> Loss:
-        """The request's, or the one that its formula implies."""
+        """The request's loss, or the one that its formula implies."""
         return self.estimator.spec.loss
 
     @cached_property
@@ -84,7 +82,7 @@ class Scene:
         return self.estimator.outline(self.prepared)
 
     @cached_property
-    def result(self) -> "FitResult | GroupedResult":
+    def result(self) -> FitResult | GroupedResult:
         require_memory(8 * self.source.n_rows, "a plot of every row")
         wanted = {"residuals", "path"} if self.options.penalty else {"residuals"}
         options = self.spec.options() | self.questions
@@ -110,18 +108,8 @@ class Scene:
             raise TooFewRows("No group could be fitted, so there is nothing to draw. /v1/fit gives each cause.")
         return fitted
 
-    def table(self, name: str) -> list[Mapping[str, Any]]:
-        """A table of the reply. With `by`, each row names its `group`, and like rows are neighbours."""
-        rows = [
-            row | {"group": entry["key"]} if "key" in entry else row
-            for entry in self.entries.values()
-            for row in entry[name]
-        ]
-        places = {key: k for k, key in enumerate(dict.fromkeys((row.get("class"), row["term"]) for row in rows))}
-        return sorted(rows, key=lambda row: places[row.get("class"), row["term"]]) if self.options.by else rows
-
     def members(self, most: int) -> dict[str, "Scene"]:
-        """The scene of each group, under its key. Without `by`, this one. Not for least squares, which are stacked."""
+        """The scene of each group, under its key. Without `by`, this one. Groups fitted in one batch have none."""
         if isinstance(result := self.result, FitResult):
             return {"": self}
         if len(self.entries) > most:
@@ -139,12 +127,12 @@ class Scene:
 
     @property
     def design(self) -> Design:
-        """The fit's or, with `by`, the first group's."""
+        """The fit's design or, with `by`, the first group's."""
         return self.result.model.design
 
     @cached_property
     def rows(self) -> Rows:
-        """Those of a single fit, as its model reads them."""
+        """The rows of a single fit, as its model reads them."""
         model = self.single.model
         reading = model.reading(response=True, lenient=True)
         carried = {**self.estimator.reading.carried, **reading.carried}
@@ -160,12 +148,12 @@ class Scene:
 
     @cached_property
     def counts(self) -> Vector:
-        """How many observations each of them stands for."""
+        """How many observations each fitted row stands for."""
         return self.sizes(Weighting(frequency=self.options.frequency, subset=self.options.subset))[self.index]
 
     @cached_property
     def weights(self) -> Vector:
-        """Each one's weight times its frequency."""
+        """Each fitted row's weight times its frequency."""
         return self.sizes(self.options.weighting)[self.index]
 
     def sizes(self, weighting: Weighting) -> Vector:
@@ -217,12 +205,11 @@ class Scene:
 
     @property
     def band_name(self) -> str:
-        """That of the interval which `predict` gives."""
+        """The name of the interval that `predict` gives."""
         if self.options.interval != "prediction":
             return self.interval_name
-        return f"{100 * self.options.level:g}% prediction interval" + " at the median weight" * bool(
-            self._behind_weights
-        )
+        where = " at the median weight" if self._behind_weights else ""
+        return f"{100 * self.options.level:g}% prediction interval{where}"
 
     def is_category(self, name: str) -> bool:
         """Whether the model has no value between this input's levels. Under `C`, that holds for a number too."""
@@ -260,7 +247,7 @@ class Scene:
         return name
 
     def grid(self, values: Vector, steps: int = STEPS) -> Vector:
-        """Over their range, evenly on the horizontal axis."""
+        """Points over the range of `values`, evenly spaced on the horizontal axis."""
         return (np.geomspace if self.spec.log_x else np.linspace)(np.nanmin(values), np.nanmax(values), steps)
 
     def typical(self, name: str, count: int) -> Column:
@@ -289,7 +276,7 @@ class Scene:
         return [name for name in names if name not in model.inputs]
 
     def predict(self, columns: Mapping[str, Column], with_band: bool = True) -> Prediction:
-        """For rows that were made up. They hold any lags as columns of their own."""
+        """Predictions for made-up rows. They hold any lags as columns of their own."""
         count = len(next(iter(columns.values())).values)
         columns = {name: self._median(name, count) for name in self._behind_weights} | dict(columns)
         model, table, options = replace(self.result.model, series=None), Table.of(columns), self.options

@@ -23,6 +23,7 @@ from .labels import labels
 from .scene import Scene
 
 CONTOURS = 14
+_ZERO, _SMALL = 1e-30, 1e-3  # A minimum between these sets the window's scale. One below is 0 but for rounding.
 _STAR: dict[str, Any] = {"marker": "*", "ms": 15, "c": MODEL, "mec": "white", "ls": "", "zorder": 9, "gid": "optimum"}
 
 
@@ -58,7 +59,7 @@ def draw_function(expression: str, bounds: Bounds, found: Mapping[str, Any]) -> 
 
 def _range(at: float, low: float, high: float, steps: int) -> Vector:
     """Between the bounds where there are two, and otherwise a window that reaches past the origin."""
-    reach = 1.5 * abs(at) if abs(at) > 1 or 1e-30 < abs(at) < 1e-3 else 1.5
+    reach = 1.5 * abs(at) if abs(at) > 1 or _ZERO < abs(at) < _SMALL else 1.5
     if low == high:
         low, high = -np.inf, np.inf
     return np.linspace(*((low, high) if high - low < np.inf else (max(low, at - reach), min(high, at + reach))), steps)

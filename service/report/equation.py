@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from regressd.solver.data.table import spell
 from regressd.solver.design.design import INTERCEPT
 from regressd.solver.expression.nodes import Call, Name, Node, Number, rewrite
+from regressd.solver.model.classes import ClassModel
 from regressd.solver.model.cox import CoxModel
 from regressd.solver.model.model import Model
+from regressd.solver.model.ordinal import OrdinalModel
 from regressd.solver.model.summary.digits import digits_of
 from regressd.solver.model.summary.figures import Reply, estimate, is_number, printable
 
@@ -33,13 +35,13 @@ def equations(fit: Reply, model: Model, response: str) -> list[list[str]]:
     if outline.curve is not None:
         return [[f"{left} =", _curve(outline.curve, {row["term"]: row["estimate"] for row in rows}, digits)]]
     further = _further_terms(fit, outline.offset)
-    if model.kind == "cox":
-        return [["log(hazard / hazard of the mean row) =", *_sum(rows, further, digits)]]
-    if model.kind not in ("multinomial", "ordinal"):
+    if isinstance(model, CoxModel):
+        left = "log(hazard / hazard of the mean row)"
+    if not isinstance(model, ClassModel):
         return [[f"{left} =", *_sum(rows, further, digits)]]
     assert model.design.classes is not None
     name, (first, *others) = model.design.classes.text, model.design.classes.levels
-    if model.kind == "ordinal":
+    if isinstance(model, OrdinalModel):
         return [[f"{link}(P({name} ≤ k)) =", "threshold[k]", f"− ({' '.join(_sum(rows, further, digits))})"]]
     lines = [
         [

@@ -81,7 +81,7 @@ def _written(scene: Scene) -> dict[int, dict[str, Any]]:
 
 
 def _predictions(spec: FitRequest, scene: Scene) -> dict[str, Any]:
-    """Those that the request asks for. The fitted values, which it gets by default, would only bury the rest."""
+    """The predictions that the request asks for. The default, every fitted value, would only bury the rest."""
     is_own = not isinstance(spec.predict, Table)
     if not spec.asks_for_predictions:
         return {}

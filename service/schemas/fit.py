@@ -61,13 +61,17 @@ class FitRequest(FitFields, TableRequest):
 
     @property
     def asks_for_predictions(self) -> bool:
-        """As against getting the fitted values by default."""
+        """Whether the caller asked, and does not merely get the fitted values by default."""
         return self.predict not in (None, False) or bool(self.interval or self.times or self.untransform)
+
+    @property
+    def extras(self) -> list[str]:
+        """`include`, as a list."""
+        return [self.include] if isinstance(self.include, str) else self.include or []
 
     def diagnosed(self) -> Self:
         """For a reply that people read, which should point to a row that dominates the fit without being asked."""
-        asked = [self.include] if isinstance(self.include, str) else self.include or []
-        return self if self.by else self.model_copy(update={"include": [*asked, "notable_rows"]})
+        return self if self.by else self.model_copy(update={"include": [*self.extras, "notable_rows"]})
 
     def refuse(self, *names: str, because: str) -> None:
         """For a route that takes a fit request, but on which these fields would have no effect."""

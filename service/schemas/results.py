@@ -46,7 +46,7 @@ class JointTest(Result):
     edf: Number = Field(None, description="A smooth's effective degrees of freedom.")
 
 
-class Absorbed(Result):
+class AbsorbedTerm(Result):
     term: str
     levels: int
 
@@ -202,13 +202,20 @@ class SavedModel(BaseModel):
     version: int
 
 
-class Estimates(Result):
-    coefficients: ListOf[Coefficient] | None = None
-    level: Number = Field(None, description="The coverage of the intervals.")
-    predictions: ListOf[Number] | None = Field(None, description="Null where an input is missing.")
+class RowValues(Result):
+    """What a fit's predictions and a stored model's have in common."""
+
+    predictions: ListOf[Number] | None = Field(None, description="One for each row; null where an input is missing.")
     lower: ListOf[Number] | None = None
     upper: ListOf[Number] | None = None
     classes: ListOf[Label] | None = None
+    probabilities: dict[str, ListOf[Number]] | None = Field(None, description="With several classes, by label.")
+    survival: ListOf[ListOf[Number] | None] | None = Field(None, description="For each row, at each of `times`.")
+
+
+class FitParts(RowValues):
+    coefficients: ListOf[Coefficient] | None = None
+    level: Number = Field(None, description="The coverage of the intervals.")
     residuals: ListOf[Number] | None = None
     metrics: Metrics | None = None
     validation: Metrics | None = Field(None, description="Out-of-fold metrics.")
@@ -221,8 +228,6 @@ class Estimates(Result):
     solver: SolverReport | None = None
     baselines: dict[str, Label] | None = Field(None, description="The level that each category's others are against.")
     interval_method: str | None = Field(None, description="`profile` or `percentile`, where it is not Wald's.")
-    probabilities: dict[str, ListOf[Number]] | None = Field(None, description="With several classes, by label.")
-    survival: ListOf[ListOf[Number] | None] | None = Field(None, description="For each row, at each of `times`.")
     survival_lower: ListOf[ListOf[Number] | None] | None = Field(None, description="With `interval`.")
     survival_upper: ListOf[ListOf[Number] | None] | None = Field(None, description="With `interval`.")
     thresholds: ListOf[Coefficient] | None = None
@@ -237,18 +242,18 @@ class Estimates(Result):
     overidentification: JointTest | None = None
     endogeneity: JointTest | None = None
     effects: ListOf[Effect] | None = Field(None, description="Those of the absorbed or random levels.")
-    absorbed: ListOf[Absorbed] | None = None
+    absorbed: ListOf[AbsorbedTerm] | None = None
     random: ListOf[RandomEffect] | None = None
     correlations: ListOf[Correlation] | None = None
 
 
-class GroupResult(Estimates):
+class GroupResult(FitParts):
     key: dict[str, Label]
     error: Failure | None = Field(None, description="In place of the estimates, where this group failed.")
     warnings: ListOf[Notice] | None = None
 
 
-class FitResult(Estimates):
+class FitResult(FitParts):
     formula: str
     by: ListOf[str] | None = None
     groups: ListOf[GroupResult] | None = Field(None, description="With `by`, in place of the estimates.")

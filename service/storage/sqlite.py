@@ -48,7 +48,7 @@ class Sqlite:
         connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
         # A deleted table must not linger, but overwriting it takes as much room in the log as it filled.
         connection.exec_driver_sql(f"PRAGMA secure_delete={'ON' if self._has_room_to_rewrite(driver) else 'FAST'}")
-        # It waits for the write lock only at the start; asked for later, it fails.
+        # SQLite waits for the write lock only if asked at the start of a transaction. Asked later, it fails.
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         before = _pragma(driver, "page_count")
         yield

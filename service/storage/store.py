@@ -155,11 +155,11 @@ class Store:
                 fill_reserve(self._reserve)
 
     def despite_full_disk(self) -> AbstractContextManager[None]:
-        """For the frequent writes that move a job towards its end, where it lets go of its request and dataset."""
+        """Lets a small write succeed on a full disk. Jobs need this, as only by ending do they free their space."""
         return self.freeing_space(_LAST_RESORT_BYTES) if self.is_nearly_full() else nullcontext()
 
     def is_nearly_full(self) -> bool:
-        """Or has been, and the reserve is not yet whole again."""
+        """Whether the disk is nearly full, or has been and the reserve is not yet whole again."""
         with suppress(OSError):  # Opening the store creates both, or tells what is wrong.
             room = min(shutil.disk_usage(self._folder).free, self._reserve.stat().st_size)
             return self._met_full_disk or room < RESERVE_BYTES
@@ -167,7 +167,7 @@ class Store:
 
     @contextmanager
     def _compacting_if_full(self) -> Iterator[None]:
-        """What was refused must not keep the room that it took."""
+        """Gives back the space that a write took before it failed on a full disk."""
         try:
             yield
         except StorageFull:

@@ -20,7 +20,7 @@ from regressd.solver.base.errors import InvalidRequest, RegressdError, TooLarge,
 from .. import formats
 from ..errors import MalformedBody
 from ..settings import Settings
-from .forms import FORM, FormReader, Part, join_parts
+from .forms import FORM, FormPart, FormReader, join_parts
 from .headers import header
 from .replies import JSON
 from .specs import Spec
@@ -44,7 +44,7 @@ _HUGE_PAGE = 2**21
 class Body:
     """A form is split as it arrives, and held as its parts, since taking a large file out later would copy it."""
 
-    held: bytes | dict[str, Part]
+    held: bytes | dict[str, FormPart]
     content_type: str = JSON
     limits: formats.ReadLimits = field(default_factory=formats.ReadLimits)
 
@@ -82,7 +82,7 @@ class Body:
         parts = sorted((name, hashlib.sha256(part.read()).digest()) for name, part in self._parts().items())
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
-    def _parts(self) -> dict[str, Part]:
+    def _parts(self) -> dict[str, FormPart]:
         if not isinstance(self.held, bytes):
             return self.held
         form = _form_reader(self.content_type, len(self.held))
@@ -127,7 +127,7 @@ def _json_fields(content: bytes, spec: type[Spec], limits: formats.ReadLimits) -
     return fields
 
 
-def _form_fields(parts: dict[str, Part], spec: type[Spec], limits: formats.ReadLimits) -> dict[str, Any]:
+def _form_fields(parts: dict[str, FormPart], spec: type[Spec], limits: formats.ReadLimits) -> dict[str, Any]:
     # A browser's form sends every field, and leaves empty those that were not filled in.
     given = {name: part for name, part in parts.items() if part.filename or part.read()}
     files = {name: given.pop(name) for name in spec.table_fields() & given.keys() if _is_file(given[name])}
@@ -154,13 +154,13 @@ def _form_fields(parts: dict[str, Part], spec: type[Spec], limits: formats.ReadL
     return fields
 
 
-def _is_file(part: Part) -> bool:
+def _is_file(part: FormPart) -> bool:
     """Text with no file name may be a pasted table, but one word is a flag or a forgotten `@`."""
     content = part.read()
     return part.filename is not None or content.lstrip()[:1] in (b"{", b"[") or b"\n" in content.strip()
 
 
-def _form_value(part: Part, spec: type[Spec], limits: formats.ReadLimits) -> Any:
+def _form_value(part: FormPart, spec: type[Spec], limits: formats.ReadLimits) -> Any:
     """A form holds only text, so the field's type decides whether `5` is a number or a column's name."""
     if (types := _json_types(spec).get(part.name)) is None:
         return None  # The spec refuses the name.

@@ -23,7 +23,7 @@ logging.getLogger("python_multipart").setLevel(logging.CRITICAL)
 
 
 @dataclass(frozen=True)
-class Part:
+class FormPart:
     name: str
     filename: str | None
     content_type: str | None
@@ -62,7 +62,7 @@ class FormReader:
         except FormParserError:
             raise _malformed("it does not follow its boundary") from None
 
-    def finish(self) -> dict[str, Part]:
+    def finish(self) -> dict[str, FormPart]:
         if not self._collector.is_complete:
             raise _malformed("it ends before its closing boundary")
         for part in self._collector.parts.values():
@@ -75,7 +75,7 @@ class _Collector:
     """Makes parts out of the parser's events."""
 
     def __init__(self, open_part: Callable[[str], IO[bytes]]) -> None:
-        self.parts: dict[str, Part] = {}
+        self.parts: dict[str, FormPart] = {}
         self.is_complete = False
         self._open_part = open_part
         self._headers: dict[bytes, bytes] = {}
@@ -110,7 +110,7 @@ class _Collector:
         if len(self.parts) == _MOST_PARTS:
             raise _malformed(f"it has more than {_MOST_PARTS} parts")
         filename, content_type = _decode(options.get(b"filename")), _decode(headers.get(b"content-type"))
-        self._current = self.parts[name] = Part(name, filename, content_type, self._open_part(name), headers)
+        self._current = self.parts[name] = FormPart(name, filename, content_type, self._open_part(name), headers)
 
     def _add_to_part(self, data: bytes, start: int, end: int) -> None:
         self._current.file.write(memoryview(data)[start:end])
@@ -119,7 +119,7 @@ class _Collector:
         self.is_complete = True
 
 
-def join_parts(parts: dict[str, Part], content_type: str) -> bytes:
+def join_parts(parts: dict[str, FormPart], content_type: str) -> bytes:
     """A form with these parts, which were read from one of this `content_type`."""
     pieces, boundary = [], b"--" + _boundary(content_type)
     for part in parts.values():

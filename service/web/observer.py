@@ -22,7 +22,7 @@ from .prometheus import Meters
 
 _REQUEST_ID = re.compile(r"[\w.:-]{1,64}", re.ASCII)
 _METHODS = frozenset(method.value for method in HTTPMethod)
-# On every route, `Accept` picks at least the form of an error.
+# Every reply varies with `Accept`, since that picks at least the format of an error.
 _ALWAYS = (b"x-content-type-options", b"nosniff"), (b"vary", b"Accept")
 
 

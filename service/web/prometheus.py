@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.multiprocess import MultiProcessCollector
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
-MOST_MODELS, OTHER_MODELS = 200, ("(other)", "")  # A process counts the versions after so many as one.
+MOST_MODELS, OTHER_MODELS = 200, ("(other)", "")  # Further versions share one label, to bound the series.
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 

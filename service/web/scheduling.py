@@ -33,7 +33,8 @@ async def schedule(
 ) -> T:
     """`work()`, which may run twice where `is_quick()`, and so must then store nothing.
 
-    A prediction gives the bytes of its model that a row reads. A quick one never waits behind fits, even on a thread.
+    Only predictions pass `model_bytes`: how much of the model one row reads. A quick prediction never waits behind
+    fits, even on a thread.
     """
     state = request.app.state
     if quick := _is_small(body) and state.warming.done():
@@ -47,7 +48,7 @@ async def schedule(
 
 
 def _is_small(body: Body) -> bool:
-    """Only JSON and text show their size. Every packed format has a zero byte or one outside ASCII."""
+    """A compressed file may hold far more than its size shows. Every such format has a zero or non-ASCII byte."""
     if body.size > SMALL_BYTES:
         return False
     return body.is_json or (content := body.content).startswith(b"{") or (content.isascii() and b"\0" not in content)

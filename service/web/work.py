@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 FOREVER_SECONDS = 1e9  # The event loop's timers cannot take infinity.
 _BRIEF_SECONDS = 0.01
-# Within these, a linear model's steps between two looks at the clock are brief too.
+# Within these limits, a linear model never runs for long between two checks of its deadline.
 _BRIEF_LIMITS = {"max_expression_length": 1000, "max_terms": 100, "max_levels": 100, "max_memory_bytes": 2**23}
 
 

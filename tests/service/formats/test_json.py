@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from regressd.service.formats import (
     MalformedJson,
     ReadLimits,
-    json_documents,
     json_file,
     json_text,
     load_json,
@@ -210,7 +209,7 @@ def test_a_broken_line_is_named(read):
 def test_the_bulk_reader_agrees_with_the_plain_one_on_damaged_bodies(read, form, at, removed, inserted):
     text = json.dumps({"data": FORMS[form]})
     body = (text[:at] + inserted + text[at + removed :]).encode()
-    assert len(body) < json_documents._SHORT_TEXT
+    assert len(body) < json_file._SHORT_TEXT
 
     def outcome(body):
         try:

@@ -9,7 +9,7 @@ from sqlalchemy import func, select, update
 from regressd import solver
 from regressd.service.jobs import records
 from regressd.service.jobs.claims import Claims
-from regressd.service.jobs.messages import Progress, Success
+from regressd.service.jobs.messages import ProgressReport, Success
 from regressd.service.jobs.process import crashed
 from regressd.service.models.export import Export
 from regressd.service.storage.tables import job_chunks, jobs
@@ -59,7 +59,10 @@ def test_a_runner_that_was_taken_over_changes_nothing(client, claims, success):
     assert claims.take() is None
     let_time_run_out(claims)
     fresh = claims.take()
-    assert (claims.renew(stale, Progress()), claims.renew(fresh, Progress("refining", 0.5))) == (False, True)
+    assert (claims.renew(stale, ProgressReport()), claims.renew(fresh, ProgressReport("refining", 0.5))) == (
+        False,
+        True,
+    )
     claims.succeed(stale, success)
     claims.fail(stale, crashed(1))
     claims.retry(stale, crashed(1))
