@@ -25,7 +25,7 @@ from ..design.training import train
 from ..design.weighting import Weighting
 from ..estimators.estimator import Estimator
 from ..estimators.least_squares import LeastSquares
-from ..linalg.double_double import accumulate
+from ..linalg.double_double import accumulate, multiply
 from ..linalg.moments import Scatter
 from ..optimize.factorisation import WELL_CONDITIONED
 from ..optimize.least_squares import SMALL_TOLERANCE
@@ -48,7 +48,7 @@ COPIES = 24  # Of a square matrix for each group, at the peak.
 
 @dataclass(frozen=True)
 class Batch:
-    """One entry for each of `groups`. `high`, `low` and `roots` are in the coordinates that `anchors` shift to.
+    """One entry for each of `groups`. `coefficients` and `roots` are in the coordinates that `anchors` shift to.
 
     Weights are as given, not scaled to mean 1. `gaps` marks the columns, among `names`, that cost a group rows.
     """
@@ -60,8 +60,8 @@ class Batch:
     dropped: Indices
     gaps: Mask
     anchors: Matrix
-    high: Matrix
-    low: Matrix
+    coefficients: Matrix
+    estimates: Matrix
     roots: Matrix
     totals: Matrix
     conditions: Vector
@@ -128,8 +128,18 @@ def _solve(source: Source, passes: Passes, members: Members, strict: bool) -> Ba
             break
     assert totals is not None
     groups = np.flatnonzero(sound & ~refining)
-    parts: list[Any] = [counts, dropped, gaps, anchors, high, low, roots, totals, conditions, steps, optimality]
+    estimates = _unshifted(high, low, anchors)
+    parts: list[Any] = [counts, dropped, gaps, anchors, high, estimates, roots, totals, conditions, steps, optimality]
     return Batch(passes.design, passes.names, groups, *(part[groups] for part in parts))
+
+
+def _unshifted(high: Matrix, low: Matrix, shifts: Matrix) -> Matrix:
+    """An intercept far from the data is a small difference of large products, so it takes both parts."""
+    intercepts, lost = high[:, 0].copy(), low[:, 0].copy()
+    for j in range(1, high.shape[1]):
+        for part in multiply(high[:, j].copy(), low[:, j].copy(), -shifts[:, j]):
+            accumulate(intercepts, lost, part)
+    return np.column_stack([intercepts, high[:, 1:]])
 
 
 def _times(matrices: Matrix, vectors: Matrix) -> Matrix:

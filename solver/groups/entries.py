@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..base.arrays import Matrix, Vector
+from ..base.arrays import Matrix
 from ..design.weighting import Weighting
 from ..estimators.goodness import f_test, normal_log_likelihood, residual_metrics
 from ..estimators.spec import FitSpec
 from ..inference.notices import dropped_notice
-from ..linalg.double_double import accumulate, multiply
 from ..model.metrics import error_metrics, information_criteria
 from ..model.model import Model
 from ..model.tables import ESTIMATE_FIELDS, wald_columns
@@ -25,7 +24,7 @@ def stack_of(batch: Batch, spec: FitSpec) -> Stack:
     roots = batch.roots * np.sqrt(squares / df)[:, None, None]
     precision = Weighting(spec.weights)
     template = Model(batch.design, spec.loss, np.zeros(width), precision=precision, missing_codes=spec.missing_codes)
-    return Stack(template, batch.groups, shifts, batch.high, roots, df, np.sqrt(squares / df))
+    return Stack(template, batch.groups, shifts, batch.coefficients, roots, df, np.sqrt(squares / df))
 
 
 def entries_of(batch: Batch, stack: Stack, spec: FitSpec, keys: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -67,20 +66,9 @@ def _records(columns: dict[str, Any]) -> list[dict[str, Any]]:
     return records
 
 
-def _intercepts(batch: Batch, shifts: Matrix) -> Vector:
-    """With the shifts undone: an intercept far from the data is a small difference of large products."""
-    high, low = batch.high[:, 0].copy(), batch.low[:, 0].copy()
-    for j in range(1, shifts.shape[1]):
-        for part in multiply(batch.high[:, j].copy(), batch.low[:, j].copy(), -shifts[:, j]):
-            accumulate(high, low, part)
-    return high
-
-
 def _coefficients(batch: Batch, stack: Stack, roots: Matrix, level: float) -> Iterator[dict[str, Any]]:
-    estimates = batch.high + 0.0
-    estimates[:, 0] = _intercepts(batch, stack.shifts)
     errors = np.sqrt(np.einsum("gjk,gjk->gj", roots, roots))
-    table = wald_columns(estimates, errors, stack.df[:, None], level)
+    table = wald_columns(batch.estimates, errors, stack.df[:, None], level)
     for j, name in enumerate(batch.design.names):
         yield dict(zip(ESTIMATE_FIELDS, (name, *table[:, :, j]), strict=True))
 

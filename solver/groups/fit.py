@@ -38,7 +38,7 @@ from ..model.summary import summarise
 from .batch import fit_batch, is_supported
 from .entries import entries_of, stack_of
 from .keys import Groups, Membership, find_groups, keys_in
-from .members import Members, Renumber, renumbered
+from .members import Members, Renumber
 from .model import GroupedModel
 
 FitOne = Callable[[Estimator, Source], FitResult]
@@ -161,9 +161,8 @@ def _keyless(source: Source, membership: Membership, spec: FitSpec) -> tuple[int
 
     def count(table: Table) -> tuple[int, int]:
         counts = np.nan_to_num(counting.of(table), nan=1.0) if counting.fields else np.ones(table.n_rows)
-        counts[
-            np.isin(table.first_row + np.arange(table.n_rows), list(table.origin.set_aside if table.origin else ()))
-        ] = 0
+        if table.origin:
+            counts[np.isin(table.first_row + np.arange(table.n_rows), list(table.origin.set_aside))] = 0
         gaps = (keys_in(kinds, table)[0] < 0) & (counts > 0)
         if spec.missing == "error" and gaps.any():
             after = f' misses a value in {listing(kinds)}, so it has no group. Fill it in, or set missing to "drop".'
@@ -194,7 +193,7 @@ def _fit_singly(
             except Interrupted:
                 raise
             except RegressdError as error:
-                failures[group] = renumbered(error, renumber)
+                failures[group] = type(error)(relocated(error.detail, renumber), **error.facts)
                 entries[group] = {"key": keys[group], "error": failures[group].to_dict()}
             else:
                 models[group], entries[group] = result.model, {"key": keys[group], **_entry(result, renumber)}
@@ -235,7 +234,7 @@ def _with_rows(result: GroupedResult, source: Source, spec: FitSpec, new_rows: S
         return replace(result, prediction=Prediction(np.full(new_rows.n_rows, np.nan)))
     report_progress("predicting", 0.0)
     prediction = model.predict(new_rows, lenient=new_rows is source, **spec.prediction_options)
-    # That a posted row which was left out has no prediction goes without saying.
+    # A row that was left out of the fit has had its warning, and needs no second one for its prediction.
     repeated = "missing_inputs" if new_rows is source else None
     more = [notice for notice in prediction.warnings if notice not in result.warnings and notice.code != repeated]
     return replace(result, prediction=prediction, warnings=[*result.warnings, *more])

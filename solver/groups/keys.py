@@ -1,6 +1,5 @@
 """Which group each row belongs to."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from ..base.arrays import Indices, Mask
 from ..base.compiled import kernel
 from ..base.errors import InvalidRequest, shorten
 from ..base.run import require_within
+from ..data.codes import numbered
 from ..data.rows import add
 from ..data.table import Column, Kind, Label, Source, Table, spell
 from ..design.reader import read_column
@@ -122,48 +122,15 @@ def keys_in(kinds: Mapping[str, Kind], table: Table, limited: bool = False) -> t
     found = {name: read_column(table, name, kind) for name, kind in kinds.items()}
     # New rows may give a boolean or a date as its number.
     columns = [Column(kinds[name], column.values, column.levels) for name, column in found.items()]
-    codes, rows = _distinct_rows(columns)
+    codes, firsts, _ = numbered(columns)
+    present = np.flatnonzero(~np.any([column.take(firsts).missing() for column in columns], axis=0))
     if limited:
-        _require_few(len(rows))
-    return codes, list(zip(*(map(column.label, column.values[rows].tolist()) for column in columns), strict=True))
-
-
-def _distinct_rows(columns: Sequence[Column]) -> tuple[Indices, Indices]:
-    """A code for each row, and a row for each code."""
-    codes, rows = _ranked(columns[0].values, columns[0].missing())
-    for column in columns[1:]:
-        more, others = _ranked(column.values, column.missing())
-        codes, rows = _ranked(codes.astype(np.int64) * len(others) + more, (codes < 0) | (more < 0))
-    return codes, rows
-
-
-def _ranked(values: Indices, missing: Mask) -> tuple[Indices, Indices]:
-    """Small whole numbers index a table of ranks. Anything else is sorted."""
-    present = values[~missing] if missing.any() else values
-    least, greatest = (float(present.min()), float(present.max())) if len(present) else (0.0, 0.0)
-    if math.isfinite(greatest - least) and greatest - least <= 2 * len(values) and abs(least) < 2**52:
-        slots = (present - least).astype(np.int32) if least else present.astype(np.int32)
-        if values.dtype.kind != "f" or np.array_equal(present, np.floor(present)):
-            return _rank_slots(slots, missing, int(greatest - least) + 1)
-    distinct, places = np.unique(present, return_inverse=True)
-    return _rank_slots(places.astype(np.int32), missing, len(distinct))
-
-
-@kernel("Tuple((i4[::1], i8[::1]))(i4[::1], b1[::1], i8)")
-def _rank_slots(slots: Indices, missing: Mask, span: int) -> tuple[Indices, Indices]:
-    """`slots` has an entry for each row that is not missing."""
-    ranks, count = np.zeros(span, np.int32), 0
-    for slot in slots:
-        ranks[slot] = 1
-    for slot in range(span):
-        ranks[slot], count = count, count + ranks[slot]
-    codes, rows, seen = np.empty(len(missing), np.int32), np.empty(count, np.int64), 0
-    for i in range(len(missing)):
-        codes[i] = MISSING
-        if not missing[i]:
-            codes[i] = ranks[slots[seen]]
-            rows[codes[i]], seen = i, seen + 1
-    return codes, rows
+        _require_few(len(present))
+    order = present[np.lexsort([column.values[firsts[present]] for column in reversed(columns)])]
+    ranks = np.full(len(firsts), MISSING, np.int32)
+    ranks[order] = np.arange(len(order))
+    labels = (map(column.label, column.values[firsts[order]].tolist()) for column in columns)
+    return ranks.take(codes), list(zip(*labels, strict=True))
 
 
 @kernel("i8[::1](i4[::1], i8)")

@@ -8,7 +8,6 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from ..base.arrays import Indices, Mask
-from ..base.errors import RegressdError, relocated
 from ..base.run import current_run, require_memory
 from ..data.block import join_columns
 from ..data.table import Column, Source, Table
@@ -19,15 +18,7 @@ T = TypeVar("T")
 Renumber: TypeAlias = Callable[[int], int]
 
 
-def renumbered(error: RegressdError, renumber: Renumber, prefix: str = "") -> RegressdError:
-    return type(error)(prefix + relocated(error.detail, renumber), **error.facts)
-
-
-def renumbering(positions: Indices) -> Renumber:
-    return lambda position: int(positions[position])
-
-
-def table_of(names: Sequence[str], columns: Mapping[str, Column], rows: Indices, first_row: int = 0) -> Table:
+def _table_of(names: Sequence[str], columns: Mapping[str, Column], rows: Indices, first_row: int = 0) -> Table:
     return Table(names, len(rows), lambda name: columns[name].take(rows), first_row=first_row)
 
 
@@ -81,7 +72,7 @@ def _split(
     names: Sequence[str], columns: Mapping[str, Column], codes: Indices, chosen: Mask, positions: Indices | None
 ) -> Iterator[tuple[int, Source, Renumber]]:
     for group, rows in rows_by_group(codes, chosen).items():
-        yield group, table_of(names, columns, rows), renumbering(rows if positions is None else positions[rows])
+        yield group, _table_of(names, columns, rows), (rows if positions is None else positions[rows]).item
 
 
 class _Selection(Source):
@@ -102,7 +93,7 @@ class _Selection(Source):
 
     def _picker(self) -> Callable[[Table], Table]:
         members, group, starts, names = self._members, self._group, self._starts, self.names
-        return lambda table: table_of(
+        return lambda table: _table_of(
             names, members.columns(table), members.rows_of(group, table), starts[table.first_row]
         )
 

@@ -20,7 +20,7 @@ from ..design.faults import Faults
 from ..design.reader import Reading
 from ..design.training import fitted_rows
 from ..expression.evaluate import evaluate
-from ..expression.nodes import Name
+from ..expression.nodes import is_column
 from ..losses.loss import Loss
 from ..model.document import FORMAT, knowledge_of, with_knowledge
 from ..model.findings import Findings
@@ -203,7 +203,7 @@ class GroupedModel(Scorer):
             groups = grouping.codes(table)
             rows, found = np.flatnonzero(usable(table) & (groups >= 0)), []
             for category in design.categories:
-                if isinstance(node := category.node, Name) and node == Name(node.name):
+                if is_column(node := category.node):
                     values = read_column(table, node.name, design.kinds[node.name])
                 else:
                     values = Column("number", evaluate(node, lambda name: numbers_of(table.labels(name.name), name)))

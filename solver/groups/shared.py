@@ -31,7 +31,7 @@ from .keys import Membership, rows_by_group
 
 
 @dataclass(frozen=True)
-class _JointModel(Model):
+class _SharedCurveModel(Model):
     """Serves inference only. What is saved is a plain model for each group."""
 
     joint: JointCurve = field(kw_only=True)
@@ -51,7 +51,7 @@ class _GroupsProblem(Problem):
 
 
 @dataclass(frozen=True)
-class _Joint(CurveFit):
+class _SharedCurveFit(CurveFit):
     """All groups' parameters as the coefficients of one model, so that every kind of standard error serves them."""
 
     fields = CurveFit.fields - {"diagnostics"}
@@ -72,9 +72,8 @@ class _Joint(CurveFit):
         return replace(solution, iterations=iterations, warnings=[*solution.warnings, *self.found.notices])
 
     def refit(self, fit: Fit, rows: Rows) -> Solution:
-        return self._descend(
-            fit.problem.on(rows), fit.loss if self.spec.loss.needs_theta else self.spec.loss, fit.solution.coefficients
-        )
+        loss = fit.loss if self.spec.loss.needs_theta else self.spec.loss
+        return self._descend(fit.problem.on(rows), loss, fit.solution.coefficients)
 
     def _descend(self, problem: Problem, loss: Loss, start: Vector) -> Solution:
         posed = JointProblem(self.found.form, problem.rows.whole(), loss, *problem.bounds(self.spec.bounds))
@@ -85,7 +84,7 @@ class _Joint(CurveFit):
         return solution
 
     def model(self, problem: Problem, solution: Solution) -> Model:
-        return _JointModel(**self.common_fields(problem, solution), joint=self.found.form)
+        return _SharedCurveModel(**self.common_fields(problem, solution), joint=self.found.form)
 
     def profile(self, fit: Fit, j: int) -> None:
         return None
@@ -116,7 +115,7 @@ class SharedFit:
         self.found = search.best(spec.start)
         plain = FitSpec()
         without_questions = {name: getattr(plain, name) for name in QUESTION_FIELDS - {"anova"}}
-        joint = _Joint(replace(spec, include=(), **without_questions), self.pooled, self.found)
+        joint = _SharedCurveFit(replace(spec, include=(), **without_questions), self.pooled, self.found)
         self.result = fit_one(joint, source)
 
     def sections(self) -> dict[str, Any]:
