@@ -30,7 +30,7 @@ def inflation_factors(problem: Problem, factor: Factor) -> list[dict[str, Any]]:
     return [{"term": term, "value": value} for term, value in pairs]
 
 
-class _Run(NamedTuple):
+class _Stretch(NamedTuple):
     """Consecutive residuals: those at the ends, the sum of the squares, and that of the squared steps."""
 
     first: float
@@ -38,9 +38,9 @@ class _Run(NamedTuple):
     squares: float
     steps: float
 
-    def joined(self, other: "_Run") -> "_Run":
+    def joined(self, other: "_Stretch") -> "_Stretch":
         steps = self.steps + other.steps + (other.first - self.last) ** 2
-        return _Run(self.first, other.last, self.squares + other.squares, steps)
+        return _Stretch(self.first, other.last, self.squares + other.squares, steps)
 
 
 def durbin_watson(rows: Rows, residuals: Callable[[Block], Vector], time: str | None, panel: str | None) -> float:
@@ -55,12 +55,12 @@ def durbin_watson(rows: Rows, residuals: Callable[[Block], Vector], time: str | 
         steps = np.diff(values[order])[np.diff(series[order]) == 0]
         return float(ratio(steps @ steps, (np.square(values) * (1 if block.counts is None else block.counts)).sum()))
 
-    def of(block: Block) -> _Run:
+    def of(block: Block) -> _Stretch:
         values = residuals(block)
         squares = np.square(values) * (1 if block.counts is None else block.counts)
-        return _Run(float(values[0]), float(values[-1]), squares.sum(), np.square(np.diff(values)).sum())
+        return _Stretch(float(values[0]), float(values[-1]), squares.sum(), np.square(np.diff(values)).sum())
 
-    whole = rows.reduce(of, _Run.joined)
+    whole = rows.reduce(of, _Stretch.joined)
     return float(ratio(whole.steps, whole.squares))
 
 

@@ -18,6 +18,7 @@ from ..data.derived import with_columns
 from ..data.frames import Data, as_source
 from ..data.rows import Rows
 from ..data.table import Column, Source, Table
+from ..design.outline import Outline
 from ..design.weighting import Weighting
 from ..estimators.choose import estimator_for, posed
 from ..estimators.estimator import QUESTION_FIELDS, Estimator
@@ -32,7 +33,7 @@ from ..losses.loss import Eta, Loss
 from ..model.model import Model
 from ..model.request import PredictionOptions
 from ..model.tables import Estimate, estimates_of, wald_columns
-from .nesting import Fitted, fixed_terms, nested_tests
+from .nesting import Fitted, by_position, nested_tests
 
 SAME_LOSS = 1e-8  # Losses that agree to this share in every row differ only by rounding, which is no evidence.
 _COMMON = "\0common"
@@ -84,16 +85,17 @@ def compare(
         raise InvalidRequest("A comparison needs two models or more.", field="models")
     require_within("max_compared_models", len(models), "The number of models")
     require_memory(4 * source.n_rows, "the rows that the models have in common")
-    given = [_in_turn(k, partial(_candidate, model, validate, seed)) for k, model in enumerate(models)]
-    given, frequency = _by_maximum_likelihood(given), _check_alike(given, source)
+    given = [_naming_model(k, partial(_candidate, model, validate, seed)) for k, model in enumerate(models)]
+    outlines = [_naming_model(k, partial(_outline, each, source)) for k, each in enumerate(given)]
+    given, frequency = _by_maximum_likelihood(given, outlines), _check_alike(given, outlines)
     common = np.ones(source.n_rows, bool)
     for k, each in enumerate(given):
-        common &= _in_turn(k, partial(_usable, each, source))
+        common &= _naming_model(k, partial(_usable, each, source))
     while True:  # Leaving rows out can make new singletons among absorbed effects.
         if not common.any():
             raise TooFewRows("No row can be used by all the models.", field="models")
         shared = with_columns(source, {_COMMON: partial(_slice_of, common)}, ())
-        entries = [_in_turn(k, partial(_entry, each, shared, frequency)) for k, each in enumerate(given)]
+        entries = [_naming_model(k, partial(_entry, each, shared, frequency)) for k, each in enumerate(given)]
         used = [_marked(entry.fitted.fit.problem.rows, source.n_rows) for entry in entries if entry.fitted]
         if (narrower := np.logical_and.reduce([common, *used])).sum() == common.sum():
             break
@@ -105,12 +107,8 @@ def compare(
     warnings += [_SAVED] * bool(differences and validate is not None and not all(entry.fitted for entry in entries))
     warnings += [_NOT_ALIKE] * (len({_is_discrete(entry.model.loss) for entry in entries if entry.fitted}) > 1)
     if left_out := source.n_rows - int(common.sum()):
-        warnings.insert(
-            0,
-            Notice(
-                "rows_dropped", f"Left out {counted(left_out)} that some model cannot use or has outside its subset."
-            ),
-        )
+        detail = f"Left out {counted(left_out)} that some model cannot use or has outside its subset."
+        warnings.insert(0, Notice("rows_dropped", detail))
     return {
         "n": entries[0].report["metrics"]["n"],
         "level": level,
@@ -121,7 +119,7 @@ def compare(
     }
 
 
-def _in_turn(k: int, work: "partial[Any]") -> Any:
+def _naming_model(k: int, work: "partial[Any]") -> Any:
     try:
         return work()
     except Interrupted:
@@ -141,28 +139,19 @@ def _candidate(model: Mapping[str, Any] | Model, validate: int | str | None, see
     return estimator_for(replace(spec, validate=validate))
 
 
-def _by_maximum_likelihood(given: list[Estimator | Model]) -> list[Estimator | Model]:
+def _by_maximum_likelihood(given: list[Estimator | Model], outlines: Sequence[Outline]) -> list[Estimator | Model]:
     """REML's criterion depends on the fixed terms, so it compares only models that have the same ones."""
-    estimators = [each for each in given if isinstance(each, Estimator)]
-    if (
-        all("reml" in each.fields and each.spec.reml for each in estimators)
-        and len({fixed_terms(e.spec.formula) for e in estimators}) < 2
-    ):
+    fitted = {k: each for k, each in enumerate(given) if isinstance(each, Estimator)}
+    mixed = {k: each for k, each in fitted.items() if "reml" in each.fields and each.spec.reml}
+    fixed = {(frozenset(map(frozenset, outlines[k].terms)), outlines[k].intercept, outlines[k].offset) for k in mixed}
+    if len(mixed) == len(fitted) and len(fixed) < 2:
         return given
-    return [
-        replace(each, spec=replace(each.spec, reml=False))
-        if isinstance(each, Estimator) and "reml" in each.fields
-        else each
-        for each in given
-    ]
+    by_likelihood = {k: replace(each, spec=replace(each.spec, reml=False)) for k, each in mixed.items()}
+    return [by_likelihood.get(k, each) for k, each in enumerate(given)]
 
 
-def _check_alike(given: Sequence[Estimator | Model], source: Source) -> str | None:
+def _check_alike(given: Sequence[Estimator | Model], outlines: Sequence[Outline]) -> str | None:
     """The frequency that they share."""
-    outlines = (
-        e.design.outline if isinstance(e, Model) else _in_turn(k, partial(_outline, e, source))
-        for k, e in enumerate(given)
-    )
     responses = dict.fromkeys(re.sub(r"^[IC]?\((.*)\)$", r"\1", str(outline.response)) for outline in outlines)
     if len(responses) > 1:
         raise InvalidRequest(
@@ -175,8 +164,8 @@ def _check_alike(given: Sequence[Estimator | Model], source: Source) -> str | No
     return next(iter(frequencies), None)
 
 
-def _outline(estimator: Estimator, source: Source) -> Any:
-    return estimator.outline(estimator.prepared(source))
+def _outline(each: Estimator | Model, source: Source) -> Outline:
+    return each.design.outline if isinstance(each, Model) else each.outline(each.prepared(source))
 
 
 def _usable(each: Estimator | Model, source: Source) -> Mask:
@@ -230,7 +219,7 @@ def _is_discrete(loss: Loss) -> bool:
 def _differences(entries: Sequence[_Entry], count: int, level: float) -> list[Estimate]:
     """Each model's mean loss less the first's, row by row, with all scored by the first's loss and weights."""
     first, rows = entries[0], []
-    if not first.model.loss.per_row or first.model.loss.kind == "cox":
+    if not first.model.loss.per_row:
         return []
     base = first.rows.whole("the paired differences")
     for k, entry in enumerate(entries[1:], 2):
@@ -255,15 +244,11 @@ def _scored(first: Model, entry: _Entry, base: Block, count: int) -> Vector:
     eta, own, wanted = entry.eta, entry.model.loss.link_function, first.loss.link_function
     # Models of several classes have linear predictors that do not compare, but all have the same loss.
     loss = entry.model.loss if isinstance(entry.model.loss, ClassLoss) else None
-    parts = entry.rows.collect(lambda block: (block.index, loss.value(block, eta(block)) if loss else eta(block)))
-    predicted = np.full((count, *parts[0][1].shape[1:]), np.nan)
-    for index, values in parts:
-        predicted[index] = values
-    found = predicted[base.index]
+    found = by_position(entry.rows, lambda block: loss.value(block, eta(block)) if loss else eta(block), count)
     if loss is not None:
-        return np.asarray(found)
+        return found[base.index]
     with np.errstate(all="ignore"):
-        found = found if own is wanted else wanted.linkfun(own.linkinv(found))
+        found = found[base.index] if own is wanted else wanted.linkfun(own.linkinv(found[base.index]))
         if entry.model.design.positive != first.design.positive and first.design.classes and entry.model.design.classes:
             found = wanted.linkfun(1 - wanted.linkinv(found))
         return np.asarray(first.loss.value(base, found))

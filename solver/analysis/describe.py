@@ -1,13 +1,11 @@
 """A summary of each column, and of how the numeric ones vary together."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..base.arrays import Vector
 from ..base.errors import Interrupted, InvalidRequest, Notice, RegressdError, listing
 from ..base.run import checkpoint, report_progress
 from ..base.threads import map_in_threads, serial_blas
@@ -16,10 +14,10 @@ from ..data.gaps import Codes, suspect_missing_codes, with_missing_codes
 from ..data.table import Source, Table
 from .comoments import Comoments, comoments, require_room_for_covariances
 from .dependence import near_dependent
-from .profiles import QUARTILES, Labels, Numbers, Variable, profile_of, values_of
-from .quantiles import interpolate, neighbours, order_statistics
+from .profiles import Labels, Numbers, Variable, profile_of
+from .quantiles import quartiles_of
 
-Profile: TypeAlias = Numbers | Labels | RegressdError
+ColumnProfile: TypeAlias = Numbers | Labels | RegressdError
 
 FEW_ROWS = 10_000  # Starting threads would take longer than sorting these.
 _STATISTICS = ("count", "missing", "mean", "std", "min", "q25", "median", "q75", "max")
@@ -49,7 +47,7 @@ def describe(
     figures = {
         variable: [mean, deviation, profile.least, *quartiles.tolist(), profile.greatest]
         for (variable, profile), mean, deviation, quartiles in zip(
-            numbers.items(), moments.means.tolist(), deviations.tolist(), _quartiles(source, numbers), strict=True
+            numbers.items(), moments.means.tolist(), deviations.tolist(), quartiles_of(source, numbers), strict=True
         )
     }
     warnings = [*source.notices, *(Notice("column_skipped", fault.detail) for fault in faults)]
@@ -77,12 +75,12 @@ def _chosen(source: Source, columns: Sequence[str] | None) -> list[str]:
     return names
 
 
-Survey: TypeAlias = tuple[dict[str, str], dict[Variable, Profile]]
+TableProfile: TypeAlias = tuple[dict[str, str], dict[Variable, ColumnProfile]]
 
 
-def _survey(names: Sequence[str], table: Table) -> Survey:
+def _survey(names: Sequence[str], table: Table) -> TableProfile:
     kinds: dict[str, str] = {}
-    found: dict[Variable, Profile] = {}
+    found: dict[Variable, ColumnProfile] = {}
     numeric = 0
     for name in names:
         checkpoint()
@@ -106,7 +104,7 @@ def _survey(names: Sequence[str], table: Table) -> Survey:
     return kinds, found
 
 
-def _merged(first: Survey, second: Survey) -> Survey:
+def _merged(first: TableProfile, second: TableProfile) -> TableProfile:
     profiles = dict[Variable, Any](first[1])
     for variable, profile in profiles.items():
         if not isinstance(profile, RegressdError):
@@ -116,25 +114,7 @@ def _merged(first: Survey, second: Survey) -> Survey:
     return first[0], profiles
 
 
-def _quartiles(source: Source, numbers: Mapping[Variable, Numbers]) -> list[Vector]:
-    ranks = {
-        variable: neighbours(profile.count, QUARTILES).ravel().tolist()
-        for variable, profile in numbers.items()
-        if profile.count and profile.quartiles is None
-    }
-    wanted = {(v, rank): (numbers[v].least, numbers[v].greatest) for v in ranks for rank in ranks[v]}
-    found = order_statistics(source, list(dict.fromkeys(variable.column for variable in ranks)), values_of, wanted)
-
-    def of(variable: Variable, profile: Numbers) -> Vector:
-        if variable not in ranks:
-            return np.full(len(QUARTILES), math.nan) if profile.quartiles is None else profile.quartiles
-        ends = np.reshape([found[variable, rank] for rank in ranks[variable]], (2, -1))
-        return interpolate(profile.count, QUARTILES, ends)
-
-    return [of(variable, profile) for variable, profile in numbers.items()]
-
-
-def _summary(profile: Profile, n_rows: int, figures: Sequence[float]) -> dict[str, Any]:
+def _summary(profile: ColumnProfile, n_rows: int, figures: Sequence[float]) -> dict[str, Any]:
     summary: dict[str, Any] = dict.fromkeys(_STATISTICS)
     if not isinstance(profile, RegressdError):
         summary |= zip(_STATISTICS, (profile.count, n_rows - profile.count, *figures), strict=False)

@@ -6,7 +6,7 @@ one-step form of Pregibon (1981), "Logistic regression diagnostics". What a mode
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -36,16 +36,15 @@ WIDEST = 2_000  # Factoring a wider design would take far longer than a penalise
 
 
 @dataclass(frozen=True)
-class _Gauge:
-    """Measures rows, and holds none. `leverage_root` serves where the leverage is that of the terms alone."""
+class _RowDiagnostics:
+    """Measures rows, and holds none. `leverages` serves where the leverage is that of the terms alone."""
 
     model: Model
-    leverage_root: Matrix | None
+    leverages: Callable[[Block], Vector] | None
     whiten: Callable[[Block], Whitened] | None
     dispersion: float
     df: float
     is_exact: bool
-    plain_leverages: Callable[[Block], Vector] | None = None  # In place of `leverage_root`, for a fit on codes.
 
     def measures(self, block: Block) -> dict[str, Vector]:
         model, undefined = self.model, np.full(len(block), np.nan)
@@ -60,11 +59,8 @@ class _Gauge:
                 studentized = -scores / np.sqrt(np.where(curvatures > 0, curvatures, np.nan) * free * self.dispersion)
                 if self.is_exact:
                     studentized *= np.sqrt((self.df - 1 or math.nan) / (self.df - np.square(studentized)))
-        if self.leverage_root is not None:
-            columns = model.jacobian(block) @ self.leverage_root
-            leverage = block.per_observation(block.weighted(np.einsum("ij,ij->i", columns, columns)))
-        if self.plain_leverages is not None:
-            leverage = self.plain_leverages(block)
+        if self.leverages is not None:
+            leverage = self.leverages(block)
         return {
             "observed": block.y,
             "predicted": predicted,
@@ -77,7 +73,7 @@ class _Gauge:
     def extremes(self, block: Block) -> Block:
         """The rows that lead any of the lists."""
         measures = self.measures(block)
-        return block.take(np.unique(np.concatenate([_leading(measures[name]) for name in ROW_LISTS.values()])))
+        return block.take(np.unique(np.concatenate([_largest(measures[name]) for name in ROW_LISTS.values()])))
 
     def standardised(self, scale: float, block: Block) -> Vector:
         """Pearson residuals under a likelihood, and otherwise weighted ones over `scale`."""
@@ -88,7 +84,7 @@ class _Gauge:
         return residuals if block.w is None else residuals * np.sqrt(block.per_observation(block.w))
 
 
-def _leading(values: Vector) -> Indices:
+def _largest(values: Vector) -> Indices:
     """The places of the largest sizes, largest first. The earlier of equals leads."""
     sizes = np.abs(values)
     places = np.flatnonzero(~np.isnan(sizes))
@@ -103,23 +99,19 @@ def diagnose(estimator: Estimator, fit: Fit) -> tuple[dict[str, Any], list[Notic
     factor = None if is_curve or on_codes or rows.width > min(rows.n, WIDEST) else cholesky_qr2(rows, factorise(rows))
     noisy = not totals.is_perfect and fit.df_residual > 0  # Residuals that are mere rounding say nothing of the rows.
     parts = estimator.influence(fit) if noisy else None
-    gauge = _gauge(fit, parts, factor)
-    if on_codes and not isinstance(model.loss, Squared | Likelihood):
-        from .level_checks import level_leverages
-
-        gauge = replace(gauge, plain_leverages=level_leverages(fit))
-    leaders = rows.reduce(gauge.extremes, lambda first, second: gauge.extremes(join_blocks([first, second])))
-    measures = gauge.measures(leaders)
+    by_row = _row_diagnostics(fit, parts, factor)
+    listed = rows.reduce(by_row.extremes, lambda first, second: by_row.extremes(join_blocks([first, second])))
+    measures = by_row.measures(listed)
     entries = [
-        {"row": int(leaders.index[k]) + 1}
+        {"row": int(listed.index[k]) + 1}
         | {name: float(values[k]) for name, values in measures.items()}
-        | {"flips": _flips(estimator, fit, gauge, parts, leaders.take(np.array([k])), measures["cooks_distance"][k])}
-        for k in range(len(leaders))
+        | {"flips": _flips(estimator, fit, by_row, parts, listed.take(np.array([k])), measures["cooks_distance"][k])}
+        for k in range(len(listed))
     ]
     report: dict[str, Any] = {
-        name: [entries[k] for k in _leading(measures[measure])] for name, measure in ROW_LISTS.items()
+        name: [entries[k] for k in _largest(measures[measure])] for name, measure in ROW_LISTS.items()
     }
-    residuals = partial(gauge.standardised, math.sqrt(totals.squares / totals.weight))
+    residuals = partial(by_row.standardised, math.sqrt(totals.squares / totals.weight))
     columns = model.jacobian
     testable = noisy and not isinstance(model.loss, Likelihood) and (is_curve or factor is not None)
     report |= {
@@ -136,17 +128,15 @@ def diagnose(estimator: Estimator, fit: Fit) -> tuple[dict[str, Any], list[Notic
     return report, _notices(report) if parts is not None else []
 
 
-def _gauge(fit: Fit, parts: Influence | None, factor: Factor | None) -> _Gauge:
-    spec, loss, df = fit.spec, fit.loss, fit.df_residual
-    curve_root = None if fit.solution.root is None else fit.root
-    plain_root = curve_root if spec.parameters else None if factor is None else factor.root
+def _row_diagnostics(fit: Fit, parts: Influence | None, factor: Factor | None) -> _RowDiagnostics:
+    spec, loss, df, plain = fit.spec, fit.loss, fit.df_residual, _plain_leverages(fit, factor)
     # One Newton step says nothing of a loss with a kink.
     if parts is None or not fit.solution.rank or loss.kinks(fit.rows.reduce(_first_row, lambda a, _: a)) is not None:
-        return _Gauge(fit.model, plain_root, None, math.nan, df, False)
+        return _RowDiagnostics(fit.model, plain, None, math.nan, df, False)
     if isinstance(loss, Likelihood):
         # Against a variance that is too small for all of them, every row would look like an outlier.
         dispersion = fit.pearson / df if loss.free_dispersion or is_overdispersed(fit) else 1.0
-        return _Gauge(fit.model, None, parts.whiten, dispersion, df, False)
+        return _RowDiagnostics(fit.model, None, parts.whiten, dispersion, df, False)
     whiten, is_squared = parts.whiten, isinstance(loss, Squared)
 
     def sums(block: Block) -> tuple[float, float]:
@@ -156,7 +146,22 @@ def _gauge(fit: Fit, parts: Influence | None, factor: Factor | None) -> _Gauge:
     squares, curvature = fit.rows.reduce(sums)
     dispersion = ratio(squares / df, curvature / fit.totals.weight)
     is_exact = is_squared and not spec.parameters and not spec.bounds
-    return _Gauge(fit.model, None if is_squared else plain_root, whiten, dispersion, df, is_exact)
+    return _RowDiagnostics(fit.model, None if is_squared else plain, whiten, dispersion, df, is_exact)
+
+
+def _plain_leverages(fit: Fit, factor: Factor | None) -> Callable[[Block], Vector] | None:
+    """Those of least squares, which is what a robust fit reports."""
+    if fit.solution.on_codes and not isinstance(fit.loss, Squared | Likelihood):
+        from .level_checks import level_leverages
+
+        return level_leverages(fit)
+    root = fit.root if fit.spec.parameters and fit.solution.root is not None else factor.root if factor else None
+    return None if root is None else partial(_leverages, fit.model, root)
+
+
+def _leverages(model: Model, root: Matrix, block: Block) -> Vector:
+    columns = model.jacobian(block) @ root
+    return block.per_observation(block.weighted(np.einsum("ij,ij->i", columns, columns)))
 
 
 def _first_row(block: Block) -> Block:
@@ -164,13 +169,13 @@ def _first_row(block: Block) -> Block:
 
 
 def _flips(
-    estimator: Estimator, fit: Fit, gauge: _Gauge, parts: Influence | None, row: Block, distance: float
+    estimator: Estimator, fit: Fit, by_row: _RowDiagnostics, parts: Influence | None, row: Block, distance: float
 ) -> list[str] | None:
     """The terms whose sign changes without the row. Beyond least squares that takes a refit, which few rows merit."""
-    if parts is None or gauge.whiten is None or math.isnan(distance):
+    if parts is None or by_row.whiten is None or math.isnan(distance):
         return None
-    if gauge.is_exact and not parts.omits_levels:
-        found = gauge.whiten(row).per_observation(row)
+    if by_row.is_exact and not parts.omits_levels:
+        found = by_row.whiten(row).per_observation(row)
         without = fit.solution.coefficients + parts.root @ found.columns[0] * (found.scores / (1 - found.leverages()))
     elif distance > DOMINANT:
         position = row.index[0]

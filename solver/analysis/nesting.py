@@ -15,11 +15,12 @@ from ..base.errors import Interrupted, Notice, RegressdError
 from ..base.run import require_memory
 from ..data.block import Block
 from ..data.rows import Rows
-from ..design.form import Form
+from ..design.random_terms import split_random
 from ..design.smooths import smooths_of
+from ..design.terms import expand
 from ..estimators.estimator import Estimator
 from ..estimators.fit import Fit
-from ..expression.nodes import BRACKETS, Call, Node, bar_parts, is_call, summands
+from ..expression.nodes import BRACKETS, Node, bar_parts, is_call, summands
 from ..expression.parser import parse_formula
 from ..inference.delta import Delta
 from ..losses.joint import JointLoss
@@ -43,18 +44,16 @@ class Fitted(NamedTuple):
     def parameters(self) -> float:
         """The coefficients and any variances, as the AIC counts them."""
         counted = self.metrics.get("aic", math.nan) / 2 + self.metrics.get("log_likelihood", math.nan)
-        return (
-            round(counted, 6)
-            if self.fit.model.kind and math.isfinite(counted)
-            else self.fit.solution.rank + self._scales
-        )
+        if not self.fit.model.is_plain and math.isfinite(counted):
+            return round(counted, 6)
+        fit = self.fit
+        has_scale = not fit.has_known_scale and isinstance(fit.loss, Squared | Likelihood)
+        return fit.solution.rank + has_scale + (fit.loss != fit.spec.loss)
 
     @property
-    def _scales(self) -> int:
-        loss = self.fit.loss
-        return int(not self.fit.has_known_scale and isinstance(loss, Squared | Likelihood)) + (
-            loss != self.fit.spec.loss
-        )
+    def has_terms_in_design(self) -> bool:
+        """Whether the design holds all the fixed terms, unpenalised. Random effects may lie beside it."""
+        return self.fit.model.is_plain or ("reml" in self.estimator.fields and not smooths_of(self.fit.problem.design))
 
 
 def nested_tests(models: Sequence[Fitted | None]) -> tuple[list[JointTest], list[Notice]]:
@@ -100,7 +99,7 @@ def _wald(term: str, small: Fitted, large: Fitted, df: float) -> JointTest:
     is_curve = fit.spec.parameters or small.fit.spec.parameters
     if is_curve or small.fit.spec.loss != fit.spec.loss or (large.is_classical and not small.is_classical):
         return undefined
-    if not (fit.model.kind or small.fit.model.kind):
+    if fit.model.is_plain and small.fit.model.is_plain:
         return delta.test(term, *_beyond(small.fit, fit, round(df)))
     names, others = set(small.fit.model.form.names), fit.model.form.names
     places = [j for j, name in enumerate(others) if name not in names and j not in fit.solution.unestimated]
@@ -130,28 +129,30 @@ def _is_nested(small: Fitted, large: Fitted) -> bool:
     weighings = {(spec.weighting.weights, spec.sigma) for spec in specs}
     if (first != second and not frees_theta) or len(weighings) > 1:
         return False
-    if kinds := {small.fit.model.kind, large.fit.model.kind} - {""}:
-        ours, theirs = (_parts(spec.formula) for spec in specs)
-        if any(part.startswith("offset(") for part in ours ^ theirs):
+    if not (small.fit.model.is_plain and large.fit.model.is_plain):
+        (fixed, further), theirs = _parts(small.fit), set.union(*_parts(large.fit))
+        if small.fit.problem.design.outline.offset != large.fit.problem.design.outline.offset:
             return False
-        # Beside random effects, the design shows the fixed terms, so x is found within C(x) and poly(x, 2).
-        is_in_design = kinds == {"mixed"} and not any(smooths_of(each.fit.problem.design) for each in (small, large))
-        if ours < theirs or not is_in_design or not ours - theirs <= fixed_terms(specs[0].formula):
-            return ours < theirs
+        # The designs can show what the formulas do not: that x lies within C(x) and poly(x, 2).
+        is_listed, is_in_design = fixed | further < theirs, small.has_terms_in_design and large.has_terms_in_design
+        if is_listed or not (is_in_design and further <= theirs):
+            return is_listed
     # A linear model contains all of another if it contains one combination of its terms that was drawn at random.
     eta: Callable[[Block], Vector] = small.fit.model.eta
-    target = np.zeros(large.fit.problem.source.n_rows)
     if not specs[0].parameters and not specs[1].parameters:
         sizes = np.sqrt(small.fit.rows.reduce(Block.squares) / small.fit.rows.count)
         drawn = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes > 0, sizes, 1.0)
-        eta = partial(_combined, small.fit.problem.form, drawn)
-    for index, values in small.fit.rows.collect(lambda block: (block.index, eta(block))):
-        target[index] = values
+        eta = partial(small.fit.problem.form.eta, coefficients=drawn)
+    target = by_position(small.fit.rows, eta, large.fit.problem.source.n_rows)
     return _can_match(large, large.fit.problem.rows.transformed(lambda block: replace(block, y=target[block.index])))
 
 
-def _combined(form: Form, coefficients: Vector, block: Block) -> Vector:
-    return form.eta(block, coefficients)
+def by_position(rows: Rows, values: Callable[[Block], Vector], count: int) -> Vector:
+    """The `values` of these rows among all `count` of their source, with NaN for the others."""
+    found = np.full(count, np.nan)
+    for index, part in rows.collect(lambda block: (block.index, values(block))):
+        found[index] = part
+    return found
 
 
 def _can_match(large: Fitted, rows: Rows) -> bool:
@@ -166,34 +167,24 @@ def _can_match(large: Fitted, rows: Rows) -> bool:
             raise
         except RegressdError:
             return False
-    totals = tally(rows, Squared(), partial(_combined, form, point))
+    totals = tally(rows, Squared(), partial(form.eta, coefficients=point))
     return totals.squares <= CONTAINED * totals.y.about_zero(totals.weight)
 
 
-def fixed_terms(formula: str) -> frozenset[str]:
-    return frozenset(part for part in _parts(formula) if " | " not in part)
+def _parts(fit: Fit) -> tuple[set[str], set[str]]:
+    """The formula's plain terms, and its absorbed effects, random effects and instruments."""
+    if fit.spec.parameters:
+        return {fit.spec.formula}, set()
+    parsed, inputs = parse_formula(fit.spec.formula), fit.problem.design.outline.inputs
 
+    def terms(node: Node) -> set[str]:
+        found = expand([pair for pair in summands(node) if not is_call(pair[1], BRACKETS)], inputs)
+        return {":".join(sorted(map(str, term))) for term in found.terms} | ({"1"} if found.intercept else set())
 
-def _parts(formula: str) -> set[str]:
-    """What a formula holds, for models whose design does not show it: terms, absorbed effects and random ones."""
-    parsed = parse_formula(formula)
     first, *absorbed = bar_parts(parsed.right)
-    found = {f"{part} |" for group in absorbed for _, node in summands(group) for part in _terms(node)}
-    found |= {part for _, node in summands(first) for part in _terms(node)}
-    return found - {"1"} | ({f"~ {parsed.instruments}"} if parsed.instruments else set())
-
-
-def _terms(node: Node) -> set[str]:
-    if is_call(node, BRACKETS) and isinstance(bar := node.arguments[0], Call):
-        effects, groups = (
-            {"1", *(part for _, term in summands(bar.arguments[0]) for part in _terms(term))},
-            _terms(bar.arguments[1]),
-        )
-        effects -= {"0", "1"} if "0" in effects else set()
-        pairs = {f"{a} with {b}" for a in effects for b in effects if a < b and bar.function == "|"}
-        return {f"({effect} | {group})" for effect in effects | pairs for group in groups}
-    if isinstance(node, Call) and node.function in ("*", ":", "/"):
-        left, right = map(_terms, node.arguments)
-        crossed = {":".join(sorted({*a.split(":"), *b.split(":")})) for a in left for b in right}
-        return crossed | (left if node.function != ":" else set()) | (right if node.function == "*" else set())
-    return {str(node)}
+    further = {f"{term} |" for part in absorbed for term in terms(part) - {"1"}}
+    for each in split_random(first)[1]:
+        effects = terms(each.effects)
+        pairs = {f"{a} with {b}" for a in effects for b in effects if a < b and each.correlated}
+        further |= {f"({effect} | {sorted(each.groups)})" for effect in effects | pairs}
+    return terms(first), further | ({f"~ {parsed.instruments}"} if parsed.instruments else set())

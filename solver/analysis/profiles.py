@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base.arrays import Vector
+from ..base.arrays import Indices, Matrix, Vector
 from ..base.errors import NotFinite, RegressdError, shorten
 from ..data.table import Column, Table
-from .quantiles import interpolate, neighbours
 
 QUARTILES = np.array([0.25, 0.5, 0.75])
 MOST_COUNTED_LABELS = 100_000
@@ -77,11 +76,23 @@ def profile_of(table: Table, variable: Variable) -> Numbers | Labels | RegressdE
         row = table.first_row + int(np.argmax(np.isinf(values))) + 1
         detail = f"Column {shorten(str(variable))!r} is infinite in row {row}. Correct or remove that row."
         return NotFinite(detail, column=variable.column, row=row)
-    quartiles = interpolate(count, QUARTILES, ordered[neighbours(count, QUARTILES)])
+    quartiles = interpolated(count, ordered[neighbours(count)])
     with np.errstate(over="ignore", invalid="ignore"):
         mean = float(ordered.mean())
     middle = min(max(mean, least), greatest) if math.isfinite(mean) else float(quartiles[1])
     return Numbers(count, least, greatest, middle, quartiles)
+
+
+def neighbours(count: int) -> Indices:
+    """The ranks, from 0, just below and just above each quartile: two rows."""
+    places = (count - 1) * QUARTILES
+    return np.array([np.floor(places), np.ceil(places)], dtype=np.int64)
+
+
+def interpolated(count: int, ends: Matrix) -> Vector:
+    """Quartiles from the values at their `neighbours`: type 7 of Hyndman and Fan (1996), R's and numpy's default."""
+    shares = (count - 1) * QUARTILES % 1
+    return np.asarray(np.where(ends[0] == ends[1], ends[0], (1 - shares) * ends[0] + shares * ends[1]))
 
 
 def _labels(column: Column) -> Labels:

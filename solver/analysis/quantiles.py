@@ -5,17 +5,15 @@ the slice that holds the rank, trimmed to the values in it, is the next bracket.
 patterns, so seven passes are enough for any data, and four for most.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from ..base.arrays import Indices, Matrix, Vector
+from ..base.arrays import Indices, Vector
 from ..data.table import Source, Table
-
-Key = TypeVar("Key")
-Bracket: TypeAlias = tuple[Key, float, float]
+from .profiles import Numbers, Variable, interpolated, neighbours, values_of
 
 SLICES = 1024
 _MAGNITUDE = 2**63 - 1
@@ -33,45 +31,38 @@ class _Slices(NamedTuple):
         return _Slices(self.counts + other.counts, least, greatest)
 
 
-def neighbours(count: int, levels: Vector) -> Indices:
-    """The ranks, from 0, just below and just above each level's quantile: two rows."""
-    places = (count - 1) * levels
-    return np.array([np.floor(places), np.ceil(places)], dtype=np.int64)
-
-
-def interpolate(count: int, levels: Vector, ends: Matrix) -> Vector:
-    """Quantiles from the values at their `neighbours`: type 7 of Hyndman and Fan (1996), R's and numpy's default."""
-    shares = (count - 1) * levels % 1
-    return np.asarray(np.where(ends[0] == ends[1], ends[0], (1 - shares) * ends[0] + shares * ends[1]))
-
-
-def order_statistics(
-    source: Source,
-    names: Sequence[str],
-    read: Callable[[Table, Key], Vector],
-    wanted: Mapping[tuple[Key, int], tuple[float, float]],
-) -> dict[tuple[Key, int], float]:
-    """The value at each (column, rank) of `wanted`, which gives that column's least and greatest values."""
-    searches = {(key, rank): (rank, low, high) for (key, rank), (low, high) in wanted.items()}
+def quartiles_of(source: Source, numbers: Mapping[Variable, Numbers]) -> list[Vector]:
+    """Those that the profiles lack, as their columns span partitions, are found in further passes."""
+    # For each rank sought: its rank within its bracket, and the bracket's ends.
+    searches = {
+        (variable, rank): (rank, profile.least, profile.greatest)
+        for variable, profile in numbers.items()
+        if profile.quartiles is None
+        for rank in neighbours(profile.count).flat
+    }
+    names = list(dict.fromkeys(variable.column for variable, _ in searches))
     while brackets := list({(key, low, high): 0 for (key, _), (_, low, high) in searches.items() if low < high}):
-        counted = source.reduce(partial(_count_slices, read, brackets), _merged, names)
-        totals = dict(zip(brackets, counted, strict=True))
+        totals = dict(zip(brackets, source.reduce(partial(_count_slices, brackets), _merged, names), strict=True))
         for target, (rank, low, high) in searches.items():
             if low < high:
                 slices = totals[target[0], low, high]
                 k = int(np.searchsorted(slices.counts.cumsum(), rank, "right"))
                 searches[target] = rank - int(slices.counts[:k].sum()), slices.least[k], slices.greatest[k]
-    return {target: low for target, (_, low, _) in searches.items()}
+
+    def found(variable: Variable, count: int) -> Vector:
+        return interpolated(count, np.array([[searches[variable, k][1] for k in row] for row in neighbours(count)]))
+
+    return [found(name, own.count) if own.quartiles is None else own.quartiles for name, own in numbers.items()]
 
 
 def _merged(first: list[_Slices], second: list[_Slices]) -> list[_Slices]:
     return list(map(_Slices.merged, first, second))
 
 
-def _count_slices(read: Callable[[Table, Key], Vector], brackets: list[Bracket[Key]], table: Table) -> list[_Slices]:
+def _count_slices(brackets: list[tuple[Variable, float, float]], table: Table) -> list[_Slices]:
     found = []
     for key, low, high in brackets:
-        values = read(table, key)
+        values = values_of(table, key)
         inside = np.sort(values[(values >= low) & (values <= high)])
         edges = np.concatenate([[0], np.searchsorted(inside, _cuts(low, high), "right")])
         counts, padded = np.diff(edges), np.append(inside, 0.0)

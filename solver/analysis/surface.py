@@ -51,18 +51,20 @@ def surface(data: Data, formula: str = "y ~ .", *, vary: Vary, **options: Any) -
     solution, model, optimum = fit.solution, fit.model, fit.estimates[places] + 0.0
     chosen = _ranges(estimator, fit, places, optimum) if any(axis is None for axis in given) else []
     axes = [chosen[k] if axis is None else axis for k, axis in enumerate(given)]
-    grid = _Grid(model, places, optimum, np.array([part.ravel() for part in np.meshgrid(*axes, indexing="ij")]))
+    points = np.array(np.meshgrid(*axes, indexing="ij", copy=False)).reshape(len(axes), -1)
+    grid = _Grid(model, places, optimum, points)
     with np.errstate(all="ignore"):
         cost = _mean_loss(fit, grid) + _penalty(estimator, fit, grid)
     rows, warnings = problem.rows, list(solution.warnings)
     if dropped := problem.n_dropped:
         warnings.insert(0, dropped_notice(dropped, rows.n, rows.census.gaps))
-    if undefined := int(np.count_nonzero(~np.isfinite(cost))):
+    if undefined := int(np.count_nonzero(is_null := ~np.isfinite(cost))):
+        cost[is_null] = np.nan
         detail = f"The cost is undefined or too large to hold at {undefined:,} of {len(cost):,} points, which are null."
         warnings.append(Notice("undefined_cost", detail))
     return {
         "axes": dict(zip(vary, axes, strict=True)),
-        "cost": np.where(np.isfinite(cost), cost, np.nan).reshape([len(axis) for axis in axes]),
+        "cost": cost.reshape([len(axis) for axis in axes]),
         "optimum": dict(zip(vary, optimum.tolist(), strict=True)),
         "minimum": solution.objective,
         "warnings": [notice.to_dict() for notice in (*source.notices, *warnings)],
@@ -121,15 +123,8 @@ class _Grid:
     points: Matrix
 
     def columns(self, block: Block) -> Matrix:
-        """Of a linear model: ones, and the varied terms as they are stored. The intercept's place holds zeros."""
-        terms = block.x.T[self.places] * (np.array(self.places) >= self.model.design.intercept)[:, None]
-        return np.vstack([np.ones(len(block)), terms])
-
-    def moves(self, points: Matrix) -> Matrix:
-        """The change in the coefficient of each of those columns. That of the ones undoes the shifts."""
-        design, moves = self.model.design, points - self.optimum[:, None]
-        shifts = np.where(np.array(self.places) < design.intercept, 1.0, design.shift[self.places])
-        return np.vstack([shifts @ moves, moves])
+        """Of a linear model: the varied terms without their shifts, one to a row."""
+        return np.asarray(block.x.T[self.places] + self.model.design.shift[self.places, None])
 
     def triangle(self, block: Block) -> Matrix:
         residuals = block.y - self.model.eta(block)
@@ -151,7 +146,7 @@ class _Grid:
         if isinstance(form := self.model.form, Curve):
             return partial(self._along_curve, form, block)
         eta, columns = self.model.eta(block), self.columns(block)
-        return lambda points: eta + self.moves(points).T @ columns
+        return lambda points: eta + (points.T - self.optimum) @ columns
 
     def _along_curve(self, curve: Curve, block: Block, points: Matrix) -> Matrix:
         values: list[Any] = self.model.coefficients.tolist()
@@ -168,10 +163,11 @@ def _mean_loss(fit: Fit, grid: _Grid) -> Vector:
     rows = fit.model.in_full(fit.problem.rows)
     require_memory(16 * grid.points.shape[1], "the surface")
     if isinstance(fit.loss, Squared) and not fit.spec.parameters:
-        # One small triangle holds all that the rows have to say.
+        # R of the varied columns and the residuals gives the sum of squares at any point.
         triangle = rows.reduce(grid.triangle, stack_triangles)
-        residuals = triangle[:, -1:] - triangle[:, :-1] @ grid.moves(grid.points)
-        return np.asarray(np.square(residuals).sum(axis=0) / rows.count)
+        residuals = triangle[:, :-1] @ (grid.points - grid.optimum[:, None])
+        residuals -= triangle[:, -1:]
+        return np.asarray(np.einsum("ij,ij->j", residuals, residuals) / rows.count)
     if fit.loss.per_row:
         return rows.reduce(grid.totals) / rows.count
     return grid.costs(rows.whole("a surface of a whole cost"))

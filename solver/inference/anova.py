@@ -43,7 +43,7 @@ def _wald(delta: Delta, term: str, own: list[int], containing: list[int]) -> Joi
     require_memory(6 * (len(own) + len(containing)) * len(coefficients), f"the test of {term}")
     given, contrasts = _constraints(delta, containing), _constraints(delta, own + containing)
     if len(given):
-        _, sizes = delta.idle_directions
+        _, sizes = delta.null_space
         contrasts = linalg.null_space((given / sizes) @ (contrasts / sizes).T, ESTIMABLE).T @ contrasts
     if len(given) and len(contrasts) and uncertainty is not None:
         roots = uncertainty.root_of(np.vstack([given, contrasts]))
@@ -53,7 +53,7 @@ def _wald(delta: Delta, term: str, own: list[int], containing: list[int]) -> Joi
 
 def _constraints(delta: Delta, places: list[int]) -> Matrix:
     """The estimable functions that are 0 if the coefficients at `places` are not needed, one to a row."""
-    directions, sizes = delta.idle_directions
+    directions, sizes = delta.null_space
     scaled = directions * sizes[:, None]
     moved = (scaled / np.linalg.norm(scaled, axis=0))[places]
     left, spreads, _ = np.linalg.svd(moved) if moved.size else (np.eye(len(places)), np.zeros(0), None)

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from ..base.arrays import Matrix
+from ..base.arrays import Matrix, Vector
 from ..base.errors import Notice, listing
 from ..design.design import INTERCEPT
 from ..estimators.fit import Fit
@@ -13,17 +13,13 @@ from ..model.tables import Estimate, estimates_of, wald_columns
 
 
 def coefficient_table(fit: Fit) -> tuple[list[Estimate], list[Notice]]:
-    form, solution, uncertainty, level = fit.model.form, fit.solution, fit.model.uncertainty, fit.spec.level
+    form, solution, uncertainty = fit.model.form, fit.solution, fit.model.uncertainty
     errors = np.full(len(form.names), math.nan) if uncertainty is None else uncertainty.coefficient_errors(form)
     noise = np.flatnonzero(np.isnan(errors)).tolist() if uncertainty is not None else []
     errors[list(solution.fixed)] = math.nan
-    columns = wald_columns(
-        fit.estimates, errors, math.inf if uncertainty is None else uncertainty.coefficient_dfs(form), level
-    )
-    if uncertainty is not None and uncertainty.draws is not None:
-        use_percentiles(columns, form.reported(uncertainty.draws), level)
-    if fit.is_perfect:
-        columns[2:4] = math.nan
+    dfs = math.inf if uncertainty is None else uncertainty.coefficient_dfs(form)
+    draws = None if uncertainty is None else uncertainty.draws
+    columns = estimate_columns(fit, fit.estimates, errors, dfs, None if draws is None else form.reported(draws))
     columns[2:, cluster_effects(fit)] = math.nan
     columns[:, list(solution.unestimated)] = math.nan
     silent = [form.names[j] for j in noise if j not in (*solution.fixed, *solution.unestimated)]
@@ -50,10 +46,15 @@ def cluster_effects(fit: Fit) -> list[int]:
     return [j for j, name in enumerate(fit.model.form.names) if name in names or name == INTERCEPT]
 
 
-def use_percentiles(columns: Matrix, deviations: Matrix, level: float) -> None:
-    """Puts the bootstrap's percentile intervals in the place of Wald's."""
-    ends = columns[0] + np.quantile(deviations, [(1 - level) / 2, (1 + level) / 2], axis=1)
-    columns[4:] = np.where(np.isnan(columns[1]), np.nan, ends)
+def estimate_columns(fit: Fit, values: Vector, errors: Vector, df: Vector | float, deviations: Matrix | None) -> Matrix:
+    """`wald_columns`, with percentile intervals if each resample's `deviations` from the values are given."""
+    columns = wald_columns(values, errors, df, level := fit.spec.level)
+    if deviations is not None:
+        ends = columns[0] + np.quantile(deviations, [(1 - level) / 2, (1 + level) / 2], axis=1)
+        columns[4:] = np.where(np.isnan(errors), np.nan, ends)
+    if fit.is_perfect:
+        columns[2:4] = math.nan
+    return columns
 
 
 def _no_spread(fit: Fit, terms: list[str]) -> Notice:

@@ -13,8 +13,8 @@ from ..base.errors import Notice, listing
 from ..data.block import Block
 from ..estimators.fit import Fit
 from ..model.joint import Arranged
-from ..model.tables import Estimate, JointTest, estimates_of, wald_columns
-from .coefficients import cluster_effects, use_percentiles
+from ..model.tables import Estimate, JointTest, estimates_of
+from .coefficients import cluster_effects, estimate_columns
 from .wald import wald_test
 
 # A function is estimable if its gradient is this near to a right angle with every direction that changes no fit.
@@ -58,17 +58,13 @@ class Delta:
     def columns(self, functions: Functions, deviations: Matrix | None = None) -> tuple[Matrix, Vector | float]:
         """The numbers of `estimates`, with their degrees of freedom."""
         fit, uncertainty, gradients = self.fit, self.fit.model.uncertainty, np.nan_to_num(functions.gradients)
-        errors, df = np.full(len(gradients), math.nan), math.inf
+        errors = np.full(len(gradients), math.nan)
         if uncertainty is not None:
             errors = np.where(self._has_errors(functions), uncertainty.errors(gradients), np.nan)
-        dfs = df if uncertainty is None else uncertainty.dfs(gradients)
-        columns = wald_columns(functions.values, errors, dfs, fit.spec.level)
-        if uncertainty is not None and uncertainty.draws is not None:
-            use_percentiles(
-                columns, gradients @ uncertainty.draws if deviations is None else deviations, fit.spec.level
-            )
-        if fit.is_perfect:
-            columns[2:4] = math.nan
+            if deviations is None and uncertainty.draws is not None:
+                deviations = gradients @ uncertainty.draws
+        dfs = math.inf if uncertainty is None else uncertainty.dfs(gradients)
+        columns = estimate_columns(fit, functions.values, errors, dfs, deviations)
         columns[2:, self._rests_on_clusters(gradients)] = math.nan
         columns[:, ~self._estimable(functions)] = math.nan
         return columns, dfs
@@ -91,7 +87,7 @@ class Delta:
         """Whether much of each function's classical variance comes from the clusters' own means."""
         if not (own := cluster_effects(self.fit)):
             return np.zeros(len(gradients), bool)
-        if self.fit.model.kind:  # Its root may leave out the levels' part.
+        if not self.fit.model.is_plain:  # Its root may leave out the levels' part.
             return np.asarray(gradients[:, own].any(axis=1))
         whole, within = (gradients @ self.fit.root).T, np.delete(self.fit.root, own, axis=0).T
         between = whole - within @ np.linalg.lstsq(within, whole)[0]
@@ -111,7 +107,7 @@ class Delta:
 
     def _estimable(self, functions: Functions) -> Mask:
         """Whether each function would be the same whichever redundant term had been left out."""
-        gradients, (directions, sizes) = np.nan_to_num(functions.gradients), self.idle_directions
+        gradients, (directions, sizes) = np.nan_to_num(functions.gradients), self.null_space
         lengths = np.outer(np.linalg.norm(gradients / sizes, axis=1), np.linalg.norm(directions.T * sizes, axis=1))
         found = ~(np.abs(gradients @ directions) > ESTIMABLE * lengths).any(axis=1)
         if not found.all():
@@ -121,7 +117,7 @@ class Delta:
         return np.asarray(found)
 
     @cached_property
-    def idle_directions(self) -> tuple[Matrix, Vector]:
+    def null_space(self) -> tuple[Matrix, Vector]:
         """A column for each way in which the coefficients can move and change no fitted value, and their scales."""
         solution, rows = self.fit.solution, self.fit.problem.rows
         count, redundancy = len(solution.coefficients), solution.redundancy

@@ -10,6 +10,7 @@ import numpy as np
 from ..base.arrays import Matrix, Vector
 from ..base.errors import InvalidRequest, Notice, listing, shorten, suggestion
 from ..base.run import require_within
+from ..expression.evaluate import evaluate
 from ..expression.functions import check_functions
 from ..expression.graph import Graph
 from ..expression.nodes import Call, Name, Node, Number, names_in, walk
@@ -36,9 +37,8 @@ def derived_values(delta: Delta, derived: Mapping[str, str]) -> list[Estimate]:
     deviations = None
     if isinstance(draws, np.ndarray):
         resampled = fit.estimates[:, None] + fit.model.form.reported(draws)
-        graph = Graph()
-        program = graph.program([graph.add(node) for node in nodes])
-        deviations = np.array(program(lambda name: resampled[_place(delta, name, "derived")])) - values[:, None]
+        found = [evaluate(node, lambda name: resampled[_place(delta, name, "derived")]) for node in nodes]
+        deviations = np.array(found) - values[:, None]
     return delta.estimates(
         Functions(list(derived), np.where(np.isfinite(values), values, np.nan), gradients), deviations
     )
@@ -171,7 +171,6 @@ def _linearised(delta: Delta, nodes: Sequence[Node], field: str) -> tuple[Vector
     roots = [graph.add(node) for node in nodes]
     program = graph.program([*roots, *(graph.derivative(root, name) for root in roots for name in names)])
     outputs = np.array(program(lambda name: delta.fit.estimates[places[name]]), dtype=float)
+    values, slopes = outputs[: len(nodes)], outputs[len(nodes) :].reshape(len(nodes), -1)
     with np.errstate(invalid="ignore"):
-        return outputs[: len(nodes)], outputs[len(nodes) :].reshape(len(nodes), -1) @ delta.working(
-            list(places.values())
-        )
+        return values, slopes @ delta.working(list(places.values()))

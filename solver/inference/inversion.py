@@ -21,6 +21,7 @@ from ..model.tables import estimates_of, wald_columns
 
 MOST_READINGS = 5_000
 CELLS = 1_000  # The range is searched for crossings in this many equal steps, and as many equal ratios.
+LEAST_DOSE = 1e-12  # Of the largest: where the ratios start if the range starts at 0.
 HALVINGS = 52  # Of a cell, which leaves no digit to find.
 SLOPE_STEP = 1e-3  # Of a cell.
 JUMP = 1e-3  # Of a cell's rise. A curve that still misses the reading by more has leapt over it.
@@ -68,7 +69,7 @@ def _roots(curve: Callable[[Vector], Vector], y: Vector, low: float, high: float
     """Where the curve meets each of `y`, if it does so once; its slope there; and how often it does."""
     grid = np.linspace(low, high, CELLS + 1)
     if low >= 0 and high > 0:  # Doses and concentrations often span decades.
-        grid = np.union1d(grid, np.geomspace(low or high * 1e-12, high, CELLS)[1:-1])
+        grid = np.union1d(grid, np.geomspace(low or high * LEAST_DOSE, high, CELLS)[1:-1])
     heights = curve(grid)
     sides = np.sign(heights[None, :] - y[:, None]).astype(np.float32)
     met = sides == 0

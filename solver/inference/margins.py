@@ -4,9 +4,10 @@ As in R's marginaleffects, every observation counts alike, whatever its weight. 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from ..data.table import Column, Label, Table, spell
 from ..design.factors import OTHER
 from ..estimators.estimator import Estimator
 from ..expression.functions import FUNCTIONS
-from ..expression.nodes import COMPARISONS, Call, names_in, walk
+from ..expression.nodes import COMPARISONS, Call, Name, Node, names_in, walk
 from ..model.model import Model
 from ..model.tables import Estimate, estimates_of
 from .coefficients import category_column
@@ -28,21 +29,22 @@ from .delta import Delta, Functions
 
 # A slope in a column is a central difference over this share of the column's range, which leaves about ten digits.
 STEP = 1e-6
+LEAST_STEP = 1024  # In roundings of the value, so that a column far from zero still moves.
 MOST_VALUES = 50  # A numeric column with more is a measurement, and has no levels to compare.
 MANY_PREDICTIONS = 10**8  # Levels times rows, past which the limit on levels holds for margins too.
 SMALLEST_TUKEY_P = 1e-10  # Below this, the integral has no digits left, and Bonferroni's bound takes over.
 _CHANGE = "\0change"
 
 
-class _Survey(NamedTuple):
+class _Range(NamedTuple):
     """A numeric column's ends in the rows fitted, and whether it holds only those two values."""
 
     low: float
     high: float
     is_binary: bool
 
-    def joined(self, other: "_Survey") -> "_Survey":
-        return _Survey(min(self.low, other.low), max(self.high, other.high), self.is_binary and other.is_binary)
+    def joined(self, other: "_Range") -> "_Range":
+        return _Range(min(self.low, other.low), max(self.high, other.high), self.is_binary and other.is_binary)
 
 
 @dataclass(frozen=True)
@@ -57,29 +59,24 @@ class Averages:
     def margins(self, asked: Sequence[str] | bool) -> list[Estimate]:
         """A slope for a number; a difference for a 0/1 column, and for each level from the baseline."""
         design = self.model.design
-        in_terms = {
-            name
-            for node in (design.curve, *(n for term in design.outline.terms for n in term))
-            if node
-            for name in names_in(node)
-        }
+        in_terms = {part.name for part in self._nodes() if isinstance(part, Name)}
         every = [name for name in design.outline.inputs if name in in_terms and design.kinds[name] != "matrix"]
         names = every if isinstance(asked, bool) else [self._input(name, "margins") for name in asked]
         numbers = [name for name in names if not self._is_category(name)]
         for name in [name for name in names if name not in numbers]:
             self._require_few_passes(name)
-        surveys = dict(zip(numbers, self._surveys(numbers), strict=True))
-        found = self._plain_slopes([name for name in numbers if not surveys[name].is_binary])
+        ranges = dict(zip(numbers, self._ranges(numbers), strict=True))
+        found = self._plain_slopes([name for name in numbers if not ranges[name].is_binary])
         for name in [name for name in names if name not in found]:
-            if name not in surveys:
+            if name not in ranges:
                 base, *others = (self._at_level(name, level) for level in self._levels(name))
                 found[name] = Functions.stacked(
-                    [_less(other, base, other.names[0]) for other in others] or [_less(base, base, name)]
+                    [_difference(other, base, other.names[0]) for other in others] or [_difference(base, base, name)]
                 )
-            elif surveys[name].is_binary:
-                found[name] = _less(self._at_level(name, 1), self._at_level(name, 0), name)
+            elif ranges[name].is_binary:
+                found[name] = _difference(self._at_level(name, 1), self._at_level(name, 0), name)
             else:
-                found[name] = self._slope(name, surveys[name])
+                found[name] = self._slope(name, ranges[name])
         return self._by_class(self.delta.estimates(Functions.stacked([found[name] for name in names]))) if names else []
 
     def means(self, asked: str, at: Sequence[float]) -> dict[str, list[Estimate]]:
@@ -96,6 +93,11 @@ class Averages:
         table = self._by_class(self.delta.estimates(Functions.stacked(means)))
         return {"means": table} if at else {"means": table, "pairs": self._pairs(means) if len(means) > 1 else []}
 
+    def _nodes(self) -> Iterator[Node]:
+        """All those of the curve or the terms."""
+        outline = self.model.design.outline
+        return (part for node in chain(filter(None, [outline.curve]), *outline.terms) for part in walk(node))
+
     def _require_few_passes(self, name: str) -> None:
         """Each level costs a pass over the rows."""
         levels, rows = len(self._levels(name)), self.delta.fit.problem.rows.count
@@ -109,7 +111,7 @@ class Averages:
 
         level = self.delta.fit.spec.level
         pairs = Functions.stacked(
-            [_less(b, a, f"{b.names[0]} - {a.names[0]}") for k, b in enumerate(means) for a in means[:k]]
+            [_difference(b, a, f"{b.names[0]} - {a.names[0]}") for k, b in enumerate(means) for a in means[:k]]
         )
         columns, dfs = self.delta.columns(pairs)
         critical: dict[float, float] = {}
@@ -159,20 +161,18 @@ class Averages:
         )
         return self.estimator.own_rows(self.delta.fit, problem.source, reading).reduce(function, combine)
 
-    def _surveys(self, names: Sequence[str]) -> list[_Survey]:
-        def survey(values: Vector) -> _Survey:
+    def _ranges(self, names: Sequence[str]) -> list[_Range]:
+        def span(values: Vector) -> _Range:
             low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
-            return _Survey(low, high, {low, high} <= {0, 1} and not (values % 1 > 0).any())
+            return _Range(low, high, {low, high} <= {0, 1} and not (values % 1 > 0).any())
 
-        def of(block: Block) -> list[_Survey]:
-            return [survey(block.columns[name].values) for name in names]
+        def of(block: Block) -> list[_Range]:
+            return [span(block.columns[name].values) for name in names]
 
-        return self._reduce(names, of, lambda a, b: list(map(_Survey.joined, a, b))) if names else []
+        return self._reduce(names, of, lambda a, b: list(map(_Range.joined, a, b))) if names else []
 
     def _levels(self, name: str) -> Sequence[Label]:
-        if name in self.model.design.known_levels:
-            return self.model.design.known_levels[name]
-        return self._values(name)
+        return self.model.design.known_levels.get(name) or self._values(name)
 
     def _values(self, name: str) -> list[Label]:
         def distinct(block: Block) -> set[Label]:
@@ -216,24 +216,16 @@ class Averages:
 
         return self._average(term, {name: constant})
 
-    def _slope(self, name: str, survey: _Survey) -> Functions:
-        outline = self.model.design.outline
-        parts = (
-            part
-            for node in (outline.curve, *(n for term in outline.terms for n in term))
-            if node
-            for part in walk(node)
-        )
-        jumps = any(_jumps(part) and name in names_in(part) for part in parts if isinstance(part, Call))
-        reach = STEP * (survey.high - survey.low or abs(survey.high) or 1.0)
+    def _slope(self, name: str, span: _Range) -> Functions:
+        jumps = any(_jumps(part) and name in names_in(part) for part in self._nodes() if isinstance(part, Call))
+        reach = STEP * (span.high - span.low or abs(span.high) or 1.0)
 
         def moved(steps: int, table: Table) -> Column:
             column = table.column(name)
             # A positive column may be under a logarithm, so its steps shrink with it.
-            step = np.minimum(reach, 10 * STEP * column.values) if survey.low > 0 else reach
-            return Column(
-                column.kind, column.values + steps * np.maximum(step, 1024 * np.spacing(np.abs(column.values)))
-            )
+            step = np.minimum(reach, 10 * STEP * column.values) if span.low > 0 else reach
+            least = LEAST_STEP * np.spacing(np.abs(column.values))
+            return Column(column.kind, column.values + steps * np.maximum(step, least))
 
         # Rows that lie on a jump must not be moved across it.
         before, after = (partial(moved, steps) for steps in ((1, 2) if jumps else (-1, 1)))
@@ -245,7 +237,7 @@ class Averages:
             above, below = (self._average(name, {name: side, _CHANGE: change}) for side in (after, before))
         except NotFinite:
             return self._undefined(name, f"The prediction has no slope in {listing([name])} at some rows.")
-        slope = _less(above, below, name)
+        slope = _difference(above, below, name)
         if jumps and not slope.gradients.any():
             return self._undefined(name, f"The prediction only jumps with {listing([name])}. Compare values by means.")
         if jumps:
@@ -261,12 +253,9 @@ class Averages:
     def _plain_slopes(self, names: Sequence[str]) -> dict[str, Functions]:
         """Exact, and in one pass for all the columns that are only a term of their own."""
         model, design, fit = self.model, self.model.design, self.delta.fit
-        plain = [
-            n
-            for n in names
-            if n in design.layout.plain and n not in (*design.layout.derived_from, *design.outline.outside_terms)
-        ]
-        if model.kind or not plain:
+        elsewhere = {*design.layout.derived_from, *design.outline.outside_terms}
+        plain = [name for name in names if name in design.layout.plain and name not in elsewhere]
+        if not (model.is_plain and plain):
             return {}
         link = model.loss.link_function
 
@@ -289,5 +278,5 @@ def _jumps(call: Call) -> bool:
     )
 
 
-def _less(first: Functions, second: Functions, term: str) -> Functions:
+def _difference(first: Functions, second: Functions, term: str) -> Functions:
     return Functions([term] * len(first.values), first.values - second.values, first.gradients - second.gradients)

@@ -20,7 +20,8 @@ from ..model.uncertainty import critical_values
 MOST_STEPS = 60
 FURTHEST = 1e9  # In Wald half-widths. A profile that has not risen enough by here never will.
 LEVEL = 1e-7  # The rise, over a doubling of the distance, of a profile that has levelled off.
-END_TOLERANCE = 1e-9
+OVERSHOOT = 1.05  # Each step aims this far past the end of a parabola, and at most doubles the distance.
+END_TOLERANCE = 1e-9  # In Wald half-widths.
 SCREENED_ROWS = 200
 NEARLY_LINEAR = 0.1  # A curve that strays this little from its tangent, across the Wald interval, has a parabola.
 FAR = 1.5  # The profile's interval is far from Wald's if its height at a Wald end is off by this factor.
@@ -51,7 +52,7 @@ def _height(estimator: Estimator, fit: Fit, j: int) -> Height | None:
 
 
 def with_profiles(estimator: Estimator, fit: Fit, rows: list[Estimate]) -> tuple[list[Estimate], list[Notice]]:
-    if isinstance(fit.loss, Squared) and not (fit.spec.parameters or fit.spec.bounds or fit.model.kind):
+    if isinstance(fit.loss, Squared) and fit.model.is_plain and not (fit.spec.parameters or fit.spec.bounds):
         return rows, []  # The profile is Wald's parabola.
     lower, upper = (
         fit.problem.bounds(fit.spec.bounds) if fit.spec.bounds else np.full((2, len(rows)), [[-np.inf], [np.inf]])
@@ -86,7 +87,7 @@ def _end(height: Height, estimate: float, wald_end: float, bound: float) -> floa
             return estimate + float(found) * half
         if distance == limit or (distance > 100 and abs(here - reached) < LEVEL):
             break
-        inside, reached, distance = distance, here, distance * min(1.05 / max(here, 1e-3), 2.0)
+        inside, reached, distance = distance, here, distance * (OVERSHOOT / max(here, OVERSHOOT / 2))
         distance = max(distance, 1.5 * inside) if inside > 2 else distance
     return bound if distance == limit < FURTHEST else math.nan
 

@@ -25,3 +25,10 @@ def test_a_line_is_tested_against_a_curve(larger, statistic, df):
 )
 def test_other_terms_effects_or_offsets_are_not_nested(larger):
     assert compared("x + (1 | g)", larger) == []
+
+
+def test_a_removed_term_is_absent():
+    """Absorbed effects give the test that a column for each level gives."""
+    (absorbed,), (plain,) = compared("x*z - x:z | g", "x*z | g"), compared("x + z + C(g)", "x*z + C(g)")
+    assert absorbed == pytest.approx(plain)
+    assert compared("x | g", "x*z - x | g") == []
