@@ -46,9 +46,8 @@ class CurveFit(Estimator):
     def refit(self, fit: Fit, rows: Rows) -> Solution:
         """From the optimum and without a search, so that the parameters keep their roles."""
         posed = self.posed(fit.problem.on(rows))
-        return refit_curve(
-            replace(posed, loss=fit.loss) if posed.loss.needs_theta else posed, fit.solution.coefficients
-        )
+        posed = replace(posed, loss=fit.loss) if posed.loss.needs_theta else posed
+        return refit_curve(posed, fit.solution.coefficients)
 
     def posed(self, problem: Problem) -> CurveProblem:
         assert isinstance(problem.form, Curve)

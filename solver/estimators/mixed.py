@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -135,7 +135,7 @@ class Mixed(Estimator):
             design = train(source, own, reading, self.spec.loss.classes, shifted=each.correlated).design
             columns = range(len(design.names))
             random += [(each, Slopes(design, part)) for part in ([columns] if each.correlated else zip(columns))]
-        return MixedProblem(**{field.name: getattr(problem, field.name) for field in fields(problem)}, random=random)
+        return MixedProblem(**vars(problem), random=random)
 
     def solve(self, problem: Problem) -> MixedSolution:
         assert isinstance(problem, MixedProblem)

@@ -13,10 +13,10 @@ from ..losses.squared import Squared
 from ..model.mixed import CrossCovariance, RandomEffects
 from ..model.uncertainty import Uncertainty
 from ..optimize.mixed.coordinates import FixedCoordinates
-from ..optimize.mixed.solve import Posterior, spread_of
+from ..optimize.mixed.solve import Posterior, covariance_root
 from ..optimize.solution import Solution
 from . import random_effects
-from .random_effects import Term
+from .random_effects import RandomTerm
 from .smooths import Smoothing
 from .theta import NO_OVERDISPERSION
 
@@ -31,7 +31,7 @@ _NOT_LOWEST = Notice(
 class MixedSolution(Solution):
     """`objective` is minus the logarithm of the likelihood, restricted or not. `fitted` has eta as its design."""
 
-    terms: Sequence[Term]
+    terms: Sequence[RandomTerm]
     random: Sequence[RandomEffects]
     links: Sequence[CrossCovariance]
     smoothing: Smoothing
@@ -43,7 +43,7 @@ def solution_of(
     found: Posterior,
     frame: FixedCoordinates,
     smoothing: Smoothing,
-    terms: Sequence[Term],
+    terms: Sequence[RandomTerm],
     rows: Rows,
     reml: bool,
     notices: list[Notice],
@@ -51,7 +51,7 @@ def solution_of(
     optimum, system, loss = found.optimum, found.system, found.loss
     # Only the random terms' parameters count as uncertain. As in mgcv, intervals take the smoothness as given.
     own, root = sum(each.component.count for each in system.terms), smoothing.root * math.sqrt(found.scale)
-    spread = np.pad(spread_of(optimum.hessian[:own, :own]), ((0, len(smoothing.smooths)), (0, 0)))
+    spread = np.pad(covariance_root(optimum.hessian[:own, :own]), ((0, len(smoothing.smooths)), (0, 0)))
     uncertainty, changes = Uncertainty(root, math.inf), np.zeros((0, optimum.changes.variances.shape[1]))
     if isinstance(loss, Squared) and terms:
         uncertainty, changes = random_effects.satterthwaite(found, root, spread, rows.n - smoothing.total)

@@ -23,8 +23,8 @@ from ..losses.loss import Loss
 from ..losses.squared import Squared
 from ..model.mixed import CrossCovariance, RandomEffects
 from ..model.satterthwaite import Satterthwaite
-from ..optimize.mixed.components import mixed, places_of
-from ..optimize.mixed.solve import Posterior, spread_of
+from ..optimize.mixed.components import places_of, times_l
+from ..optimize.mixed.solve import Posterior, covariance_root
 from .spec import FitSpec
 
 FEW_GROUPS = 5
@@ -41,7 +41,7 @@ _UNDETERMINED = Notice(
 )
 
 
-class Term(NamedTuple):
+class RandomTerm(NamedTuple):
     """A random term on some rows. `moments` are the mean products of its columns."""
 
     grouping: Grouping
@@ -53,7 +53,7 @@ class Term(NamedTuple):
         return shorten(self.slopes.spelled(self.grouping.term))
 
 
-def terms_on(block: Block, written: Sequence[tuple[RandomFormula, Slopes]], spec: FitSpec) -> list[Term]:
+def terms_on(block: Block, written: Sequence[tuple[RandomFormula, Slopes]], spec: FitSpec) -> list[RandomTerm]:
     # Where a row's own variance is unknown, or one trial cannot show it, a group needs more rows than effects.
     loss = spec.loss
     has_own_noise = spec.sigma is None if isinstance(loss, Squared) else isinstance(loss, Logistic) and not spec.weights
@@ -67,7 +67,7 @@ def terms_on(block: Block, written: Sequence[tuple[RandomFormula, Slopes]], spec
         grouping = keys[each.groups].take(firsts)
         values = None if slopes.design is None else slopes.values(block)
         moments = np.ones((1, 1)) if values is None else products.gram(values, block.counts) / block.n
-        terms.append(term := Term(grouping, slopes, sparse.LevelBlock(codes, len(firsts), values), moments))
+        terms.append(term := RandomTerm(grouping, slopes, sparse.LevelBlock(codes, len(firsts), values), moments))
         if values is not None and not np.isfinite(moments).all():
             row, after = block.index[np.argmin(np.isfinite(values).all(axis=1))], ". Correct or remove that row."
             raise NotFinite(RowText(f"{term} is not finite in row ", row, after), field="formula")
@@ -81,7 +81,7 @@ def terms_on(block: Block, written: Sequence[tuple[RandomFormula, Slopes]], spec
     return terms
 
 
-def _check(term: Term, n: float) -> None:
+def _check(term: RandomTerm, n: float) -> None:
     name, levels, q = shorten(term.grouping.term), len(term.grouping), term.block.q
     if levels < 2:
         raise TooFewRows(f"{name} has one level, so it has no variance. Remove {term}.", field="formula")
@@ -103,7 +103,7 @@ def _check(term: Term, n: float) -> None:
         raise InvalidRequest(f"{detail} Remove it.", field="formula")
 
 
-def _refuse_separation(term: Term, block: Block) -> None:
+def _refuse_separation(term: RandomTerm, block: Block) -> None:
     """Laplace's approximation would give a finite variance there, but the likelihood itself has no maximum."""
     successes, failures = (np.bincount(term.block.codes, share) > 0 for share in (block.y, 1 - block.y))
     if not (successes & failures).any():
@@ -130,7 +130,7 @@ def satterthwaite(found: Posterior, root: Matrix, spread: Matrix, df: float) -> 
 
 
 def effects_of(
-    terms: Sequence[Term], found: Posterior, spread: Matrix, changes: Matrix
+    terms: Sequence[RandomTerm], found: Posterior, spread: Matrix, changes: Matrix
 ) -> tuple[list[RandomEffects], list[CrossCovariance]]:
     """`spread` is a root of the parameters' covariance. `changes` has those of the terms' covariances, flattened."""
     system, scale = found.system, found.scale
@@ -139,7 +139,7 @@ def effects_of(
     design, random, links = system.gram.cells.design, [], []
     require_memory(6 * design.size * len(found.dense_root), "the errors of the groups' effects")
     conditional = system.sparse_inverse.scaled([root.factor.T for root in system.terms])
-    loadings = mixed(system.loadings(found.dense_root), system.roots) * math.sqrt(scale)
+    loadings = times_l(system.loadings(found.dense_root), system.roots) * math.sqrt(scale)
     moves = spread.T @ found.optimum.changes.effects
     for b, (term, root) in enumerate(zip(terms, system.terms, strict=True)):
         part, q = root.component, root.component.q
@@ -196,7 +196,7 @@ def effect_table(random: Sequence[RandomEffects]) -> list[dict[str, Any]]:
     return rows
 
 
-def variance_notices(terms: Sequence[Term], random: Sequence[RandomEffects], found: Posterior) -> list[Notice]:
+def variance_notices(terms: Sequence[RandomTerm], random: Sequence[RandomEffects], found: Posterior) -> list[Notice]:
     notices, roots, inside = [], found.system.terms, list[int]()
     for term, each, root, place in zip(
         terms, random, roots, places_of([root.component for root in roots]), strict=True
@@ -222,7 +222,7 @@ def variance_notices(terms: Sequence[Term], random: Sequence[RandomEffects], fou
             notices.append(Notice("boundary_fit", f"{finding} That is the optimum, and the fit is valid. {advice}"))
         inside += range(place.start, place.stop) if rank else ()
     # Where a whole term is 0 the criterion may be all but flat, and yet have no other minimum.
-    is_flat = spread_of(found.optimum.hessian[np.ix_(inside, inside)]).shape[1] < len(inside)
+    is_flat = covariance_root(found.optimum.hessian[np.ix_(inside, inside)]).shape[1] < len(inside)
     return list(dict.fromkeys(notices)) + [_UNDETERMINED] * is_flat
 
 

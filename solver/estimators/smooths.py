@@ -19,12 +19,13 @@ from ..losses.likelihood import Likelihood
 from ..model.metrics import Metrics, information_criteria
 from ..model.satterthwaite import Satterthwaite
 from ..optimize.mixed.coordinates import FixedCoordinates
-from ..optimize.mixed.solve import Posterior, spread_of
+from ..optimize.mixed.solve import Posterior, covariance_root
 from .fit import Fit
 from .goodness import fit_metrics
 
 PRIOR_PRECISION = 0.1  # mgcv's, for the logarithm of a smoothing parameter that the data hardly determines.
 LEAST_FLETCHER = -0.9  # mgcv's bound on the correction of a dispersion.
+RANK_TOLERANCE = EPSILON**0.45  # mgcv's, as a share of the largest standard error in a smooth's test.
 NODES = 24  # In each dimension of the integral that gives a p-value.
 ROUNDING = (1e3 * EPSILON) ** 2  # Squared residuals below this share of the squared response have no pattern to show.
 CHECKED_ROWS, BINS_PER_KNOT = 5_000, 3
@@ -82,7 +83,7 @@ class Smoothing:
         found, frame, count = self.found, self.frame, len(self.smooths)
         optimum, corner = found.optimum, found.system.gram.corner
         require_memory(4 * count * corner.size, "the smooths' degrees of freedom")
-        moves = spread_of(optimum.hessian)[:count].T @ optimum.changes.effects
+        moves = covariance_root(optimum.hessian)[:count].T @ optimum.changes.effects
         by_mean = float(np.einsum("ki,ij,kj->", moves, corner, moves)) / scale
         # The covariance's own change is that of its triangular root, with the smooths last, by each log λ.
         smoothed = [j for smooth in self.smooths for j in smooth.columns]
@@ -110,7 +111,7 @@ class Smoothing:
             gradients, columns = np.zeros((len(smooth.columns), len(self.root))), smooth.columns
             gradients[:, columns] = _triangle(own[:, columns].T @ self.found.system.gram.corner @ own[:, columns])
             axes, spreads, _ = np.linalg.svd(uncertainty.root_of(gradients), full_matrices=False)
-            rank = min(max(rank, 1.0), int(np.count_nonzero(spreads > spreads[0] * EPSILON**0.45)))
+            rank = min(max(rank, 1.0), int(np.count_nonzero(spreads > spreads[0] * RANK_TOLERANCE)))
             kept, df = math.ceil(rank), uncertainty.df
             gradients = (axes * np.where(axes[0] < 0, -1, 1))[:, :kept].T @ gradients
             if isinstance(uncertainty, Satterthwaite) and kept:

@@ -1,7 +1,7 @@
 """Everything that a fit request says apart from its data, checked as far as it can be without the data."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, get_args
@@ -84,9 +84,8 @@ class FitSpec(FitOptions):
         for name in ("parameters", "shared", "cluster", "by"):
             if len(set(names := getattr(self, name))) < len(names):
                 raise InvalidRequest(f"{name} repeats a name: {listing(names)}.", field=name)
-        for name, is_faulty, detail in self._rules():
-            if is_faulty:
-                raise InvalidRequest(detail, field=name)
+        for name, detail in self._clashes():
+            raise InvalidRequest(detail, field=name)
         if self.resamples is not None:
             require_within("max_resamples", self.resamples, "The number of resamples")
         require_within("max_cluster_columns", len(self.cluster), "The number of columns to cluster on")
@@ -96,62 +95,45 @@ class FitSpec(FitOptions):
                     raise InvalidRequest(f"Cross-validation needs 2 folds or more, got {folds}.", field=name)
                 require_within("max_folds", folds, "The number of folds")
 
-    def _rules(self) -> list[tuple[str, object, str]]:
-        """Each field that may clash with another, whether it does, and what to say."""
+    def _clashes(self) -> Iterator[tuple[str, str]]:
+        """Each field that is at odds with another, and what to say."""
         kind, lags = self.error_kind, self.std_errors.lags if self.std_errors else None
-        return [
-            (
-                "start",
-                self.start and not self.parameters,
-                "start is for a curve. List its parameters too, or leave it out.",
-            ),
-            ("include", "path" in self.include and not self.penalty, "Only a penalised fit has a path. Add a penalty."),
-            ("at", self.at and self.means is None, "at gives the values of the column that means names. Set means."),
-            ("at", not all(map(math.isfinite, self.at)), "at must hold finite numbers."),
-            ("seed", self.seed < 0, "seed must not be negative."),
-            (
-                "resamples",
-                self.resamples is not None and (kind != "bootstrap" or self.resamples < 2),
-                'resamples needs std_errors "bootstrap", and 2 or more.',
-            ),
-            (
+        if self.start and not self.parameters:
+            yield "start", "start is for a curve. List its parameters too, or leave it out."
+        if "path" in self.include and not self.penalty:
+            yield "include", "Only a penalised fit has a path. Add a penalty."
+        if self.at and self.means is None:
+            yield "at", "at gives the values of the column that means names. Set means."
+        if not all(map(math.isfinite, self.at)):
+            yield "at", "at must hold finite numbers."
+        if self.seed < 0:
+            yield "seed", "seed must not be negative."
+        if self.resamples is not None and (kind != "bootstrap" or self.resamples < 2):
+            yield "resamples", 'resamples needs std_errors "bootstrap", and 2 or more.'
+        if self.sigma and self.weights:
+            yield "sigma", "Give either sigma or weights: sigma sets the weights to 1/sigma^2."
+        if self.sigma and not isinstance(self.loss, Squared):
+            yield (
                 "sigma",
-                self.sigma and self.weights,
-                "Give either sigma or weights: sigma sets the weights to 1/sigma^2.",
-            ),
-            (
-                "sigma",
-                self.sigma and not isinstance(self.loss, Squared),
                 "sigma states normal measurement errors, so it needs the squared loss. Use weights with another.",
-            ),
-            (
+            )
+        if self.interval_method == "profile" and (self.cluster or kind not in (None, "classical")):
+            yield (
                 "interval_method",
-                self.interval_method == "profile" and (self.cluster or kind not in (None, "classical")),
                 "A profile rests on the likelihood, so it goes with neither robust nor bootstrap standard errors.",
-            ),
-            ("panel", self.panel and not self.time, "panel names series in time, so it needs time too."),
-            (
-                "std_errors",
-                lags is not None and (kind != "hac" or lags < 0),
-                'lags is a count, for the kind "hac" only.',
-            ),
-            ("std_errors", kind == "hac" and not self.time, '"hac" errors need time, the column that orders the rows.'),
-            (
-                "cluster",
-                kind == "hac" and self.cluster,
-                'Give either cluster or "hac" errors. For several series, set panel.',
-            ),
-            (
-                "frequency",
-                kind == "hac" and self.frequency,
-                '"hac" errors need one row for each time, so no frequency.',
-            ),
-            (
-                "cluster",
-                len(self.cluster) > 1 and kind in ("hc2", "hc3", "bootstrap"),
-                f'std_errors "{kind}" takes one column to cluster on. Several go with "hc0" or "hc1".',
-            ),
-        ]
+            )
+        if self.panel and not self.time:
+            yield "panel", "panel names series in time, so it needs time too."
+        if lags is not None and (kind != "hac" or lags < 0):
+            yield "std_errors", 'lags is a count, for the kind "hac" only.'
+        if kind == "hac" and not self.time:
+            yield "std_errors", '"hac" errors need time, the column that orders the rows.'
+        if kind == "hac" and self.cluster:
+            yield "cluster", 'Give either cluster or "hac" errors. For several series, set panel.'
+        if kind == "hac" and self.frequency:
+            yield "frequency", '"hac" errors need one row for each time, so no frequency.'
+        if len(self.cluster) > 1 and kind in ("hc2", "hc3", "bootstrap"):
+            yield "cluster", f'std_errors "{kind}" takes one column to cluster on. Several go with "hc0" or "hc1".'
 
 
 _DEFAULTS = vars(FitOptions()) | {"loss": Squared()}

@@ -12,7 +12,21 @@ from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_a
 from ..base.errors import FormulaSyntax, shorten
 from ..base.run import require_within
 from .habits import function_advice, sign_advice
-from .nodes import BRACKETS, PLAIN_NAME, Call, Day, Level, Name, Node, Number, balanced, bar_parts, is_call, summands
+from .nodes import (
+    BRACKETS,
+    PLAIN_NAME,
+    Call,
+    Day,
+    Level,
+    Name,
+    Node,
+    Number,
+    balanced,
+    bar_parts,
+    is_call,
+    is_column,
+    summands,
+)
 from .spellings import Misspelt, among, call_of
 
 GRAMMAR = rf"""
@@ -98,7 +112,7 @@ class _TreeBuilder(Transformer[Token, object]):
     def matches(self, left: Node, operator: Token, text: Token) -> Node:
         if is_call(left, "lag"):
             raise _fault(text, f"put the comparison inside the lag, as in lag(g == {text})")
-        if not isinstance(left, Name) or left != Name(left.name):
+        if not is_column(left):
             raise _fault(text, 'compare quoted text with one column, inside I(), as in x + I(brand == "Kia")')
         if operator not in ("==", "!="):
             return Call(str(operator), (left, _day(text)))
@@ -243,9 +257,5 @@ def parse_formula(text: str) -> Formula:
     assert isinstance(formula, Formula)
     parts = (*bar_parts(formula.right), formula.instruments or formula.response)
     terms = (node for part in parts for _, node in summands(part))
-    require_shallow(max(formula.response, *terms, key=_depth))
+    require_shallow(max(formula.response, *terms, key=lambda node: node.depth))
     return formula
-
-
-def _depth(node: Node) -> int:
-    return node.depth

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..base.errors import listing
-from .nodes import Call, Level, Name, Node, Number, is_call, names_in
+from .nodes import Call, Level, Node, Number, is_call, is_column, names_in
 
 _SYNONYMS = {
     **dict.fromkeys(("factor", "as.factor", "as.character", "relevel"), "C"),
@@ -115,7 +115,7 @@ def among(x: Node, values: Node) -> Node:
 
 def _is(x: Node, member: Node) -> Node:
     if isinstance(member, Level):
-        if not isinstance(x, Name) or x != Name(x.name):
+        if not is_column(x):
             raise Misspelt("quoted text is compared with one column")
         return replace(x, label=member.label)
     if is_call(member, ":"):

@@ -82,9 +82,10 @@ class Profile:
 
     def to_dict(self) -> dict[str, Any]:
         def plain(part: Any) -> Any:
-            if isinstance(part, Mapping | Distribution):
-                pairs = part if isinstance(part, Mapping) else {name: getattr(part, name) for name in _PARTS}
-                return {name: plain(value) for name, value in pairs.items()}
+            if isinstance(part, Mapping):
+                return {name: plain(value) for name, value in part.items()}
+            if isinstance(part, Distribution):
+                return dict(vars(part))
             if not isinstance(part, np.ndarray):
                 return part
             return np.where(np.isfinite(part), part, np.array(None)).tolist()  # A group that failed has no means.
@@ -108,9 +109,6 @@ class Profile:
             None if document["smearing"] is None else by_group(document["smearing"], 2),
             {text: by_group(values, 2) for text, values in document["sizes"].items()},
         )
-
-
-_PARTS = ("cuts", "shares", "missing")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from ..design.form import Form
 from .uncertainty import Uncertainty
 
 MOST_DF = 1e9  # Where a variance does not depend on any estimate. It keeps every test a t or an F test.
+SAME_DF = 1e-4  # Degrees of freedom come from a differenced Hessian, so those that agree to this share are equal.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +43,7 @@ class Satterthwaite(Uncertainty):
     def joint_df(self, gradients: Matrix) -> float:
         """That of the F distribution whose mean is the mean of independent t statistics' squares."""
         dfs = self._dfs(np.linalg.svd(self.root_of(gradients), full_matrices=False).Vh)
-        if len(dfs) == 1 or math.isclose(dfs.min(), dfs.max(), rel_tol=1e-4):
+        if len(dfs) == 1 or math.isclose(dfs.min(), dfs.max(), rel_tol=SAME_DF):
             return float(dfs.mean())
         if dfs.min() <= 2:
             return 2.0

@@ -11,7 +11,7 @@ from .facts import group_title
 from .figures import USUAL_DIGITS, Reply, cell, estimate, figure, p_value, printable, qualified_term
 
 # Headings, then rows. A row of one cell is a note across the columns, on rows that are not listed.
-Cells = list[list[str]]
+TextRows = list[list[str]]
 
 LISTED_ROWS = 20
 MOST_GROUPS = 20  # With more, a table of the groups takes the place of each one's own summary.
@@ -49,11 +49,11 @@ class Listing(NamedTuple):
     """A table as it is shown, and all the `rows` that it stands for."""
 
     title: str
-    cells: Cells
+    cells: TextRows
     rows: Sequence[Reply]
 
 
-def record_table(rows: Sequence[Reply], columns: Mapping[str, str], digits: int = USUAL_DIGITS) -> Cells:
+def record_table(rows: Sequence[Reply], columns: Mapping[str, str], digits: int = USUAL_DIGITS) -> TextRows:
     """The `columns` that have anything to show, by field and heading. A long table is abridged."""
     listed = abridged(rows)
     whole = [row for row in listed if not isinstance(row, Omitted)] or rows[:1]
@@ -80,7 +80,7 @@ def _note(omitted: Omitted) -> str:
     return f"{note}, at {low}" if low == high else f"{note}, from {low} to {high}"
 
 
-def estimate_table(rows: Sequence[Reply], level: float, digits: int = USUAL_DIGITS) -> Cells:
+def estimate_table(rows: Sequence[Reply], level: float, digits: int = USUAL_DIGITS) -> TextRows:
     """With ratios, the interval shown is theirs, as a paper would give it."""
     field, heading = ("ratio_", "Ratio ") if any("ratio" in row for row in rows) else ("", "")
     ends = {field + end: f"{heading}{50 * (1 + sign * level):g}%" for end, sign in (("lower", -1), ("upper", 1))}
@@ -142,14 +142,14 @@ def group_table(groups: Sequence[Reply]) -> Listing:
     return Listing("The first estimates of each group" if is_cut else "Estimates by group", cells, rows)
 
 
-def influence_table(diagnostics: Reply) -> Cells:
+def influence_table(diagnostics: Reply) -> TextRows:
     columns = {"observed": "Observed", "predicted": "Predicted", "leverage": "Leverage", "cooks_distance": "Cook's D"}
     rows = diagnostics["most_influential"][:3]
     body = [[f"row {row['row']}", *(figure(row[name], 4) for name in columns)] for row in rows]
     return [["Most influential", *columns.values()], *body]
 
 
-def prediction_table(reply: Reply, most: int = LISTED_ROWS, times: Sequence[float] = ()) -> Cells:
+def prediction_table(reply: Reply, most: int = LISTED_ROWS, times: Sequence[float] = ()) -> TextRows:
     columns, count = _prediction_columns(reply, times), len(reply["predictions"])
     body = [[cell(values[k]) for values in columns.values()] for k in range(min(most, count))]
     return [list(map(printable, columns)), *body, *[[f"… {count - most:,} more"]] * (count > most)]

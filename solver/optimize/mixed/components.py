@@ -127,7 +127,7 @@ def places_of(components: Sequence[Component]) -> list[slice]:
     return list(map(slice, ends, ends[1:]))
 
 
-def mixed(x: Matrix, roots: Sequence[Root], transposed: bool = False) -> Matrix:
+def times_l(x: Matrix, roots: Sequence[Root], transposed: bool = False) -> Matrix:
     """L or Lᵀ times a vector, or times each row of a matrix."""
     result = x.copy()
     for root in roots:

@@ -23,7 +23,7 @@ from ...losses.binary import Logistic
 from ...losses.counts import NegativeBinomial
 from ...losses.families import GammaFamily, TweedieFamily
 from ...losses.likelihood import Likelihood
-from .components import Component, mixed, roots_at
+from .components import Component, roots_at, times_l
 from .quadratic import Mode, Quadratic
 from .scales import Scale, gamma_scale, known_scale, normal_scale, tweedie_scale
 from .system import Gram, System
@@ -31,6 +31,7 @@ from .system import Gram, System
 MOST_STEPS, MOST_HALVINGS = 60, 30
 SETTLED = 1e-10  # A step in eta, in its units, that is too short to be felt in the determinant's slope.
 NEARLY_SETTLED = 1e-6  # Steps that stop shrinking below this are rounding.
+NO_RISE = 1e3 * EPSILON  # A cost that rises by this share has changed only by the rounding of its sum.
 # Central differences over this step give a row's third derivative to ten digits, where the link has no formula.
 DIFFERENCE = 1e-5
 SMOOTH_DENSITY = 1.1  # Below this power, Tweedie's density is a row of spikes and has many likely dispersions.
@@ -107,7 +108,7 @@ class Laplace:
 
         def tried(spherical: Vector) -> tuple[float, Vector, LossExpansion]:
             checkpoint()
-            rows = LossExpansion.of(loss, self.block, offset + self.inner.times(mixed(spherical, roots)))
+            rows = LossExpansion.of(loss, self.block, offset + self.inner.times(times_l(spherical, roots)))
             cost = rows.cost + float(spherical[:penalised] @ spherical[:penalised]) / 2
             return cost if math.isfinite(cost) else math.inf, spherical, rows
 
@@ -119,14 +120,14 @@ class Laplace:
         for _ in range(MOST_STEPS * math.isfinite(cost)):
             system = System(self.inner.gram(rows.curvatures), roots, self.integrated)
             step = system.step(slopes := self.inner.transposed_times(rows.slopes), spherical)
-            changes = system.gram.times(moves := mixed(step, roots))
+            changes = system.gram.times(moves := times_l(step, roots))
             length = math.sqrt(abs(moves @ changes) / rows.curvatures.sum()) / self.unit
             if length < SETTLED or previous / 2 < length < NEARLY_SETTLED:
                 # The last step is felt only in the slopes, which large counts make steep.
                 rows = replace(rows, slopes=rows.slopes + rows.curvatures * self.inner.times(moves))
                 return self._mode(Mode(point, system, spherical + step, slopes + changes, cost, self._scaling), rows)
             for halvings in range(MOST_HALVINGS):
-                if (trial := tried(spherical + step / 2**halvings))[0] <= cost * (1 + 1e3 * EPSILON):
+                if (trial := tried(spherical + step / 2**halvings))[0] <= cost * (1 + NO_RISE):
                     break
             else:
                 break
@@ -179,7 +180,7 @@ class LaplaceMode(Mode):
     def _leverages(self) -> Vector:
         """Twice the determinant's derivative by each row's weight."""
         system, inner = self.system, self.criterion.inner
-        loadings = mixed(system.integrated_loadings, self.roots)
+        loadings = times_l(system.integrated_loadings, self.roots)
         moves = (loadings[:, inner.size :] @ inner.x.T).T
         if inner.sparse is None:
             return np.asarray(np.einsum("ij,ij->i", moves, moves))
@@ -199,15 +200,15 @@ class LaplaceMode(Mode):
         else:
             step = DIFFERENCE * (1.0 if loss.link not in ("identity", "inverse") else np.abs(eta))
             third = (criterion.weights(loss, eta + step) - criterion.weights(loss, eta - step)) / (2 * step)
-        pulls = self._leverages * third / 2
-        solution = self.observed.solve(mixed(criterion.inner.transposed_times(pulls), self.roots, transposed=True))
-        moves = criterion.inner.times(mixed(solution, self.roots))
-        return solution, moves, pulls - self.rows.curvatures * moves
+        by_eta = self._leverages * third / 2
+        solution = self.observed.solve(times_l(criterion.inner.transposed_times(by_eta), self.roots, transposed=True))
+        moves = criterion.inner.times(times_l(solution, self.roots))
+        return solution, moves, by_eta - self.rows.curvatures * moves
 
     @cached_property
     def by_factors(self) -> list[Matrix]:
-        solution, _, pulls = self._adjoint
-        slopes = self.slopes / self.scale + self.criterion.inner.transposed_times(pulls)
+        solution, _, by_eta = self._adjoint
+        slopes = self.slopes / self.scale + self.criterion.inner.transposed_times(by_eta)
         parts = (root.component for root in self.roots)
         return [
             trace + part.of(slopes) @ part.of(self.spherical).T - part.of(self.slopes) @ part.of(solution).T

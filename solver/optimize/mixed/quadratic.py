@@ -8,11 +8,12 @@ import numpy as np
 
 from ...base.arrays import EPSILON, Matrix, Vector
 from ...base.errors import Singular
-from .components import Component, Root, mixed, places_of, roots_at
+from .components import Component, Root, places_of, roots_at, times_l
 from .scales import Scale
 from .system import Gram, System
 
 LEAST_PRECISION = 1e-12  # That of a gradient after the sums and solves of a well conditioned fit.
+SOLVE_ROUNDING, SUM_ROUNDING = 10 * EPSILON, 64 * EPSILON  # Those of a solve, per unit of condition, and of a cost.
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Mode:
 
     @cached_property
     def effects(self) -> Vector:
-        return mixed(self.spherical, self.roots)
+        return times_l(self.spherical, self.roots)
 
     @cached_property
     def _scaled(self) -> tuple[float, float, float]:
@@ -60,13 +61,13 @@ class Mode:
     def precision(self) -> float:
         """The gradient's relative error. The normal equations lose the square of the groups' size over the noise's."""
         largest = max((float(np.abs(root.in_units).max()) for root in self.system.terms), default=0.0)
-        return max(LEAST_PRECISION, 10 * EPSILON * largest**2)
+        return max(LEAST_PRECISION, SOLVE_ROUNDING * largest**2)
 
     @cached_property
     def by_factors(self) -> list[Matrix]:
         """The derivatives of `value` by each root's factor. The effects' own moves add nothing at their minimum."""
-        pulls = (root.component.of(self.slopes) @ root.component.of(self.spherical).T for root in self.roots)
-        return [trace + pull / self.scale for trace, pull in zip(self.system.traces(), pulls, strict=True)]
+        products = (root.component.of(self.slopes) @ root.component.of(self.spherical).T for root in self.roots)
+        return [trace + product / self.scale for trace, product in zip(self.system.traces(), products, strict=True)]
 
     @cached_property
     def gradient(self) -> Vector:
@@ -84,7 +85,7 @@ class Mode:
             root.component.of(moves[place])[...] = (changes + changes.swapaxes(1, 2)) @ root.component.of(self.slopes)
             found[place, place] = root.curvature(by_factor)
         images = system.gram.times(moves)
-        sides = mixed(images, self.roots, transposed=True)
+        sides = times_l(images, self.roots, transposed=True)
         squares = moves @ images.T - sides @ system.solve(sides.T)
         if np.isfinite(self.df):  # The scale is profiled out.
             squares -= np.outer(moves @ self.slopes, moves @ self.slopes) / (2 * self.cost)
@@ -112,10 +113,10 @@ class Quadratic:
         spherical = self.base.copy()
         spherical[: system.penalised] = 0.0
         spherical += system.step(self._slopes_without_effects, spherical)
-        moves = mixed(spherical, system.roots) - self.base
+        moves = times_l(spherical, system.roots) - self.base
         slopes = self.slopes + self.gram.times(moves)
         cost = self.cost + float((self.slopes + slopes) @ moves) / 2 + system.penalty(spherical) + self.floor
-        if np.isfinite(self.scaling(1.0, 0).df) and not cost > 64 * EPSILON * self.cost:
+        if np.isfinite(self.scaling(1.0, 0).df) and not cost > SUM_ROUNDING * self.cost:
             raise Singular("No residual is left.")
         return Mode(point, system, spherical, slopes, cost, self.scaling)
 

@@ -11,15 +11,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...base.arrays import EPSILON, Indices, Matrix, Vector
+from ...base.arrays import Indices, Matrix, Vector
 from ...base.errors import NotConverged, Singular
 from ...base.run import checkpoint, require_memory
 from ...losses.shape import Shape
 from ..newton.local_model import Local
-from ..newton.newton import newton
+from ..newton.newton import Descent, newton
 from ..regulariser import Regulariser
 from .components import Component, Root, places_of, roots_at
-from .quadratic import Mode, Quadratic
+from .quadratic import SUM_ROUNDING, Mode, Quadratic
 
 TOLERANCE = 1e-5  # The last step is still taken, and leaves an error of about its square.
 NEGLIGIBLE = 1e-8  # A last step that is not worth one more evaluation.
@@ -62,8 +62,8 @@ class Estimates(NamedTuple):
         return cls(np.array(mode.scale), mode.effects, mode.scale * root @ root.T, mode.scale * variances)
 
 
-@dataclass(frozen=True)
-class VarianceOptimum:
+@dataclass(frozen=True, kw_only=True)
+class VarianceOptimum(Descent):
     """`changes` has the derivatives of the estimates, with a first axis over the components' parameters.
 
     It is not the `lowest` if a lower point was seen, from which the search found no minimum.
@@ -72,12 +72,10 @@ class VarianceOptimum:
     mode: Mode
     hessian: Matrix
     changes: Estimates
-    iterations: int
-    optimality: float
     lowest: bool = True
 
 
-class _Objective:
+class _CriterionObjective:
     """The criterion as Newton's method sees it. A point at which it cannot be computed costs infinitely much."""
 
     shape, needs_hessian = Shape(convex=False), True
@@ -112,7 +110,7 @@ class _Objective:
             hessian = self._differences(mode) if self.exact else self._refined(mode)
         except _FAILURES:
             return Local(math.inf, np.zeros(len(point)), np.eye(len(point)), 1.0, 0.0, 1.0)
-        noise = mode.precision * (mode.cost / mode.scale + 1) + 64 * EPSILON * abs(mode.value)
+        noise = mode.precision * (mode.cost / mode.scale + 1) + SUM_ROUNDING * abs(mode.value)
         return Local(mode.value, mode.gradient, hessian, 1 + abs(hessian.trace()), noise, 1.0)
 
     def unit(self, point: Vector) -> float:
@@ -149,14 +147,14 @@ class _Objective:
         return hessian
 
 
-class Place(NamedTuple):
+class SearchPoint(NamedTuple):
     """A point of the search: a root for each component, and any `further` parameters."""
 
     roots: Sequence[Root]
     further: Vector
 
     @classmethod
-    def of(cls, components: Sequence[Component], point: Vector) -> "Place":
+    def of(cls, components: Sequence[Component], point: Vector) -> "SearchPoint":
         return cls(roots_at(components, point), point[places_of(components)[-1].stop :])
 
     @property
@@ -171,23 +169,23 @@ class Place(NamedTuple):
     def tidied(self) -> Vector:
         return np.concatenate([*map(Root.tidied, self.roots), self.further])
 
-    def stretched(self) -> "Place":
-        return Place([root.component.at(root.in_units) for root in self.roots], self.further)
+    def stretched(self) -> "SearchPoint":
+        return SearchPoint([root.component.at(root.in_units) for root in self.roots], self.further)
 
 
-def rough_minimum(criterion: Criterion, place: Place, upper: Vector, tolerance: float) -> tuple[Place, int]:
+def rough_minimum(criterion: Criterion, place: SearchPoint, upper: Vector, tolerance: float) -> tuple[SearchPoint, int]:
     """With the number of steps. Every few of them, the units are stretched afresh."""
     steps, turn = 0, STEPS_PER_STRETCH if any(component.q > 1 for component in place.components) else CHEAP_STEPS
     for _ in range(CHEAP_STEPS // turn):
-        end = newton(_Objective(criterion, place.components, upper, exact=False), place.point, tolerance, turn)
-        place, steps = Place.of(place.components, end.point).stretched(), steps + end.iterations
+        end = newton(_CriterionObjective(criterion, place.components, upper, exact=False), place.point, tolerance, turn)
+        place, steps = SearchPoint.of(place.components, end.point).stretched(), steps + end.iterations
         if end.converged:
             break
     return place, steps
 
 
 @np.errstate(all="ignore")  # Trial points overflow as a matter of course, and are then passed over.
-def minimum(criterion: Criterion, place: Place, upper: Vector) -> VarianceOptimum:
+def minimum(criterion: Criterion, place: SearchPoint, upper: Vector) -> VarianceOptimum:
     """The lowest that is found from `place`, and from any lower one that turns up on looking around.
 
     On very few rows the likelihood may rise without end toward a perfect fit. The last true minimum then stands.
@@ -204,13 +202,15 @@ def minimum(criterion: Criterion, place: Place, upper: Vector) -> VarianceOptimu
     return found
 
 
-def _local_minimum(criterion: Criterion, place: Place, upper: Vector) -> tuple[VarianceOptimum, _Objective]:
+def _local_minimum(
+    criterion: Criterion, place: SearchPoint, upper: Vector
+) -> tuple[VarianceOptimum, _CriterionObjective]:
     iterations = 0
     for _ in range(MOST_RESTARTS):
         place, steps = rough_minimum(criterion, place, upper, TOLERANCE)
-        objective, start = _Objective(criterion, place.components, upper, exact=True), place.tidied
+        objective, start = _CriterionObjective(criterion, place.components, upper, exact=True), place.tidied
         end = newton(objective, start, max(TOLERANCE, math.sqrt(objective.mode(start).precision)), EXACT_STEPS)
-        place, iterations = Place.of(place.components, end.point), iterations + steps + end.iterations
+        place, iterations = SearchPoint.of(place.components, end.point), iterations + steps + end.iterations
         # After a long way, the units no longer suit the point.
         if end.converged and end.hessian is not None and np.abs(end.point - start).max() < NEARBY:
             last, point = objective.last, place.tidied
@@ -218,8 +218,9 @@ def _local_minimum(criterion: Criterion, place: Place, upper: Vector) -> tuple[V
             mode = last if last and is_last else objective.mode(point)
             if (lower := _down_from_saddle(objective, mode, end.hessian)) is None:
                 changes = objective.differenced[end.hessian.tobytes()]
-                return VarianceOptimum(mode, end.hessian, changes, iterations, end.optimality), objective
-            place = Place.of(place.components, lower)
+                descent = mode.point, mode.value, iterations, end.optimality, True
+                return VarianceOptimum(*descent, hessian=end.hessian, mode=mode, changes=changes), objective
+            place = SearchPoint.of(place.components, lower)
         place = place.stretched()
     raise NotConverged("The search did not settle.")
 
@@ -228,27 +229,29 @@ def _least_gain(mode: Mode) -> float:
     return max(LEAST_GAIN, 100 * mode.precision * mode.cost / mode.scale)
 
 
-def _down_from_saddle(objective: _Objective, mode: Mode, hessian: Matrix) -> Vector | None:
+def _down_from_saddle(objective: _CriterionObjective, mode: Mode, hessian: Matrix) -> Vector | None:
     values, axes = np.linalg.eigh(hessian)
     steps = ESCAPES if values[0] < -FLAT * max(values[-1], 1.0) else ()
     points = (objective.regulariser.clipped(mode.point + step * axes[:, 0]) for step in steps)
     return next((point for point in points if objective.cost(point) < mode.value - _least_gain(mode)), None)
 
 
-def _lower_place(objective: _Objective, found: VarianceOptimum) -> Place | None:
+def _lower_place(objective: _CriterionObjective, found: VarianceOptimum) -> SearchPoint | None:
     """One at which a component has quite another size. A model of the criterion picks the most promising."""
     mode, criterion = found.mode, objective.criterion
-    places = [here := Place.of(objective.components, mode.point)]
+    places = [here := SearchPoint.of(objective.components, mode.point)]
     for k, own in enumerate(here.components):
         size = mode.system.gram.size
         is_cheap = size <= MANY_EFFECTS if own.span.stop <= size else len(mode.spherical) - size <= MANY_COLUMNS
         for rung in RUNGS if is_cheap else ():
-            places.append(Place([*here.roots[:k], own.at(rung * np.eye(own.q)), *here.roots[k + 1 :]], here.further))
+            places.append(
+                SearchPoint([*here.roots[:k], own.at(rung * np.eye(own.q)), *here.roots[k + 1 :]], here.further)
+            )
     if len(places) == 1:
         return None
 
-    def cost(of: Criterion, place: Place) -> float:
-        return _Objective(of, place.components, objective.regulariser.upper, exact=False).cost(place.point)
+    def cost(of: Criterion, place: SearchPoint) -> float:
+        return _CriterionObjective(of, place.components, objective.regulariser.upper, exact=False).cost(place.point)
 
     model, gain = criterion.near(mode), _least_gain(mode)
     costs = [cost(model, place) for place in places]

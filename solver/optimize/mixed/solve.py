@@ -22,13 +22,14 @@ from .components import ZERO, Component, Root
 from .coordinates import FixedCoordinates
 from .laplace import Columns, Laplace, LaplaceMode, LossExpansion, scale_of
 from .quadratic import Quadratic
-from .scales import known_scale, normal_scale
-from .search import Place, VarianceOptimum, minimum, rough_minimum
+from .scales import LEAST_COST, known_scale, normal_scale
+from .search import SearchPoint, VarianceOptimum, minimum, rough_minimum
 from .system import Gram, System
 
 ROUNDING = 4 * EPSILON  # Residuals below this share of the response are its rounding.
 PERFECT = 16  # A cost within so many times that of rounding is the solve's own error.
 SMALLEST_START = 0.25  # A variance, in sampling variances.
+LEAST_INFORMATION = EPSILON**0.25  # Its root, beside the mean level's. A level with none has a score of 0.
 ROUGHLY = 0.05  # The tolerance for a start.
 UNDETERMINED = 1e-5  # A curvature, beside those of the parameters alone, that is within the Hessian's error.
 POISSON_FROM = 1e4  # A theta of so many times the mean count cannot be told from an infinite one.
@@ -59,14 +60,14 @@ def least_squares(
     mass, start = rows.mass, frame.basis @ frame.start
 
     def sums(block: Block) -> tuple[float, float, float, Vector, Vector]:
-        pulls = block.weighted(misses := block.linear(start) - block.y)
+        weighted = block.weighted(misses := block.linear(start) - block.y)
         logs = block.n * math.log(mass)
         if block.w is not None or block.counts is not None:
             own = np.log(block.per_observation(block.weighted(np.ones(len(block)))))
             logs += float(own.sum() if block.counts is None else own @ block.counts)
-        by_groups = np.zeros(0) if sparse is None else sparse.transposed_times(pulls)
-        squares, size = float(pulls @ misses), float(block.weighted(block.y) @ block.y)
-        return mass * squares, mass * size, logs, mass * by_groups, mass * block.transposed_times(pulls)
+        by_groups = np.zeros(0) if sparse is None else sparse.transposed_times(weighted)
+        squares, size = float(weighted @ misses), float(block.weighted(block.y) @ block.y)
+        return mass * squares, mass * size, logs, mass * by_groups, mass * block.transposed_times(weighted)
 
     squares, size, log_weights, by_groups, by_columns = rows.reduce(sums) if sparse is None else sums(rows.whole())
     gram = Gram(None, np.zeros((len(frame.start), 0)), mass * frame.triangle.T @ frame.triangle)
@@ -78,10 +79,10 @@ def least_squares(
     if known:
         scaling = partial(known_scale, (log_weights - rows.n * math.log(math.tau)) / 2)
     base, slopes = np.append(np.zeros(gram.size), frame.start), np.append(by_groups, by_columns @ frame.basis)
-    integrated, floor = len(frame.start) if reml else frame.penalised, ROUNDING**2 * size + 1e-280
+    integrated, floor = len(frame.start) if reml else frame.penalised, ROUNDING**2 * size + LEAST_COST
     components = _components(gram, frame)
     criterion = Quadratic(components, integrated, scaling, gram, base, slopes, squares / 2, floor)
-    place = Place(_first_roots(criterion, rows.n), np.zeros(0))
+    place = SearchPoint(_first_roots(criterion, rows.n), np.zeros(0))
     found = minimum(criterion, place, np.full(len(place.point), np.inf))
     mode, eta = found.mode, None
     if sparse is not None:
@@ -101,26 +102,24 @@ def likelihood(
     columns, dense = Columns(sparse, block.x), np.append(np.zeros(frame.penalised), start)
     integrated = len(dense) if reml and frame.curves else frame.penalised
     rough = LossExpansion.of(loss, block, block.linear(dense))
-    gram, base = (
-        columns.gram(block.weighted(loss.scores(block, rough.eta)[1])),
-        np.append(np.zeros(columns.size), dense),
-    )
+    gram = columns.gram(block.weighted(loss.scores(block, rough.eta)[1]))
+    base = np.append(np.zeros(columns.size), dense)
     slopes, scaling = columns.transposed_times(rough.slopes), scale_of(block, loss)
     model = Quadratic(_components(gram, frame), integrated, scaling, gram, base, slopes, rough.cost)
     roots, axes = _first_roots(model, block.n), np.eye(len(dense))
     if frame.curves:  # Steps on the quadratic model need no pass over the rows.
-        place = Place(roots, np.zeros(0))
-        roots = list(rough_minimum(model, place, np.full(len(place.point), np.inf), ROUGHLY)[0].roots)
-        place = place._replace(roots=[_away_from_zero(e.component, e.in_units @ e.in_units.T) for e in roots])
+        place = SearchPoint(roots, np.zeros(0))
+        place = rough_minimum(model, place, np.full(len(place.point), np.inf), ROUGHLY)[0]
+        place = place._replace(roots=[_away_from_zero(e.component, e.in_units @ e.in_units.T) for e in place.roots])
     else:
         # Contrasts within groups may be known far better than those between them. Differences must not mix the two.
         axes = np.linalg.eigh(System(gram, roots, 0).bordered.complement).eigenvectors
-        place = Place(roots, start @ axes)
+        place = SearchPoint(roots, start @ axes)
     found, upper = None, np.full(len(place.point), np.inf)
     if isinstance(loss, NegativeBinomial) and loss.theta is None:
         mean = float(block.weighted(block.y).sum()) / block.weight
         highest = math.log(POISSON_FROM * max(mean, 1.0))
-        with_theta = Place(place.roots, np.append(place.further, math.log(1 + mean) / 2))
+        with_theta = SearchPoint(place.roots, np.append(place.further, math.log(1 + mean) / 2))
         found = minimum(Laplace(block, loss, columns, model, axes), with_theta, np.append(upper, highest))
         found = found if found.mode.point[-1] < highest - 1 else None
     return _posterior(found or minimum(Laplace(block, loss, columns, model, axes), place, upper))
@@ -147,14 +146,14 @@ def _posterior(found: VarianceOptimum) -> Posterior:
     if not criterion.has_smooths:  # As in lme4, the coefficients' errors allow for those of the variances.
         hessian, fixed = found.hessian, criterion.fixed
         others = np.delete(np.arange(len(hessian)), fixed)
-        shared = hessian[fixed, others] @ spread_of(hessian[np.ix_(others, others)])
+        shared = hessian[fixed, others] @ covariance_root(hessian[np.ix_(others, others)])
         triangle, failed = lapack.dpotrf(hessian[fixed, fixed] - shared @ shared.T)
         root = root if failed else criterion.axes @ lapack.dtrtri(triangle)[0]
         effects = np.append(effects, criterion.axes @ mode.point[fixed])
     return Posterior(found, loss, system, effects, root, mode.scale, mode.rows.eta)
 
 
-def spread_of(hessian: Matrix) -> Matrix:
+def covariance_root(hessian: Matrix) -> Matrix:
     """A root of the parameters' covariance, with a column for each direction that the data determines."""
     sizes = np.sqrt(np.maximum(hessian.diagonal(), 1.0))
     values, axes = np.linalg.eigh(hessian / sizes / sizes[:, None])
@@ -185,7 +184,7 @@ def _first_roots(model: Quadratic, n: int) -> list[Root]:
     for b, component in enumerate(model.components):
         if (b, b) in gram.pairs:
             own = np.sqrt(np.tensordot(component.unit[:, None] * component.unit, gram.pairs[b, b], ((0, 1), (1, 2))))
-            scores.append(component.unit.T @ component.of(model.slopes) / np.maximum(own, EPSILON**0.25))
+            scores.append(component.unit.T @ component.of(model.slopes) / np.maximum(own, LEAST_INFORMATION))
     scale = 1.0
     if math.isfinite(model.scaling(1.0, 0).df):
         largest = max(scores, key=lambda each: float(np.square(each).sum()), default=np.zeros(0))

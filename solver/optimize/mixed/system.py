@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 from ...base.arrays import Matrix, Vector
 from ...linalg.sparse import Bordered, CellMatrix, Factorisation
 from ...linalg.sparse.pattern import complement_times
-from .components import Root, mixed
+from .components import Root, times_l
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class System:
         if gram.cells is not None:
             scaled = gram.cells.scaled([root.factor for root in self.terms])
             self.factor = Factorisation(scaled.plus([1.0] * len(self.terms)), exact=True)
-        cross = mixed(gram.cross * self.scales[:, None], self.terms, transposed=True)
+        cross = times_l(gram.cross * self.scales[:, None], self.terms, transposed=True)
         self.bordered = Bordered(self.factor, cross.T, corner)
 
     def solve(self, side: Matrix) -> Matrix:
@@ -86,7 +86,7 @@ class System:
 
     def step(self, slopes: Vector, spherical: Vector) -> Vector:
         """Newton's, from the loss's `slopes` by the effects."""
-        gradient = mixed(slopes, self.roots, transposed=True)
+        gradient = times_l(slopes, self.roots, transposed=True)
         gradient[: self.penalised] += spherical[: self.penalised]
         return -self.solve(gradient)
 
@@ -119,7 +119,7 @@ class System:
     def traces(self) -> list[Matrix]:
         """The derivatives of half the log-determinant by each root's factor: MᵀWML·H⁻¹, summed over the levels."""
         loadings = self.integrated_loadings
-        images = self.gram.times(mixed(loadings, self.roots))
+        images = self.gram.times(times_l(loadings, self.roots))
         parts = [root.component for root in self.roots]
         found = [(part.of(images) @ part.of(loadings).swapaxes(1, 2)).sum(axis=0) for part in parts]
         for (a, b), cells in self.gram.pairs.items():
