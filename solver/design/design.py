@@ -109,7 +109,7 @@ def build_design(
     widths: Mapping[str, int],
     teacher: Teacher,
     labelled: Classes | None = None,
-    coded_interactions: bool = False,
+    coded_interactions: bool = True,
 ) -> Design:
     """The design, not yet shifted. `teacher` learns from data, or recalls what a stored model learned."""
     builder = Learner(kinds, widths, teacher)

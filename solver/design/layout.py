@@ -27,7 +27,7 @@ class Layout:
     `cancelling` are the products of numbers that may be 0 but for rounding, each with its columns.
     """
 
-    def __init__(self, terms: Sequence[tuple[Factor, ...]], intercept: bool, coded_interactions: bool = False) -> None:
+    def __init__(self, terms: Sequence[tuple[Factor, ...]], intercept: bool, coded_interactions: bool = True) -> None:
         self.terms, self.coded_interactions = terms, coded_interactions
         widths = (math.prod(map(width_of, term)) for term in terms)
         self.places = list(itertools.accumulate(widths, initial=int(intercept)))
@@ -35,8 +35,8 @@ class Layout:
         self.plain_at: dict[int, str] = {}
         self.derived: list[tuple[tuple[Factor, ...], slice]] = []
         self.derived_from: dict[str, None] = {}
-        self.many_levelled: list[tuple[Category, int]] = []
         self.coded: list[CodedTerm] = []
+        self.many_levelled = self.coded
         self.cancelling: list[tuple[Node, slice]] = []
         self.is_indicator = np.zeros(self.places[-1], bool)
         self.exact_columns = np.zeros(self.places[-1], bool)
@@ -52,7 +52,6 @@ class Layout:
             self.exact_columns[start:stop] = len(term) == 1 and has_exact_powers(term[0])
             if is_coded(term, coded_interactions):
                 self.coded.append(CodedTerm(term, slice(start, stop), self.places[-1], self.coded))
-                self.many_levelled.append((self.coded[-1].categories[0], start))
                 self.is_indicator[start:stop] = True
         self.dense_places = np.flatnonzero(~self.is_indicator)
         self.plain_places = np.array(list(self.plain_at), np.int64)

@@ -1,0 +1,201 @@
+"""Interactions with large categories on codes, against the same models with a column for each cell."""
+
+import json
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from regressd import solver
+from regressd.solver.base.errors import NotFinite, TooLarge
+from regressd.solver.design import layout
+from regressd.solver.estimators import estimator
+from tests.solver.partitions import Partitions
+from tests.solver.sparse.panels import assert_same, codes, panel, reloaded
+from tests.solver.sparse.test_categories import assert_alike
+
+DATA, NEW = panel(n=4_500, firms=20), panel(1, n=40, firms=20)
+TERMS = [
+    "x*firm",
+    "z:firm + x:C(region)",
+    "firm + z:firm",
+    "0 + firm:g + x",
+    "firm*g",
+    "poly(x, 2):firm + firm",
+    "C(region)*C(year)",
+    "x*firm*g",
+    "g:x:firm + z*C(region)",
+]
+
+
+@pytest.fixture
+def both(monkeypatch):
+    """Fits on codes, and with no column held as codes."""
+
+    def fit(formula, data=DATA, **options):
+        monkeypatch.setattr(layout, "MANY_LEVELS", 10**9)
+        expected = solver.fit(data, formula, **options)
+        monkeypatch.setattr(layout, "MANY_LEVELS", 8)
+        found = solver.fit(data, formula, **options)
+        assert (found.model.kind, expected.model.kind) == ("sparse", "")
+        return found, expected
+
+    monkeypatch.setattr(estimator, "LARGE_CATEGORIES", 10)
+    return fit
+
+
+@pytest.mark.parametrize("terms", TERMS)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weights": "w", "include": ["covariance", "diagnostics", "anova"], "validate": 3},
+        {"std_errors": "hc3", "frequency": "k", "margins": ["firm"]},
+        {"cluster": "store"},
+    ],
+)
+def test_least_squares_has_the_whole_reply_of_dummies_and_keeps_it_when_saved(both, terms, options):
+    options = options | ({"margins": ["region"]} if "margins" in options and "firm" not in terms else {})
+    data = DATA | {"store": DATA["t"] % 700}
+    found, expected = both(f"y ~ {terms}", data, predict=NEW, interval="confidence", **options)
+    assert_alike(found, expected)
+    for rows in (NEW, {name: values[:1] for name, values in NEW.items()}):
+        assert_same(reloaded(found.model).predict(rows, "confidence").upper, expected.predict(rows, "confidence").upper)
+
+
+@pytest.mark.parametrize("terms", ["z*firm", "firm*g + x"])
+@pytest.mark.parametrize(
+    ("response", "options"),
+    [
+        ("count", {"loss": "poisson", "include": ["anova", "diagnostics"]}),
+        ("event", {"loss": "probit", "cluster": "year"}),
+        ("y", {"loss": "huber"}),
+        ("y", {"loss": {"kind": "quantile", "tau": 0.3137}}),
+        ("y", {"penalty": {"kind": "ridge", "lambda": [1, 300], "folds": 2}}),
+        ("event", {"loss": "logistic", "penalty": {"kind": "ridge", "lambda": 30}}),
+        ("count", {"loss": "poisson", "penalty": {"kind": "elastic_net", "lambda": 30}}),
+    ],
+)
+def test_other_losses_and_penalties_have_the_whole_reply_of_dummies(both, terms, response, options):
+    assert_alike(*both(f"{response} ~ {terms}", weights="w", predict=NEW, **options), rel=1e-4)
+
+
+def test_the_lasso_counts_the_products_of_slopes_from_codes(monkeypatch):
+    options = {"penalty": {"kind": "lasso", "lambda": [20, 200]}, "weights": "w"}
+    expected = solver.fit(DATA, "y ~ x*firm + g", **options)
+    monkeypatch.setattr(layout, "MANY_LEVELS", 8)
+    assert_alike(solver.fit(DATA, "y ~ x*firm + g", **options), expected)
+
+
+@pytest.mark.parametrize("seed", range(11))
+def test_empty_and_aliased_cells_are_those_of_dummies(both, seed):
+    """Most cells are empty, the baselines' among them, and some firms have one row or one value of x."""
+    random = np.random.default_rng(seed)
+    data = panel(seed, n=12_000, firms=40)
+    firm = np.array([int(name[1:]) for name in data["firm"]])
+    data["x"] = np.where(random.random(40)[firm] < 0.3, np.sqrt(firm + 1) + 9, np.round(data["x"]))
+    kept = (random.random((40, 3)) < 0.7)[firm, np.unique(data["g"], return_inverse=True)[1]]
+    kept &= (random.random((40, 12)) < 0.7)[firm, data["region"]]
+    rows = {name: values[kept] for name, values in data.items()}
+    terms = ["firm*g", "x*firm", "firm:g", "firm*C(region)", "x*firm*g", "poly(x, 3):firm + firm + z"][seed % 6]
+    found, expected = both(f"y ~ {terms}", rows, include=["anova"], std_errors="classical" if seed < 6 else "hc1")
+    assert "redundant_terms" in codes(found)
+    assert_alike(found, expected)
+    others = {
+        name: values[np.isin(data["firm"], rows["firm"])][:300]
+        for name, values in (data | {"x": data["z"] - 50}).items()
+    }
+    ours, theirs = (reloaded(fit.model).predict(others, "confidence") for fit in (found, expected))
+    assert_same(ours.predictions, theirs.predictions)
+    assert codes(ours) == codes(theirs) and "not_estimable" in codes(ours)
+    assert not codes(found.predict(rows))
+
+
+def exact_polynomial(x, y, degree):
+    """The coefficients of least squares and the diagonal of the inverse, by Gauss-Jordan elimination in fractions."""
+    rows, size = (
+        [([Fraction(a) ** k for k in range(degree + 1)], Fraction(b)) for a, b in zip(x, y, strict=True)],
+        degree + 1,
+    )
+    products = [
+        [*(sum(r[i] * r[j] for r, _ in rows) for j in range(size)), sum(r[i] * b for r, b in rows)] for i in range(size)
+    ]
+    table = np.hstack([np.array(products, object), np.eye(size, dtype=int).astype(object)])
+    for i in range(size):
+        table[i] = table[i] / table[i, i]
+        table -= np.outer(np.where(np.arange(size) == i, 0, table[:, i]), table[i])
+    return table[:, size].astype(float), table[:, size + 1 :].diagonal().astype(float)
+
+
+@pytest.mark.parametrize(("origin", "step", "degree"), [(2020, 1, 1), (2020, 1, 2), (1.7e9, 600, 1)])
+def test_a_slope_for_each_level_keeps_its_digits_far_from_zero(origin, step, degree):
+    random = np.random.default_rng(0)
+    store, when = random.integers(200, size=8_000), random.integers(8, size=8_000)
+    data = {"store": store, "t": origin + step * when, "y": np.sin(store) * when + when**2 + random.normal(size=8_000)}
+    fit = solver.fit(data, f"y ~ 0 + C(store) + poly(t, {degree}):C(store)")
+    assert fit.solver["method"] == "sparse"
+    expected, variances = exact_polynomial(data["t"][store == 7].tolist(), data["y"][store == 7].tolist(), degree)
+    found = [each for each in fit.coefficients if each.term.endswith("[7]")]
+    assert_allclose([each.estimate for each in found], expected, rtol=1e-8)
+    assert_allclose([each.std_error for each in found], np.sqrt(variances) * fit.model.uncertainty.sigma, rtol=1e-8)
+    near = solver.fit(data | {"t": when}, f"y ~ poly(t, {degree})*C(store)", std_errors="hc1")
+    far = solver.fit(data, f"y ~ poly(t, {degree})*C(store)", std_errors="hc1")
+    assert_allclose(
+        reloaded(far.model).predict(data, "confidence").upper,
+        near.predict(data | {"t": when}, "confidence").upper,
+        atol=1e-6,
+    )
+
+
+@pytest.mark.parametrize("terms", ["x*firm", "firm*g + z", "x:firm:C(region)"])
+def test_a_new_level_takes_the_average_with_its_interval(both, terms):
+    rows = panel(2, n=300, firms=23)
+    rows["region"][:40], rows["g"][30:60] = 99, "z"
+    options = {"unknown_levels": "average", "interval": "prediction", "include": "contributions"}
+    found, expected = (fit.model.predict(rows, **options) for fit in both(f"y ~ {terms}", cluster="t"))
+    assert codes(found) == codes(expected)
+    assert_same(found.per_row(), expected.per_row())
+
+
+def test_partitions_and_missing_values_give_the_same_fit(both):
+    data = DATA | {"z": np.where(DATA["t"] % 50, DATA["z"], np.nan)}
+    assert_alike(both("y ~ z:firm + firm:g", Partitions(data, 3))[0], both("y ~ z:firm + firm:g", data)[1])
+
+
+def test_a_level_that_a_fold_lacks_gets_the_average_slope(both):
+    found, expected = both("y ~ x*firm", DATA | {"firm": np.where(DATA["t"] == 5, "z", DATA["firm"])}, validate=3)
+    assert "rare_levels" in codes(found)
+    assert_allclose(*(fit.sections["validation"]["rmse"] for fit in (found, expected)), rtol=1e-3)
+
+
+def test_an_undefined_slope_is_named(both):
+    both("y ~ x*firm")
+    with pytest.raises(NotFinite, match=r"log\(x\)\S* is undefined in row \d+, where x = -"):
+        solver.fit(DATA, "y ~ log(x):firm")
+
+
+def test_too_many_cells_are_refused_before_they_are_named():
+    with pytest.raises(TooLarge, match=r"columns of C\(a\):C\(b\)"):
+        solver.fit({"y": DATA["y"], "a": DATA["t"], "b": DATA["t"]}, "y ~ C(a):C(b)")
+
+
+def test_a_model_that_was_saved_with_its_interactions_as_columns_still_opens(monkeypatch):
+    """Such a column may have a shift, and the covariance of the levels leaves it out."""
+    monkeypatch.setattr(layout, "is_coded", lambda term, _, own=layout.is_coded: own(term, False))
+    data = DATA | {"store": DATA["t"] % 200, "lot": np.where(DATA["t"] % 9, 1, DATA["t"] % 31)}
+    with monkeypatch.context() as inner:
+        inner.setattr("regressd.solver.design.design.is_coded", layout.is_coded)
+        fit = solver.fit(data, "y ~ C(store) + z:C(lot)")
+        document, expected = json.dumps(fit.model.to_dict()), fit.predict(data, "confidence").upper
+    monkeypatch.undo()
+    assert fit.model.kind == "sparse" and "coded_interactions" not in document
+    assert_allclose(solver.load_model(json.loads(document)).predict(data, "confidence").upper, expected)
+
+
+def test_a_saved_model_with_slopes_grows_in_line_with_its_levels():
+    def size(levels):
+        x, y = np.random.default_rng(0).normal(size=(2, 20 * levels))
+        fit = solver.fit({"g": np.arange(len(x)) % levels, "x": x, "y": y}, "y ~ x*C(g)", std_errors="hc1")
+        return len(json.dumps(fit.model.to_dict()))
+
+    assert size(2_400) < 9 * size(300)
