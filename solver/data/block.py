@@ -20,24 +20,24 @@ RUN_NUMBERS = 2**20  # Shorter runs of a block lose more time in Python than the
 
 @dataclass(slots=True)
 class Block:
-    """Complete, finite rows of positive weight. Never write to its arrays, nor keep `x`: it is reused.
+    """Complete, finite rows of positive weight. Never write to its arrays, nor keep `dense`: it is reused.
 
-    - `x` is the column-major design in working coordinates: each column less its `Design.shift`, and
-      first a column of ones if there is an intercept. `x_low`, where present, is what `x` rounded off.
+    - The design is in working coordinates: each column less its `Design.shift`, and first a column of ones if there
+      is an intercept. Large categories are codes in `indicators`, and the other columns are `dense`, column-major.
+      `dense_low`, where present, is what they rounded off. `times` and the other products never expand the codes.
     - `w` is weight times frequency, scaled to mean 1, or None if all are equal. `offset` is None without one.
     - `index` holds each row's position in the source, from 0.
     - `columns` holds what the request names besides terms: a curve's inputs, folds, clusters and so on.
     - `gaps` names the columns whose missing values cost this block rows.
-    - `indicators` is set only in `Rows.compact()`. It then holds some of the columns, and `x` the rest.
     """
 
-    x: Matrix
+    dense: Matrix
     y: Vector
     index: Indices
     w: Vector | None = None
     offset: Vector | None = None
     columns: Mapping[str, Column] = field(default_factory=dict)
-    x_low: Matrix | None = None
+    dense_low: Matrix | None = None
     gaps: frozenset[str] = frozenset()
     indicators: Indicators | None = None
     _last_linear: tuple[bytes, Vector] | None = field(default=None, init=False, repr=False)
@@ -47,21 +47,24 @@ class Block:
 
     @property
     def width(self) -> int:
-        return self.x.shape[1] if self.indicators is None else self.indicators.width
+        return self.dense.shape[1] if self.indicators is None else self.indicators.width
 
     @property
-    def dense(self) -> Matrix:
-        """The columns that are not held as codes."""
-        return self.x
+    def dense_places(self) -> Indices:
+        return np.arange(self.width) if self.indicators is None else self.indicators.places
 
-    def without_codes(self) -> "Block":
-        """The same rows with only the `dense` columns as their design."""
-        return self.with_design(self.dense, self.offset)
+    @property
+    def x(self) -> Matrix:
+        """The whole design. Any codes are expanded afresh, to a column for each level."""
+        return self.dense if self.indicators is None else self.indicators.dense(self.dense)
 
-    def squares(self, weights: Vector | None = None) -> Vector:
-        """Each column's sum of squares."""
-        squared = replace(self, x=self.x**2, indicators=self.indicators and self.indicators.squared())
-        return squared.transposed_times(np.ones(len(self)) if weights is None else weights)
+    @property
+    def x_low(self) -> Matrix | None:
+        if self.indicators is None or self.dense_low is None:
+            return self.dense_low
+        low = np.zeros((len(self), self.width), order="F")
+        low[:, self.dense_places] = self.dense_low
+        return low
 
     @property
     def weight(self) -> float:
@@ -97,15 +100,40 @@ class Block:
         self._last_linear = key, eta
         return eta
 
-    def times(self, coefficients: Vector) -> Vector:
-        return (self.indicators or products).times(self.x, coefficients)
+    def times(self, coefficients: Matrix) -> Matrix:
+        """x·coefficients. Here and in `transposed_times`, each row of a matrix gives a row of the result."""
+        if coefficients.ndim == 1:
+            return (self.indicators or products).times(self.dense, coefficients)
+        if self.indicators is None:
+            return coefficients @ self.dense.T
+        return np.reshape([self.times(row) for row in coefficients], (-1, len(self)))
 
-    def transposed_times(self, values: Vector) -> Vector:
-        return (self.indicators or products).transposed_times(self.x, values)
+    def transposed_times(self, values: Matrix) -> Matrix:
+        if values.ndim == 1:
+            return (self.indicators or products).transposed_times(self.dense, values)
+        if self.indicators is None:
+            return values @ self.dense
+        return np.reshape([self.transposed_times(row) for row in values], (-1, self.width))
 
     def cross_products(self, weights: Vector | None, values: Vector) -> tuple[Matrix, Vector]:
         """xᵀ·diag(weights)·x and xᵀ·values."""
-        return (self.indicators or products).cross_products(self.x, weights, values)
+        return (self.indicators or products).cross_products(self.dense, weights, values)
+
+    def gram(self, weights: Vector | None) -> Matrix:
+        if self.indicators is None:
+            return products.gram(self.dense, weights)
+        return self.cross_products(weights, np.zeros(len(self)))[0]
+
+    def squares(self, weights: Vector | None = None) -> Vector:
+        """Each column's sum of squares."""
+        squared = replace(self, dense=self.dense**2, indicators=self.indicators and self.indicators.squared())
+        return squared.transposed_times(np.ones(len(self)) if weights is None else weights)
+
+    def compressed(self) -> tuple[Indices, Indices, Vector]:
+        """A design with codes in compressed sparse rows: each row's start, and the entries' columns and values."""
+        assert self.indicators is not None
+        found = self.indicators.sparse(self.dense)
+        return found.indptr.astype(np.int64), found.indices.astype(np.int64), found.data
 
     def weighted(self, values: Vector) -> Vector:
         return values if self.w is None else self.w * values
@@ -124,12 +152,12 @@ class Block:
 
         columns = {name: column.take(chosen) for name, column in self.columns.items()}
         indicators = self.indicators and self.indicators.take(chosen)
-        x, y, index, w, offset, low = map(of, (self.x, self.y, self.index, self.w, self.offset, self.x_low))
+        x, y, index, w, offset, low = map(of, (self.dense, self.y, self.index, self.w, self.offset, self.dense_low))
         return Block(x, y, index, w, offset, columns, low, self.gaps, indicators)
 
     def runs(self) -> list[slice]:
         """Runs of rows to share out among threads."""
-        height = max(RUN_NUMBERS // (self.x.shape[1] + 4), 1_000)
+        height = max(RUN_NUMBERS // (self.dense.shape[1] + 4), 1_000)
         return [slice(start, start + height) for start in range(0, len(self), height)]
 
     def slices(self) -> list["Block"]:
@@ -137,7 +165,21 @@ class Block:
 
     def with_design(self, x: Matrix, offset: Vector | None) -> "Block":
         """The same rows under another design, such as a curve's Jacobian or a subset of the terms."""
-        return replace(self, x=np.asfortranarray(x), offset=offset, x_low=None, indicators=None)
+        return replace(self, dense=np.asfortranarray(x), offset=offset, dense_low=None, indicators=None)
+
+    def with_dense(self, dense: Matrix) -> "Block":
+        """The same rows and codes, with other values in the `dense` columns."""
+        return replace(self, dense=np.asfortranarray(dense), dense_low=None)
+
+    def without_codes(self) -> "Block":
+        """The same rows with only the `dense` columns as their design."""
+        return replace(self, indicators=None)
+
+    def on_columns(self, columns: Indices) -> "Block":
+        indicators, kept = (None, columns) if self.indicators is None else self.indicators.narrowed(columns)
+        low = None if self.dense_low is None else self.dense_low.T[kept].T
+        is_coded = indicators is not None and len(indicators.places) < len(columns)
+        return replace(self, dense=self.dense.T[kept].T, dense_low=low, indicators=indicators if is_coded else None)
 
 
 def numbers_of(column: Column, name: Name) -> Vector:
@@ -157,12 +199,12 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
         arrays = [getattr(block, part) for block in blocks]
         return None if arrays[0] is None else np.concatenate([array.T for array in arrays], axis=-1).T
 
-    x = np.concatenate([block.x.T for block in blocks], axis=1).T
+    x = np.concatenate([block.dense.T for block in blocks], axis=1).T
     y, index = (np.concatenate([block.y for block in blocks]), np.concatenate([block.index for block in blocks]))
     columns = {name: join_columns([block.columns[name] for block in blocks]) for name in blocks[0].columns}
     indicators = blocks[0].indicators and Indicators.joined([block.indicators for block in blocks if block.indicators])
     gaps = frozenset[str]().union(*(block.gaps for block in blocks))
-    return Block(x, y, index, joined("w"), joined("offset"), columns, joined("x_low"), gaps, indicators)
+    return Block(x, y, index, joined("w"), joined("offset"), columns, joined("dense_low"), gaps, indicators)
 
 
 def join_columns(parts: Sequence[Column]) -> Column:

@@ -12,7 +12,8 @@ from ..base.compiled import kernel
 from ..base.errors import NotFinite, TooFewRows, listing, shorten
 from ..base.run import checkpoint, require_memory
 from ..data.block import Block, numbers_of
-from ..data.rows import FEW_ROWS, Rows, add, block_height, is_small, no_rows
+from ..data.passes import block_height
+from ..data.rows import Rows, add, is_small, no_rows
 from ..data.table import Kind, Source, Table
 from ..expression.evaluate import rounding_of
 from ..expression.nodes import Node
@@ -26,7 +27,6 @@ from .sample import Sample
 from .weighting import LARGEST, SMALLEST
 
 SAMPLED_ROWS, SAMPLED_NUMBERS = 1_000, 2**21
-WIDE = 1_000  # Beyond this many columns, even a few rows are worth holding without their indicators.
 EXACT_INTEGERS = 2.0**53  # Whole numbers below this were stored without rounding.
 
 
@@ -46,6 +46,7 @@ def train(
     classes: Classes | None = None,
     *,
     shifted: bool = True,
+    many_passes: bool = False,
 ) -> TrainingRows:
     head = source.head()
     completeness, names = completeness_of(outline, reading), _names(source, outline, reading)
@@ -67,45 +68,25 @@ def train(
     except TooFewRows:
         raise completeness.no_rows(source, names) from None
     width, offered = len(design.shift), offered - len(head.origin.set_aside if head.origin else ())
-    if width > WIDE and design.layout.many_levelled:
-        return _train_compactly(source, names, design, reading, offered, shifted)
-    require_memory(4 * width * min(source.n_rows, block_height(width)), "a block of the design")
+    reader, places = _reader(design, reading)
+    require_memory(4 * len(places) * min(source.n_rows, block_height(len(places))), "a block of the design")
 
     whole = head is source and source.n_rows <= block_height(width)
-    exact = whole and is_small(source.n_rows, width)
-    height = block_height(width) if whole else min(block_height(width), max(SAMPLED_NUMBERS // max(width, 1), 8))
-    first = _first_block(BlockReader(design, reading, head), head.n_rows, height, exact)
+    height = source.n_rows if whole else min(SAMPLED_ROWS, max(SAMPLED_NUMBERS // max(len(places), 1), 8))
+    first = _first_block(reader(head), head.n_rows, height, exact=whole and is_small(source.n_rows, width))
     anchor, shift, rounding = _working_coordinates(design, first, shifted and design.intercept)
     if is_shifted := bool(np.count_nonzero(shift)):
         design = replace(design, shift=shift)
     rounding = rounding + _cancellation(source, names, design.layout, completeness)
     rows = _rows(source, names, design, reading, anchor=anchor, rounding=rounding, mass=reading.mean_weight)
-    if whole:
-        if not len(first):
-            raise completeness.no_rows(source, names)
-        if is_shifted:
-            if first.x_low is None:  # Without low parts, the block must be read again under its shift.
-                return TrainingRows(design, rows.kept(), offered)
-            shift_columns(first.x.T, first.x_low.T, shift)
-        rows.held, rows.with_low_parts = [first], first.x_low is not None
-    return TrainingRows(design, rows, offered)
-
-
-def _train_compactly(
-    source: Source, names: Sequence[str], design: Design, reading: Reading, offered: int, shifted: bool
-) -> TrainingRows:
-    """The end of `train` for a design so wide that even a sample of it is read without its indicators."""
-    rest, head, layout = design.without_indicators(), source.head(), design.layout
-    require_memory(4 * len(rest.shift) * min(source.n_rows, SAMPLED_ROWS), "a block of the design")
-    first = _first_block(BlockReader(rest, reading, head, layout), head.n_rows, SAMPLED_ROWS, False)
-    shift, rounding = (
-        np.zeros(len(design.shift)),
-        _cancellation(source, names, layout, completeness_of(design.outline, reading)),
-    )
-    anchor, shift[layout.dense_places], rounded = _working_coordinates(rest, first, shifted and design.intercept)
-    rounding[layout.dense_places] += rounded
-    design = replace(design, shift=shift)
-    rows = _rows(source, names, design, reading, anchor=anchor, rounding=rounding, mass=reading.mean_weight)
+    if whole or many_passes:
+        rows.streamed_passes = 0
+    if whole and not len(first):
+        raise completeness.no_rows(source, names)
+    if whole and (first.dense_low is not None or not is_shifted):  # Otherwise it is read again, under its shift.
+        if is_shifted and first.dense_low is not None:
+            shift_columns(first.dense.T, first.dense_low.T, shift[places])
+        rows.held, rows.with_low_parts = [first], first.dense_low is not None
     return TrainingRows(design, rows, offered)
 
 
@@ -115,11 +96,16 @@ def rows_under(design: Design, source: Source, reading: Reading) -> Rows:
 
 
 def _rows(source: Source, names: Sequence[str], design: Design, reading: Reading, **known: Any) -> Rows:
-    is_large = source.n_rows > FEW_ROWS or len(design.shift) > WIDE
-    if design.layout.many_levelled and is_large and not design.shift[design.layout.is_indicator].any():
-        rest = design.without_indicators()
-        known["compact_reader"] = partial(BlockReader, rest, reading, apart=design.layout), len(rest.shift)
-    return Rows(len(design.shift), design.intercept, source, names, partial(BlockReader, design, reading), **known)
+    reader, places = _reader(design, reading)
+    return Rows(len(design.shift), design.intercept, source, names, reader, widest=len(places), **known)
+
+
+def _reader(design: Design, reading: Reading) -> tuple[Callable[[Table], BlockReader], Indices]:
+    """With the places of its dense columns. Codes cannot hold a shift, nor averages that differ from row to row."""
+    layout = design.layout
+    if layout.many_levelled and reading.sizes is None and not design.shift[layout.is_indicator].any():
+        return partial(BlockReader, design.without_indicators(), reading, apart=layout), layout.dense_places
+    return partial(BlockReader, design, reading), np.arange(len(design.shift))
 
 
 def _names(source: Source, outline: Outline, reading: Reading) -> Sequence[str]:
@@ -217,14 +203,16 @@ def _working_coordinates(design: Design, first: Block, shifted: bool) -> tuple[f
     """The anchor, shift and rounding of `Rows`. They need only be roughly right, so a sample gives them."""
     if not len(first):
         return 0.0, design.shift, design.shift
-    means, rounded, extreme = _profile(np.ascontiguousarray(first.x.T), first.target, min(len(first), SAMPLED_ROWS))
+    means, rounded, extreme = _profile(np.ascontiguousarray(first.dense.T), first.target, min(len(first), SAMPLED_ROWS))
+    places = first.dense_places
     if len(extreme):
-        names = [*design.names, str(design.outline.response)]
+        names = [*(design.names[j] for j in places), str(design.outline.response)]
         raise out_of_range([names[j] for j in extreme])
     if not shifted:
         return float(means[-1]), design.shift, design.shift
-    shift, rounding, layout = means[:-1], rounded[:-1], design.layout
-    shift[0] = rounding[0] = shift[layout.is_indicator] = rounding[layout.exact_columns] = 0.0
+    shift, rounding = np.zeros((2, first.width))
+    shift[places], rounding[places] = means[:-1], rounded[:-1]
+    shift[0] = rounding[0] = rounding[design.layout.exact_columns] = 0.0
     return float(means[-1]), shift, rounding
 
 

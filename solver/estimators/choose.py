@@ -2,7 +2,6 @@
 
 import importlib
 from collections.abc import Callable
-from dataclasses import replace
 
 from ..data.table import Source
 from ..expression.nodes import BRACKETS, bar_parts, is_call, summands, walk
@@ -45,13 +44,10 @@ def estimator_for(spec: FitSpec) -> Estimator:
 
 
 def posed(estimator: Estimator, source: Source) -> tuple[Estimator, Problem]:
-    """Only the data tells whether a design has large categories, which are then fitted on codes if they can be."""
+    """Only the data tells whether a design has large categories, which the sparse solve then takes if it can."""
     problem = estimator.pose(source)
-    if problem.rows.held is not None or not has_large_categories(problem.design):
+    if not has_large_categories(problem):
         return estimator, problem
     from .categories import on_codes
 
-    if (found := on_codes(estimator, problem)) is not None:
-        return found
-    rows = problem.rows.kept() if estimator.many_passes else problem.rows
-    return estimator, replace(problem, rows=rows, whole=rows)
+    return on_codes(estimator, problem) or (estimator, problem)

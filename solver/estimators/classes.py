@@ -11,7 +11,7 @@ from ..base.errors import InvalidRequest, RowText
 from ..base.run import require_memory
 from ..base.threads import CORES
 from ..data.block import Block
-from ..data.rows import block_height
+from ..data.passes import block_height
 from ..data.table import Source
 from ..model.classes import ClassModel, classes_of
 from ..model.metrics import Metrics
@@ -27,7 +27,7 @@ WORKING_COPIES = 16  # Of a number for each class and row, in the blocks that ar
 class ClassFit(Joint):
     def pose(self, source: Source) -> Problem:
         rows, count = (problem := super().pose(source)).rows, len(classes_of(problem.design))
-        at_once = min(rows.most_rows, CORES * 4 * block_height(rows.width))
+        at_once = min(rows.most_rows, CORES * 4 * block_height(rows.dense_width))
         require_memory(WORKING_COPIES * count * at_once, f"the chances of {count:,} classes")
         return problem
 

@@ -205,14 +205,17 @@ def _likelihood_of(solution: Solution) -> CoxLikelihood:
 def _slot_errors(rows: Rows, solution: Solution, hazards: Hazards, centre: Vector) -> SlotErrors:
     """The likelihood has coordinates of its own, whose origin one row gives away."""
     assert isinstance(solution, JointSolution)
-    likelihood, change = _likelihood_of(solution), np.asarray(np.linalg.pinv(solution.maximum.basis), float)
+    likelihood, basis, moving = _likelihood_of(solution), solution.maximum.basis, solution.maximum.moving[1:] - 1
+    change = np.zeros(basis.T.shape)
+    change[:, moving] = np.linalg.inv(basis[moving])
     place = likelihood.block.index[likelihood.sets.order[0]]
-    first = rows.reduce(lambda block: block.x[block.index == place].sum(axis=0))
+    first = rows.reduce(lambda block: block.take(block.index == place).x.sum(axis=0))
     # Whole weights count events, as in R. Others only say how much each one matters.
     weights = rows.mass * likelihood.sets.slot_weights
     given = rows.mass * likelihood.sets.weights
     variances = 1 / weights if np.allclose(given, given.round(), atol=0) else np.ones(len(weights))
-    return SlotErrors(variances, likelihood.means(hazards).T, change, (first - centre)[1:] - likelihood.x[0] @ change)
+    shift = (first - centre)[1:] - likelihood.terms.take(slice(1)).x[0] @ change
+    return SlotErrors(variances, (means for _, means in likelihood.columns(hazards)), change, shift)
 
 
 def _etas(model: Model, rows: Rows) -> Matrix:

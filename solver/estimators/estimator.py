@@ -10,9 +10,10 @@ from ..base.errors import InvalidRequest, NotANumber, Notice, shorten
 from ..data.derived import with_expressions
 from ..data.folds import Folds, column_folds, forward_folds, shuffled_folds
 from ..data.gaps import with_missing_codes
+from ..data.passes import block_height
 from ..data.rows import Rows
-from ..data.table import Source
-from ..design.design import INTERCEPT, Design
+from ..data.table import Source, Table
+from ..design.design import INTERCEPT
 from ..design.form import form_of
 from ..design.lags import Series, series_of
 from ..design.outline import Outline, outline_of
@@ -43,7 +44,8 @@ USUAL_FIELDS = (
 )
 # What a model of one linear predictor or curve takes besides.
 PLAIN_FIELDS = USUAL_FIELDS | {"method", "bounds", "sigma", "diagnostics", "interval_method", "untransform"}
-LARGE_CATEGORIES = 150  # Their levels, from which codes are faster than columns for every option.
+LARGE_CATEGORIES = 150  # Their levels, from which the sparse solve is the faster for every option.
+WIDE = 1_000  # Beyond this many columns, that holds even for a single block of rows.
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Estimator(ABC):
 
     @property
     def many_passes(self) -> bool:
-        """Whether the rows are worth holding in memory."""
+        """Whether the rows are worth holding in memory from the first pass on."""
         return True
 
     @property
@@ -129,13 +131,13 @@ class Estimator(ABC):
         spec, reading, outline = self.spec, self.reading, self.outline(source)
         if spec.time and source.head().column(spec.time).kind not in ("number", "date"):
             raise NotANumber(f"time must hold numbers or dates, which {shorten(spec.time)!r} does not.", field="time")
-        training = train(source, outline, reading, spec.loss.classes, shifted=INTERCEPT not in spec.bounds)
+        shifted = INTERCEPT not in spec.bounds
+        training = train(source, outline, reading, spec.loss.classes, shifted=shifted, many_passes=self.many_passes)
         design, rows = training.design, training.rows
-        rows = rows.kept() if self.many_passes and not has_large_categories(design) else rows
         if isinstance(spec.loss, Binomial) and not (spec.loss.quasi or spec.loss.trials or spec.weights):
             # One trial cannot give a fraction, and supposing that it did would make the standard errors wrong.
             rule = "Without trials or weights, the response must be 0 or 1"
-            rows.compact().collect(lambda block: refuse_response(block, block.y % 1 > 0, rule, SHARES_ADVICE))
+            rows.collect(lambda block: refuse_response(block, block.y % 1 > 0, rule, SHARES_ADVICE))
         return Problem(source, reading, design, form_of(design), rows, rows, training.offered)
 
     @abstractmethod
@@ -221,9 +223,10 @@ class Estimator(ABC):
         return coefficients, {}, []
 
 
-def has_large_categories(design: Design) -> bool:
-    layout = design.layout
-    return bool(layout.many_levelled) and layout.is_indicator.sum() >= max(LARGE_CATEGORIES, len(layout.dense_places))
+def has_large_categories(problem: Problem) -> bool:
+    source, width, dense = problem.source, problem.rows.width, problem.rows.dense_width
+    is_small = isinstance(source, Table) and width <= WIDE and source.n_rows <= block_height(width)
+    return not is_small and width - dense >= max(LARGE_CATEGORIES, dense)
 
 
 def no_sandwich(spec: FitSpec, what: str) -> InvalidRequest:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..base.arrays import Vector
 from ..base.errors import InvalidRequest, TooFewRows, listing, shorten, suggestion
+from ..data.block import Block
 from ..data.rows import Rows, is_small
 from ..data.table import Source
 from ..design.design import Design
@@ -65,7 +66,7 @@ class Problem:
         counted = rows.most_rows >= rows.width or is_small(rows.most_rows, rows.width)
         if (count := rows.count if counted else rows.most_rows) >= rows.width:
             return
-        if counted and count > np.count_nonzero(rows.reduce(lambda block: block.x.any(axis=0))):
+        if counted and count > np.count_nonzero(rows.reduce(Block.squares)):
             return  # Columns of zeros, such as an interaction's empty cells, use up no rows.
         detail = f"{rows.width:,} coefficients cannot be estimated from {count:,} row{'s' * (count != 1)}."
         if counted and rows.census.gaps:

@@ -1,7 +1,6 @@
 """Refits with some coefficients removed or held, for the likelihood ratios and profiles of a plain model."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -69,7 +68,7 @@ def _line_at(fit: Fit, j: int, start: Vector, lower: Vector, upper: Vector) -> t
 
 
 def _unshifted(shift: Vector, block: Block) -> Block:
-    return replace(block, x=block.x + shift, x_low=None)
+    return block.with_dense(block.dense + shift[block.dense_places])
 
 
 def _curve_at(fit: Fit, _j: int, start: Vector, lower: Vector, upper: Vector) -> tuple[Vector, float]:

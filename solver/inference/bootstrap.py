@@ -14,6 +14,7 @@ from ..base.arrays import EPSILON, Vector
 from ..base.errors import Interrupted, InvalidRequest, Notice, RegressdError, Singular, TooLarge, listing
 from ..base.progress import counting
 from ..base.run import require_memory
+from ..data.block import Block
 from ..data.rows import Rows
 from ..estimators.estimator import Estimator
 from ..estimators.fit import Fit
@@ -42,7 +43,7 @@ def bootstrap(estimator: Estimator, fit: Fit) -> Resampled:
     rows = fit.model.in_full(fit.problem.rows)
     rows = rows if spec.cluster else rows.repeated("the bootstrap")
     whole = rows.whole("the bootstrap")
-    require_memory(4 * len(whole) * (rows.width + 4) + 3 * resamples * len(centre), "the bootstrap")
+    require_memory(4 * len(whole) * (rows.dense_width + 4) + 3 * resamples * len(centre), "the bootstrap")
     units, count = np.arange(len(whole)), len(whole)
     for name in spec.cluster:
         # Clusters are numbered by their first rows, so the draws do not depend on how their labels are coded.
@@ -68,16 +69,16 @@ def bootstrap(estimator: Estimator, fit: Fit) -> Resampled:
     draws = np.array(estimates) - centre
     root = triangle_of(np.asfortranarray(draws - draws.mean(axis=0))).T / math.sqrt(len(estimates) - 1)
     df = math.inf if fit.has_known_scale or fit.model.design.classes or fit.df_residual <= 0 else fit.df_residual
-    uncertainty = Uncertainty(root, df, resolution=np.diag(RESOLUTION * _sizes(fit, whole.x)), draws=draws.T)
+    uncertainty = Uncertainty(root, df, resolution=np.diag(RESOLUTION * _sizes(fit, whole)), draws=draws.T)
     return Resampled(uncertainty, count, resamples, len(failures), _notices(failures, resamples))
 
 
-def _sizes(fit: Fit, x: Vector) -> Vector:
+def _sizes(fit: Fit, whole: Block) -> Vector:
     """How large each coefficient is or, in a linear model, would have to be to matter beside the others."""
     sizes = np.abs(fit.solution.coefficients)
-    if x.shape[1] != len(sizes) or isinstance(fit.loss, JointLoss):
+    if whole.width != len(sizes) or isinstance(fit.loss, JointLoss):
         return sizes
-    scales = np.sqrt(np.square(x).mean(axis=0))
+    scales = np.sqrt(whole.squares() / len(whole))
     slopes = slice(fit.problem.rows.intercept, None)  # An intercept may be far larger than anything that varies.
     usual = float(sizes[slopes] @ scales[slopes]) + math.sqrt(fit.totals.squares / fit.totals.weight)
     return np.asarray(np.hypot(sizes * (64 * EPSILON / RESOLUTION), usual / np.where(scales > 0, scales, np.inf)))

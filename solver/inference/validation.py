@@ -50,7 +50,6 @@ def out_of_fold(estimator: Estimator, fit: Fit, how: int | str) -> OutOfFold:
     require_memory(3 * len(folds) * len(fit.solution.coefficients), "the coefficients of every fold")
     fits = [_FoldFit(estimator.model(problem, found), None) for found in estimator.solve_folds(problem, folds)]
     remaining, lambdas = range(len(fits), len(folds)), []
-    problem = problem.on(problem.rows.kept()) if remaining else problem
     with counting("validating", len(remaining), alike=True) as advance:
         for fold in remaining:
             with folds.holding_out(fold):

@@ -6,7 +6,7 @@ computes a product with few entries. Every `x` here is a column-major matrix.
 
 import numpy as np
 
-from ..base.arrays import Matrix, Vector
+from ..base.arrays import Indices, Matrix, Vector
 from ..base.compiled import kernel
 
 WIDEST_FOR_KERNEL = 128
@@ -45,6 +45,17 @@ def _wide_gram(columns: Matrix, w: Vector) -> Matrix:
             return (columns * w) @ columns.T
         scaled = columns * np.sqrt(w) if w.size else columns
         return scaled @ scaled.T
+
+
+@kernel("f8[::1](i8[::1], i8[::1], V, M)")
+def sparse_forms(starts: Indices, places: Indices, values: Vector, matrix: Matrix) -> Vector:
+    """xᵀ·matrix·x for each row x of a matrix in compressed sparse rows."""
+    result = np.zeros(len(starts) - 1)
+    for i in range(result.size):
+        for a in range(starts[i], starts[i + 1]):
+            for b in range(starts[i], starts[i + 1]):
+                result[i] += values[a] * matrix[places[a], places[b]] * values[b]
+    return result
 
 
 @kernel("f8[::1](M, S)")

@@ -18,11 +18,11 @@ from ..base.run import checkpoint, require_memory
 from ..base.threads import CORES
 from ..data.block import Block
 from ..data.rows import Rows, is_small
-from ..linalg.double_double import add_combination
 from ..linalg.moments import Scatter
-from ..linalg.products import gram
 from ..linalg.triangles import cholesky_pair, stack_triangles, triangle_of
+from .coded_triangle import LEVEL_NOISE, coded_triangle
 from .solution import ESTIMABLE, Redundancy
+from .whitening import Whitening
 
 WELL_CONDITIONED = 1e3  # The Gram matrix alone still gives the standard errors 10 digits.
 CHOLESKY_REACH = 1e6  # The Gram matrix keeps four digits, from which refinement regains the rest.
@@ -92,11 +92,18 @@ def factorise(rows: Rows, route: str = "auto", ridge: Vector | None = None) -> F
     """
     height = rows.width + 1 if ridge is not None else min(rows.most_rows, rows.width + 1)
     require_memory((6 + 4 * CORES) * height * rows.width, f"factoring {rows.width:,} terms")
-    anchor, factor = rows.anchor if rows.intercept else 0.0, None
+    anchor = rows.anchor if rows.intercept else 0.0
     if route != "qr" and height >= rows.width:
-        sums = rows.compact().reduce(lambda block: block.cross_products(block.w, block.weighted(block.target - anchor)))
-        factor = _by_cholesky(rows, *sums, anchor, ridge)
-    return factor or _by_qr(rows, anchor, ridge)
+        sums = rows.reduce(lambda block: block.cross_products(block.w, block.weighted(block.target - anchor)))
+        if (factor := _by_cholesky(rows, *sums, anchor, ridge)) is not None:
+            return factor
+        if rows.is_sparse and np.isfinite(sums[0]).all():
+            return _by_qr(rows, coded_triangle(rows, sums[0], anchor), anchor, ridge, LEVEL_NOISE)
+
+    def of_block(block: Block) -> Matrix:
+        return triangle_of(scaled_by_weights(block, np.vstack([block.x.T, block.target - anchor]).T))
+
+    return _by_qr(rows, rows.reduce(of_block, stack_triangles), anchor, ridge)
 
 
 def factor_of_scatter(rows: Rows, scatter: Scatter, columns: Indices, ridge: Vector | None = None) -> Factor | None:
@@ -123,15 +130,15 @@ def _by_cholesky(rows: Rows, squares: Matrix, products: Vector, anchor: float, r
     return Factor("normal", triangle, root, np.arange(rows.width), None, condition, sensitivity, start)
 
 
-def _by_qr(rows: Rows, anchor: float, ridge: Vector | None) -> Factor:
-    def of_block(block: Block) -> Matrix:
-        return triangle_of(scaled_by_weights(block, np.vstack([block.x.T, block.target - anchor]).T))
-
-    augmented = rows.reduce(of_block, stack_triangles)
+def _by_qr(rows: Rows, augmented: Matrix, anchor: float, ridge: Vector | None, level_noise: float = 0.0) -> Factor:
+    """From the triangle of the design and then the target less `anchor`."""
     if ridge is not None:  # Its rows go first, or reflecting a large penalty would wipe out the data's digits.
         augmented = stack_triangles(np.eye(rows.width, rows.width + 1) * np.sqrt(ridge)[:, None], augmented)
     norms = np.hypot.reduce(augmented[:, :-1], axis=0)
-    kept, inverse = _keep_independent(augmented, noise := _noise(rows, norms))
+    noise = _noise(rows, norms)
+    if level_noise:
+        noise += level_noise * norms * ~np.isin(np.arange(rows.width), rows.dense_places)
+    kept, inverse = _keep_independent(augmented, noise)
     triangle, root = augmented[: len(kept), :-1], np.zeros((rows.width, len(kept)))
     root[kept] = inverse
     redundant = np.setdiff1d(np.arange(rows.width), kept)
@@ -208,26 +215,10 @@ def cholesky_qr2(rows: Rows, factor: Factor) -> Factor:
     exact = factor.route == "qr" or (
         small and rows.width <= WIDEST_FOR_CUBIC_WORK and lost > TOLERATED_LOSS["small"] ** 2
     )
-    root = factor.root
-
-    def whitened_gram(block: Block) -> Matrix:
-        return gram(whitened_columns(block, root, exact), block.w)
-
-    correction = lapack.dpotrf((rows.exact() if exact else rows).reduce(whitened_gram))[0]
-    return replace(factor, root=root @ lapack.dtrtri(correction)[0], triangle=correction @ factor.triangle)
-
-
-def exact_columns(block: Block) -> tuple[Matrix, Matrix]:
-    """The design's high and low parts, transposed, as the double-double kernels take them."""
-    high = np.ascontiguousarray(block.x.T)
-    return high, np.zeros(high.shape) if block.x_low is None else np.ascontiguousarray(block.x_low.T)
-
-
-def whitened_columns(block: Block, root: Matrix, exact: bool) -> Matrix:
-    """X·root, in column order. With `exact`, each entry is summed in double-double."""
-    return _exact_product(block, root) if exact else (root.T @ block.x.T).T
-
-
-def _exact_product(block: Block, matrix: Matrix) -> Matrix:
-    (high, low), start, no_low = exact_columns(block), np.zeros(len(block)), np.zeros(len(matrix))
-    return np.array([add_combination(start, high, low, column.copy(), no_low)[0] for column in matrix.T]).T
+    whiten = Whitening.of(rows, factor.root, factor.kept, exact, keep_codes=rows.is_sparse and not exact)
+    squares = (rows.exact() if exact else rows).reduce(lambda block: whiten(block).gram(block.w))
+    if len(whiten.changed) < len(factor.kept):
+        rest = np.linalg.solve(whiten.basis[factor.kept], factor.root[factor.kept])
+        squares = rest.T @ squares @ rest
+    correction = lapack.dpotrf(squares)[0]
+    return replace(factor, root=factor.root @ lapack.dtrtri(correction)[0], triangle=correction @ factor.triangle)

@@ -8,7 +8,6 @@ from ..base.run import current_run
 from ..data.folds import Folds
 from ..data.rows import Rows
 from ..linalg.moments import Scatter
-from ..linalg.products import WIDEST_FOR_KERNEL
 from ..losses.squared import Squared
 from .factorisation import WELL_CONDITIONED, factor_of_scatter
 from .penalties.moments import FoldScatters
@@ -18,8 +17,7 @@ from .solution import Solution
 
 def solve_folds(rows: Rows, folds: Folds) -> Iterator[Solution]:
     """By the normal equations alone. It stops at a fold that needs refinement, for the full method to go on."""
-    is_sparse = rows.compact_reader is not None and rows.width > WIDEST_FOR_KERNEL  # Centring would fill it in.
-    if is_sparse or 8 * FoldScatters.room(rows, folds) > current_run().limits.max_memory_bytes / 4:
+    if rows.is_sparse or 8 * FoldScatters.room(rows, folds) > current_run().limits.max_memory_bytes / 4:
         return
     scatters = FoldScatters(rows, folds)
     for fold in range(len(folds)):

@@ -26,8 +26,9 @@ from ..design.weighting import LARGEST
 from ..linalg.double_double import accumulate, add_combination, dot_columns, multiply
 from ..losses.squared import Squared
 from .dependencies import conditioning_notices
-from .factorisation import WELL_CONDITIONED, Factor, cholesky_qr2, exact_columns, factorise
+from .factorisation import WELL_CONDITIONED, Factor, cholesky_qr2, factorise
 from .solution import Solution
+from .whitening import exact_parts
 
 # From XᵀWr to a change in the coefficients, and the length of its effect on the fit.
 Correction: TypeAlias = Callable[[Vector], tuple[Vector, float]]
@@ -134,7 +135,7 @@ def _plain_gradient(block: Block, high: Vector, low: Vector, intercept: bool) ->
 
 
 def _exact_gradient(block: Block, high: Vector, low: Vector) -> tuple[Vector, Vector, Totals]:
-    columns, lows = exact_columns(block)
+    columns, lows = exact_parts(block.x, block.x_low)
     residuals, residual_lows = add_combination(np.ascontiguousarray(block.y), columns, lows, -high, -low)
     if block.offset is not None:
         accumulate(residuals, residual_lows, -block.offset)
@@ -154,7 +155,7 @@ def _add_gradients(
 def residual_products(rows: Rows, high: Vector, low: Vector, exact: bool) -> tuple[Vector, Totals]:
     """XᵀWr and the sums for the metrics, at the coefficients high + low. `exact` is in double-double."""
     gradient = _exact_gradient if exact else partial(_plain_gradient, intercept=rows.intercept)
-    blocks = rows.exact() if exact else rows.compact()
+    blocks = rows.exact() if exact else rows
     products, _, totals = blocks.reduce(partial(gradient, high=high, low=low), _add_gradients)
     return products, totals
 

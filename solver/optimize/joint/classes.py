@@ -9,10 +9,10 @@ import numpy as np
 from ...base.arrays import Matrix, Vector
 from ...data.block import Block
 from ...data.rows import Rows
-from ...linalg.products import gram
 from ...losses.classes import Ordinal, with_far_ends
 from ..newton.local_model import Local
-from .likelihood import JointLikelihood, furthest, local_of
+from ..newton.separation import furthest
+from .likelihood import JointLikelihood, local_of
 
 
 def class_weights(rows: Rows, count: int) -> Vector:
@@ -51,7 +51,7 @@ class MultinomialLikelihood(JointLikelihood):
 
 def _logits(coefficients: Matrix, count: int, block: Block) -> Matrix:
     logits = np.zeros((count, len(block)))
-    np.matmul(coefficients, block.x.T, out=logits[-len(coefficients) :])
+    logits[-len(coefficients) :] = block.times(coefficients)
     return logits
 
 
@@ -66,11 +66,11 @@ def _multinomial_local(coefficients: Matrix, count: int, curved: bool, block: Bl
     hessian = np.zeros((free, width, free, width) if curved else 0)
     for a, b in combinations_with_replacement(range(free if curved else 0), 2):
         curvatures = block.weighted(chances[a - free] * ((a == b) - chances[b - free]))
-        hessian[a, :, b] = hessian[b, :, a] = gram(block.x, curvatures)
+        hessian[a, :, b] = hessian[b, :, a] = block.gram(curvatures)
     chances.ravel()[own] -= 1.0
     slopes = block.weighted(chances[-free:])
     hessian = hessian.reshape(free * width, -1) if curved else hessian
-    return local_of(cost, (slopes @ block.x).ravel(), hessian, float(np.abs(slopes).sum()), logits)
+    return local_of(cost, block.transposed_times(slopes).ravel(), hessian, float(np.abs(slopes).sum()), logits)
 
 
 def _rivals(direction: Matrix, count: int, block: Block) -> Matrix:
@@ -78,7 +78,7 @@ def _rivals(direction: Matrix, count: int, block: Block) -> Matrix:
     moves, own = _logits(direction, count, block), block.y.astype(np.intp)
     chosen = furthest(moves.max(axis=0) - moves[own, np.arange(len(block))], direction.size)
     signs = (np.eye(count)[moves[:, chosen].argmax(axis=0)] - np.eye(count)[own[chosen]])[:, -len(direction) :]
-    return np.asarray(signs[:, :, None] * block.x[chosen, None]).reshape(len(chosen), direction.size)
+    return np.asarray(signs[:, :, None] * block.take(chosen).x[:, None]).reshape(len(chosen), direction.size)
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class OrdinalLikelihood(JointLikelihood):
 
 @np.errstate(all="ignore")
 def _ordinal_local(loss: Ordinal, thresholds: Vector, slopes: Vector, curved: bool, block: Block) -> Local:
-    ends, own, eta, x = with_far_ends(thresholds), block.y.astype(np.intp), block.linear(slopes), block.x[:, 1:]
+    ends, own, eta = with_far_ends(thresholds), block.y.astype(np.intp), block.linear(slopes)
     value, by_lower, by_upper, *curvatures = map(block.weighted, loss.between(ends[own] - eta, ends[1:][own] - eta))
 
     def by_threshold(lower: Vector, upper: Vector) -> Vector:
@@ -122,8 +122,8 @@ def _ordinal_local(loss: Ordinal, thresholds: Vector, slopes: Vector, curved: bo
         corner = np.diag(by_threshold(lower, upper)) + np.diag(beside, 1) + np.diag(beside, -1)
         shares, places = np.zeros(len(ends) * len(block)), own * len(block) + np.arange(len(block))
         shares[places], shares[len(block) :][places] = lower + cross, upper + cross
-        side = -(shares.reshape(len(ends), -1)[1:-1] @ x)
-        hessian = np.vstack([np.hstack([corner, side]), np.hstack([side.T, gram(x, lower + upper + 2 * cross)])])
+        side = -block.transposed_times(shares.reshape(len(ends), -1)[1:-1])[:, 1:]
+        hessian = np.block([[corner, side], [side.T, block.gram(lower + upper + 2 * cross)[1:, 1:]]])
     gradient = np.append(-by_threshold(by_lower, by_upper), block.transposed_times(by_lower + by_upper)[1:])
     return local_of(-float(value.sum()), gradient, hessian, float(by_upper.sum() - by_lower.sum()), eta)
 
@@ -134,5 +134,5 @@ def _narrowings(thresholds: Vector, slopes: Vector, block: Block) -> Matrix:
     for sign, places in ((1.0, own - 1), (-1.0, own)):
         rows = np.flatnonzero((places >= 0) & (places < len(thresholds)))
         rows = rows[furthest(sign * (thresholds[places[rows]] - moves[rows]), len(thresholds) + len(slopes))]
-        found.append(sign * np.hstack([np.eye(len(thresholds))[places[rows]], -block.x[rows, 1:]]))
+        found.append(sign * np.hstack([np.eye(len(thresholds))[places[rows]], -block.take(rows).x[:, 1:]]))
     return np.vstack(found)

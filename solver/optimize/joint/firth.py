@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from ...base.arrays import EPSILON, Matrix, Vector
 from ...data.block import Block
 from ...data.rows import Rows
-from ...linalg.products import gram
+from ...linalg.products import sparse_forms
 from ...losses.likelihood import Likelihood
 from ...losses.links import LOGIT
 from ...losses.shape import Shape
@@ -66,8 +66,7 @@ class FirthLikelihood(_Unpenalised):
         if failed or not plain.finite:
             return plain._replace(cost=math.inf)
         is_exact = hessian is None and len(point) <= WIDEST_EXACT
-        root = lapack.dtrtri(triangle)[0]
-        slope, curvature, third = self.rows.reduce(partial(_penalty, self.loss, point, root, hessian is None, is_exact))
+        slope, curvature, third = self._penalty(point, triangle, hessian is None, is_exact)
         if hessian is None:
             hessian = plain.hessian + (curvature + third @ third.T / 2) / self.mass
         logs = np.log(triangle.diagonal()) / self.mass
@@ -83,24 +82,34 @@ class FirthLikelihood(_Unpenalised):
     def augmented_information(self, point: Vector) -> Matrix:
         """That of the rows with their leverages added to their weights, whose inverse is `logistf`'s covariance."""
         plain = super().local(point).hessian
-        root = lapack.dtrtri(lapack.dpotrf(plain)[0])[0]
-        return plain + self.rows.reduce(partial(_penalty, self.loss, point, root, True, False))[1] / self.mass
+        return plain + self._penalty(point, lapack.dpotrf(plain)[0], True, False)[1] / self.mass
+
+    def _penalty(self, point: Vector, triangle: Matrix, curved: bool, exact: bool) -> tuple[Vector, Matrix, Matrix]:
+        root = lapack.dtrtri(triangle)[0]
+        inverse = root @ root.T if self.rows.is_sparse else None
+        return self.rows.reduce(partial(_penalty, self.loss, point, root, inverse, curved, exact))
 
 
 def _penalty(
-    loss: Likelihood, point: Vector, root: Matrix, curved: bool, exact: bool, block: Block
+    loss: Likelihood, point: Vector, root: Matrix, inverse: Matrix | None, curved: bool, exact: bool, block: Block
 ) -> tuple[Vector, Matrix, Matrix]:
     """Its gradient, and its Hessian as a matrix plus half the products of the rows of another.
 
     Other rows get the curvature that they would have in a saturated model, which is off by about their leverage.
+    The information's whole `inverse` gives the leverages of rows with many levels, without their columns.
     """
-    eta, trials, whitened = block.linear(point), loss.trials_in(block), root.T @ block.x.T
+    eta, trials = block.linear(point), loss.trials_in(block)
     variances, tilts = LOGIT.mu_eta(eta), np.tanh(eta / 2)
     weights = block.weighted(variances if trials is None else trials * variances)
-    leverages = weights * np.einsum("ji,ji->i", whitened, whitened)
-    slope, size = block.transposed_times(leverages * tilts / 2), len(point)
-    high = np.flatnonzero(leverages > HIGH_LEVERAGE) if exact else np.zeros(0, int)
-    squares = (whitened[:, None, high] * whitened[:, high]).reshape(size * size, len(high))
-    third = (block.x[high].T * (weights * tilts)[high]) @ squares.T if exact else np.zeros((size, 0))
-    variances[high] = 3 * variances[high] - 0.5
-    return slope, gram(block.x, leverages * variances) if curved else np.zeros(0), third
+    if inverse is not None and block.indicators is not None:
+        leverages = weights * sparse_forms(*block.compressed(), inverse)
+    else:
+        leverages = weights * np.einsum("ji,ji->i", *[block.times(root.T)] * 2)
+    third = np.zeros((len(point), 0))
+    if exact:
+        x = block.take(high := np.flatnonzero(leverages > HIGH_LEVERAGE)).x.T
+        whitened = root.T @ x
+        third = (x * (weights * tilts)[high]) @ (whitened[:, None] * whitened).reshape(len(x) ** 2, len(high)).T
+        variances[high] = 3 * variances[high] - 0.5
+    curvature = block.gram(leverages * variances) if curved else np.zeros(0)
+    return block.transposed_times(leverages * tilts / 2), curvature, third

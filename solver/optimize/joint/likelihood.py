@@ -9,7 +9,7 @@ import numpy as np
 from ...base.arrays import EPSILON, TINY, Indices, Matrix, Vector
 from ...losses.shape import Shape
 from ..newton.local_model import Local
-from ..newton.separation import STILL, feasible_direction
+from ..newton.separation import feasible_direction, worst
 from ..regulariser import Regulariser
 
 
@@ -83,12 +83,6 @@ def local_of(cost: float, gradient: Vector, hessian: Matrix, slope_size: float, 
     )
 
 
-def furthest(rises: Vector, width: int) -> Indices:
-    """The places of the largest distinct `rises` that are more than rounding: enough for one round of the programme."""
-    places = np.flatnonzero(rises > STILL)
-    return np.asarray(places[np.unique(-rises[places], return_index=True)[1][: 50 + 4 * width]])
-
-
 @dataclass(frozen=True)
 class JointObjective:
     """With `hessian`, every step uses that one. `may_separate` is false where a minimum is known to exist."""
@@ -121,7 +115,7 @@ class JointObjective:
         def objections(direction: Vector) -> Matrix:
             contrasts = likelihood.objections(direction / scales) / scales
             contrasts /= np.abs(contrasts).max(axis=1, keepdims=True, initial=TINY)
-            return np.asarray(contrasts[furthest(contrasts @ direction, len(direction))])
+            return worst(direction, contrasts)
 
         found = feasible_direction(gain, objections, self.regulariser, among)
         return None if found is None else found / scales

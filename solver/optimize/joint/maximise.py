@@ -12,13 +12,14 @@ from ...base.arrays import Indices, Matrix, Vector
 from ...base.errors import NotConverged, RegressdError
 from ...base.run import require_memory
 from ...base.threads import CORES
+from ...data.block import Block
 from ...data.narrowing import on_columns
 from ...data.rows import Rows
 from ...data.sampling import sample_of
 from ...losses.loss import Loss
 from ...losses.shape import Shape
+from ..coordinates import coordinates_of
 from ..factorisation import Factor
-from ..newton.coordinates import coordinates_of
 from ..newton.newton import SHORT_STEP, Descent, newton
 from ..newton.no_minimum import no_minimum
 from ..regulariser import Regulariser
@@ -69,7 +70,7 @@ def maximise(model: JointModel, rows: Rows, without: Sequence[int] = (), start: 
     """`without` are columns to leave out. `start` is used if the design needs no change of coordinates."""
     count, arrangement = len(model.names), model.arrangement
     require_memory((8 + 3 * CORES) * count**2, f"Newton's method on {count:,} coefficients")
-    rows, left_out = rows.kept(), np.isin(np.arange(rows.width), without)
+    left_out = np.isin(np.arange(rows.width), without)
     frame = coordinates_of(rows, model.loss, Regulariser.none(rows.width).pinned(left_out))
     columns, change = arrangement.columns(len(frame.moving)), np.zeros((rows.width, len(frame.moving)))
     change[frame.moving] = frame.regulariser.coefficients(np.eye(len(frame.moving))).T
@@ -146,7 +147,7 @@ class _ByColumn:
 
 
 def column_scales(rows: Rows) -> Vector:
-    sizes = np.sqrt(rows.reduce(lambda block: np.einsum("ij,ij->j", block.x, block.x)) / rows.count)
+    sizes = np.sqrt(rows.reduce(Block.squares) / rows.count)
     return np.where(sizes > 0, sizes, 1.0)
 
 

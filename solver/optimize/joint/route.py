@@ -22,7 +22,7 @@ class JointRoute:
     """`anchored` is as in `JointPath`."""
 
     def __init__(self, rows: Rows, plan: Plan, folds: Folds | None, model: JointModel, anchored: bool) -> None:
-        self._rows, self._plan, self._folds, self._model, self._anchored = rows.kept(), plan, folds, model, anchored
+        self._rows, self._plan, self._folds, self._model, self._anchored = rows, plan, folds, model, anchored
         self.moments = moments_of(self._rows)
         self._whole = whole = JointPath(model, self._rows, plan.regulariser(self.moments), anchored)
         gradient = whole.gradients((at_rest := whole.at_rest())[None])[0] * MARGIN

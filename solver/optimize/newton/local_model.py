@@ -58,7 +58,7 @@ def smooth_local(loss: Loss, point: Vector, block: Block) -> Local:
 
 
 def summed(block: Block, eta: Vector, values: Vector, slopes: Vector, curvatures: Vector | None) -> Local:
-    values, slopes, width = block.weighted(values), block.weighted(slopes), block.x.shape[1]
+    values, slopes, width = block.weighted(values), block.weighted(slopes), block.width
     cost, size, slope_size, leverage, reach = _sizes(*map(np.ascontiguousarray, (values, slopes, eta)))
     if curvatures is None:
         hessian, gradient = np.zeros((width, width)), block.transposed_times(slopes)
@@ -91,7 +91,7 @@ def kinked_local(loss: Loss, block: Block, kinks: Kinks, eta: Vector, shape: Sha
             hinges = Hinges(block.x, places - eta, block.weighted(jumps))
             gradient = gradient + block.transposed_times(hinges.jumps * (clear <= places))
             parts.append(hinges if jumps.all() else hinges.take(np.flatnonzero(jumps)))
-    hinges = stacked(parts, block.x.shape[1])
+    hinges = stacked(parts, block.width)
     slope_size = local.slope_size + float(hinges.jumps.sum()) / 2
     return local._replace(
         gradient=gradient, hinges=hinges, slope_size=slope_size, noise=local.noise + EPSILON * slope_size * local.reach

@@ -67,7 +67,7 @@ class LossObjective:
     def costs_on(self, block: Block, points: Matrix) -> Vector:
         """C at each row of `points`, as far as `block` tells it. Infinite where it is undefined."""
         with np.errstate(all="ignore"):
-            eta = points @ block.x.T + (0.0 if block.offset is None else block.offset)
+            eta = block.times(points) + (0.0 if block.offset is None else block.offset)
             costs = self.loss.cost_in(block, eta) + self.regulariser.cost(points) / self.rows.count
         return np.where(np.isnan(costs), np.inf, costs)
 

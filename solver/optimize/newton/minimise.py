@@ -17,13 +17,12 @@ from ...data.rows import Rows
 from ...data.sampling import sample_of, thinned
 from ...linalg.products import transposed_times
 from ...losses.loss import Loss
+from ..coordinates import Coordinates, coordinates_of
 from ..factorisation import Factor
 from ..kinks.vertex import balancing
 from ..regulariser import Regulariser
 from ..solution import Solution
-from .coordinates import Coordinates, coordinates_of
 from .loss_objective import LossObjective
-from .newton import Descent
 from .no_minimum import no_minimum
 from .pilot import SAMPLED_ROWS, pilot_of, shape_on
 from .search import search
@@ -56,7 +55,7 @@ def minimise(
     require_memory((8 + 3 * CORES) * rows.width**2, f"Newton's method on {rows.width:,} terms")
     if start is None:
         rows.collect(loss.check)
-    frame = coordinates_of(rows.kept(), loss, limits)
+    frame = coordinates_of(rows, loss, limits)
     pilot = pilot_of(frame.rows, warm=start is not None)
     sample = thinned(pilot, SAMPLED_ROWS)
     simple = loss.simplified(sample, frame.rows, frame.regulariser.has_penalty)
@@ -70,7 +69,7 @@ def minimise(
     if not math.isfinite(end.cost):
         detail = "The loss is not finite for any coefficients tried. Check where it is defined, and the units of y."
         raise NotFinite(detail, field="loss")
-    coefficients, low = _within(frame, end, limits)
+    coefficients, low = frame.coefficients_of(end.point, end.held, limits)
     if not end.converged:
         raise NotConverged(
             f"The search stopped short of a minimum of the {loss.kind} loss after {end.iterations} steps. "
@@ -102,16 +101,6 @@ def minimise(
         factor=frame.factor,
         factored=frame.factored.tolist(),
     )
-
-
-def _within(frame: Coordinates, end: Descent, limits: Regulariser) -> tuple[Vector, Vector]:
-    """The coefficients, exactly on any bound that they reach."""
-    high, low = frame.coefficients_of(end.point)
-    exact = high.copy()
-    if (held := end.held) is not None:
-        exact[frame.moving] = np.where(np.isnan(held), high[frame.moving], held)
-    exact = np.clip(exact, limits.lower, limits.upper)
-    return exact, np.where((exact == limits.lower) | (exact == limits.upper), 0.0, low)
 
 
 def _root(frame: Coordinates, hessian: Matrix | None, fixed: Indices) -> Matrix | None:
@@ -158,4 +147,4 @@ def slopes_at(rows: Rows, loss: Loss, coefficients: Vector) -> Vector:
 
 def _smooth_slopes(loss: Loss, coefficients: Vector, block: Block) -> Vector:
     with np.errstate(all="ignore"):
-        return transposed_times(block.x, block.weighted(loss.derivatives(block, block.linear(coefficients))[0]))
+        return block.transposed_times(block.weighted(loss.derivatives(block, block.linear(coefficients))[0]))

@@ -12,12 +12,14 @@ import numpy as np
 from ...base.arrays import TINY, Indices, Matrix, Vector
 from ...base.run import checkpoint, report_progress
 from ...data.sampling import including, sample_of
+from ...losses.huber import Huber
 from ...losses.quantile import Absolute
 from ...losses.shape import Shape, spread_of
 from ..nonlinear.global_search import PROGRESS, Candidates, SearchEffort, multi_start
 from .loss_objective import LossObjective
 from .newton import Descent, newton
 from .pilot import fit_on_sample, suspect_rows, varies_by_row
+from .robust_scale import reweighted_start
 from .starts import plain_starts
 
 SEARCHED_ROWS = 2_000
@@ -67,8 +69,11 @@ def _minima(objective: LossObjective, seed: int, descents: dict[bytes, Descent])
         best = elite if len(elite.costs) else first
         return descend(_promising(objective, best.points[0], best.costs[0], random))
 
-    median = newton(replace(objective, loss=Absolute(), shape=Shape(straight=True)), plain[0]).point
-    first = descend(np.vstack([median, plain[:4]]))
+    if objective.rows.is_sparse:  # The median's exact method would need a column for each level.
+        robust = objective.regulariser.clipped(reweighted_start(replace(objective, loss=Huber()), objective.block))
+    else:
+        robust = newton(replace(objective, loss=Absolute(), shape=Shape(straight=True)), plain[0]).point
+    first = descend(np.vstack([robust, plain[:4]]))
     points = multi_start(one_round, EFFORT, first).points
     return points if len(points) else plain[:1]
 
@@ -130,7 +135,7 @@ def _evolved(objective: LossObjective, points: Matrix, unit: float, random: np.r
 def _through(objective: LossObjective, residuals: Vector, rows: Indices) -> Matrix:
     """For each set of rows, the shortest move that fits them. A direction that they leave open stays as it is."""
     checkpoint()
-    x = objective.block.x[rows] / objective.scales
+    x = objective.block.take(rows.ravel()).x.reshape(*rows.shape, -1) / objective.scales
     products = x @ x.transpose(0, 2, 1)
     products += np.eye(rows.shape[1]) * (RIDGE * products.trace(axis1=1, axis2=2) + TINY)[:, None, None]
     return np.asarray((np.linalg.solve(products, residuals[rows][..., None]) * x).sum(axis=1) / objective.scales)

@@ -12,7 +12,6 @@ from ...base.run import checkpoint
 from ...data.block import Block
 from ...data.medians import median, middle
 from ...data.rows import Rows
-from ...linalg.products import cross_products
 from ...losses.loss import Loss
 from ...losses.shape import spread_of
 from .loss_objective import LossObjective
@@ -37,21 +36,21 @@ def _least_scale(objective: LossObjective) -> Callable[[Vector], float]:
 
 def reweighted_start(objective: LossObjective, block: Block) -> Vector:
     """Where `rlm`'s own iteration leads from least squares. Among several fixed points, that picks R's."""
-    x, weights, previous = block.x / objective.scales, block.weighted(np.ones(len(block))), np.zeros(len(block))
-    point, residuals = np.zeros(x.shape[1]), block.target
+    weights, previous = block.weighted(np.ones(len(block))), np.zeros(len(block))
+    point, residuals = np.zeros(block.width), block.target
     for _ in range(60):
         checkpoint()
         # As a correction, so that each round also restores digits that the normal equations lost.
-        _, step, failed = lapack.dposv(*cross_products(x, weights, weights * residuals))
+        _, step, failed = lapack.dposv(*block.cross_products(weights, weights * residuals))
         point = point + step
-        residuals = block.target - x @ point
+        residuals = block.target - block.times(point)
         scale = middle(np.abs(residuals), block.w) / NORMAL_MAD
         collapsing = not scale > COLLAPSING * np.abs(residuals).mean()
         if failed or collapsing or np.abs(residuals - previous).max() < NEAR_ENOUGH * scale:
             break
         slopes = objective.loss.at_scale(scale).slope(block, block.y - residuals)
         weights, previous = block.weighted(np.where(slopes != 0, np.abs(slopes / residuals), 1.0)), residuals
-    return np.asarray(np.nan_to_num(point) * (not failed) / objective.scales)
+    return np.asarray(np.nan_to_num(point) * (not failed))
 
 
 def at_own_scale(

@@ -52,28 +52,35 @@ def _sides(loss: Loss, point: Vector, block: Block) -> tuple[Vector, Vector]:
     return 1.0 * (up <= ceiling), 1.0 * (down <= ceiling)
 
 
-def _unit_rows(block: Block, scales: Vector) -> Matrix:
-    rows = block.x / scales
-    return np.asarray(rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), TINY))
+def _row_sizes(block: Block, scales: Vector) -> Vector:
+    if block.indicators is None:
+        return np.asarray(np.abs(block.dense / scales).max(axis=1, initial=TINY))
+    starts, places, values = block.compressed()
+    return np.maximum(np.maximum.reduceat(np.abs(np.append(values / scales[places], 0.0)), starts[:-1]), TINY)
 
 
 def _free_moves(loss: Loss, point: Vector, scales: Vector, block: Block) -> Vector:
     up, down = _sides(loss, point, block)
-    return (up - down) @ _unit_rows(block, scales)
+    return block.transposed_times(np.where(up != down, (up - down) / _row_sizes(block, scales), 0.0)) / scales
 
 
 def _violated_rows(loss: Loss, point: Vector, scales: Vector, direction: Vector, block: Block) -> Matrix:
     """The rows that `direction` moves furthest the wrong way, each signed so that its move is positive."""
-    (up, down), rows = _sides(loss, point, block), _unit_rows(block, scales)
-    moves = rows @ direction
-    wrong = ((moves > STILL) & (up == 0)) | ((moves < -STILL) & (down == 0))
-    return worst(direction, rows[wrong] * np.sign(moves[wrong])[:, None])
+    (up, down), sizes = _sides(loss, point, block), _row_sizes(block, scales)
+    moves = block.times(direction / scales) / sizes
+    chosen = furthest(np.maximum(moves * (1 - up), -moves * (1 - down)), len(direction))
+    return block.take(chosen).x / scales / np.copysign(sizes, moves)[chosen, None]
+
+
+def furthest(rises: Vector, width: int) -> Indices:
+    """The places of the largest distinct `rises` that are more than rounding: enough for one round of the programme."""
+    places = np.flatnonzero(rises > STILL)
+    return np.asarray(places[np.unique(-rises[places], return_index=True)[1][: 50 + 4 * width]])
 
 
 def worst(direction: Vector, *parts: Matrix) -> Matrix:
     rows = np.vstack(parts)
-    places = np.unique(-(rows @ direction), return_index=True)[1]
-    return np.asarray(rows[places[: 50 + 4 * len(direction)]])
+    return np.asarray(rows[furthest(rows @ direction, len(direction))])
 
 
 def separating_direction(
@@ -81,7 +88,8 @@ def separating_direction(
 ) -> Vector | None:
     """A direction in which no row's loss rises and some row's falls. It moves only the coefficients `among`."""
     # Medians, as one wild value must not make all the others in its column look like zero.
-    sizes = np.ma.median(np.ma.masked_equal(np.abs(sample.x), 0.0), axis=0).filled(0.0)
+    sizes = np.zeros(len(scales))
+    sizes[sample.dense_places] = np.ma.median(np.ma.masked_equal(np.abs(sample.dense), 0.0), axis=0).filled(0.0)
     scales = np.where(sizes > 0, sizes, scales) if limits.basis is None else scales
 
     def objections(direction: Vector) -> Matrix:

@@ -7,7 +7,6 @@ from scipy.linalg import lapack
 
 from ...base.arrays import Matrix, Vector
 from ...data.block import Block
-from ...linalg.products import gram
 from ...losses.likelihood import Likelihood
 from ...losses.loss import Loss
 from ...losses.shape import Kinks, Shape
@@ -29,9 +28,9 @@ def plain_starts(objective: LossObjective, block: Block) -> Matrix:
         targets[: len(shapes)] -= block.offset
         targets[len(shapes) :] -= block.offset.mean()
     targets = targets[np.isfinite(targets.sum(axis=1))]
-    squares = gram(block.x, block.w) + np.diag(RIDGE * len(y) * scales**2)
-    fits = lapack.dposv(squares, (block.weighted(targets) @ block.x).T)[1].T
-    fits += lapack.dposv(squares, (block.weighted(targets - fits @ block.x.T) @ block.x).T)[1].T
+    squares = block.gram(block.w) + np.diag(RIDGE * len(y) * scales**2)
+    fits = lapack.dposv(squares, block.transposed_times(block.weighted(targets)).T)[1].T
+    fits += lapack.dposv(squares, block.transposed_times(block.weighted(targets - block.times(fits))).T)[1].T
     points = limits.clipped(np.vstack([np.where(np.isfinite(fits), fits, 0.0), np.zeros(len(scales))]))
     return points[np.argsort(objective.costs_on(block, points), kind="stable")]
 

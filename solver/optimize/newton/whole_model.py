@@ -107,8 +107,8 @@ def _ceilings(
             or float(np.abs(slopes[kinds, rows]).max(initial=0.0))
             or 1.0
         )
-        x = np.zeros((len(rows), block.x.shape[1] + before + k + 1), order="F")
-        x[:, : block.x.shape[1]], x[:, -1] = block.x[rows] * (-slopes[kinds, rows] / steepness)[:, None], 1.0
+        x = np.zeros((len(rows), block.width + before + k + 1), order="F")
+        x[:, : block.width], x[:, -1] = block.take(rows).x * (-slopes[kinds, rows] / steepness)[:, None], 1.0
         yield Hinges(x, (heights[kinds, rows] - level) / steepness, np.full(len(rows), np.inf)), steepness / len(levels)
 
 

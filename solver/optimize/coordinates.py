@@ -2,22 +2,23 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from ...base.arrays import Indices, Matrix, Vector
-from ...data.block import Block
-from ...data.medians import middle
-from ...data.narrowing import on_columns
-from ...data.rows import Rows, is_small
-from ...linalg.double_double import accumulate, dot_columns
-from ...losses.loss import Loss
-from ...losses.shape import spread_of
-from ..factorisation import Factor, cholesky_qr2, factorise, whitened_columns
-from ..regulariser import Regulariser
+from ..base.arrays import Indices, Vector
+from ..data.block import Block
+from ..data.medians import middle
+from ..data.narrowing import on_columns
+from ..data.rows import Rows
+from ..linalg.double_double import accumulate, dot_columns
+from ..losses.loss import Loss
+from ..losses.shape import spread_of
+from .factorisation import Factor, cholesky_qr2, factorise
+from .regulariser import Regulariser
+from .whitening import Whitening
 
 WHITEN_ABOVE = 1e3  # Newton's equations square this sensitivity, which then costs six digits.
+FAR_LEVEL = 1e3  # A response that is this many spreads from 0 takes three digits from the residuals.
 INVOLVED = 1e-9  # A column with less of a share in a dependency is in it by rounding.
 
 
@@ -25,8 +26,7 @@ INVOLVED = 1e-9  # A column with less of a share in a dependency is in it by rou
 class Coordinates:
     """A point moves the coefficients in `moving` away from `origin`, where the others stay.
 
-    `factor` is that of the columns in `factored`, for a problem without a penalty. `triangle` takes the moving
-    coefficients to a point, where the regulariser has a basis that takes it back.
+    `factor` is that of the columns in `factored`, for a problem without a penalty.
     """
 
     rows: Rows
@@ -36,17 +36,17 @@ class Coordinates:
     moving: Indices
     factored: Indices
     factor: Factor | None = None
-    triangle: Matrix | None = None
 
     def point_of(self, coefficients: Vector) -> Vector:
         moved = (coefficients - self.origin)[self.factored]
         if self.factor is not None and self.factor.redundancy is not None and len(self.moving) < len(moved):
             redundancy = self.factor.redundancy
             moved = moved[self.factor.kept] + redundancy.combinations @ moved[redundancy.columns]
-        return self.regulariser.clipped(moved if self.triangle is None else self.triangle @ moved)
+        basis = self.regulariser.basis
+        return self.regulariser.clipped(moved if basis is None else np.asarray(np.linalg.solve(basis, moved), float))
 
-    def coefficients_of(self, point: Vector) -> tuple[Vector, Vector]:
-        """With their digits beyond a double."""
+    def coefficients_of(self, point: Vector, held: Vector | None, limits: Regulariser) -> tuple[Vector, Vector]:
+        """With their digits beyond a double. They lie exactly on any bound that they pass, or are `held` at."""
         high, low, basis = np.zeros(len(self.origin)), np.zeros(len(self.origin)), self.regulariser.basis
         if basis is None:
             high[self.moving] = point
@@ -54,13 +54,16 @@ class Coordinates:
             parts = np.ascontiguousarray(basis), np.zeros(basis.shape), point, np.zeros(len(point))
             high[self.moving], low[self.moving] = dot_columns(*parts)
         accumulate(high, low, self.origin)
-        return high, low
+        if held is not None:
+            high[self.moving] = np.where(np.isnan(held), high[self.moving], held)
+        high = np.clip(high, limits.lower, limits.upper)
+        return high, np.where((high == limits.lower) | (high == limits.upper), 0.0, low)
 
 
 def coordinates_of(rows: Rows, loss: Loss, regulariser: Regulariser) -> Coordinates:
     pinned, norms = ~regulariser.movable, np.zeros(rows.width)
     if regulariser.has_penalty:
-        norms = np.sqrt(rows.reduce(lambda block: np.einsum("ij,ij->j", block.x, block.x)))
+        norms = np.sqrt(rows.reduce(Block.squares))
         pinned |= (norms == 0) & regulariser.penalised  # A column of zeros answers to its penalty alone.
     origin, moving = np.where(pinned, regulariser.rest, 0.0), np.flatnonzero(~pinned)
     rows, regulariser = on_columns(rows, moving, origin), regulariser.on(moving)
@@ -77,20 +80,21 @@ def coordinates_of(rows: Rows, loss: Loss, regulariser: Regulariser) -> Coordina
     if factor.sensitivity <= WHITEN_ABOVE:
         rows = on_columns(rows, kept)
         return Coordinates(rows, regulariser, scales[kept], origin, moving[kept], moving, factor)
-    root, triangle = factor.root * math.sqrt(rows.count), factor.triangle[:, kept] / math.sqrt(rows.count)
-    exact = factor.sensitivity > 10 * WHITEN_ABOVE or is_small(rows.count, rows.width)
-    rows = (rows.exact() if exact else rows).transformed(
-        partial(_whiten, root, exact), width=len(kept), intercept=False
+    whiten = Whitening.of(rows, factor.root * math.sqrt(rows.count), kept, exact=factor.needs_low)
+    rows = (rows.exact() if whiten.exact else rows).transformed(
+        whiten, width=len(kept), intercept=False, widest=rows.widest
     )
-    regulariser = replace(regulariser, basis=root[kept])
-    return Coordinates(rows, regulariser, np.ones(len(kept)), origin, moving[kept], moving, factor, triangle)
+    scales = np.where(np.isin(np.arange(len(kept)), whiten.changed), 1.0, scales[kept])
+    return Coordinates(
+        rows, replace(regulariser, basis=whiten.basis[kept]), scales, origin, moving[kept], moving, factor
+    )
 
 
 def _far_level(rows: Rows) -> float:
     """An offset in y, such as a timestamp's, that would take digits from the residuals. 0 if there is none."""
     y = rows.reduce(lambda block: block.y[:255].copy(), lambda first, _: first)
     level = middle(y)
-    return level if abs(level) > 1e3 * spread_of(y) else 0.0
+    return level if abs(level) > FAR_LEVEL * spread_of(y) else 0.0
 
 
 def _scales(norms: Vector, rows: Rows) -> Vector:
@@ -105,7 +109,3 @@ def _can_drop_redundant(factor: Factor, regulariser: Regulariser, scales: Vector
     own = regulariser.on(redundancy.columns)
     blocked = regulariser.bounded[factor.kept] & (shares > INVOLVED).any(axis=1)
     return not (blocked.any() or (own.lower > 0).any() or (own.upper < 0).any())
-
-
-def _whiten(root: Matrix, exact: bool, block: Block) -> Block:
-    return block.with_design(whitened_columns(block, root, exact), block.offset)

@@ -1,0 +1,90 @@
+"""The general methods on a category's codes give what they give on its dummies, which they never build."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from regressd import solver
+from regressd.solver.base.errors import Separation
+from regressd.solver.data.frames import as_source
+from regressd.solver.data.rows import STREAMED_PASSES
+from regressd.solver.estimators.choose import estimator_for
+from regressd.solver.linalg.indicators import Indicators
+
+ROWS, LEVELS = 6_000, 140
+BOUND = {"bounds": {"x": [0, 0.2]}}
+
+
+@pytest.fixture(scope="module")
+def data():
+    random = np.random.default_rng(0)
+    store, (x, noise), effects = np.arange(ROWS) % LEVELS, random.normal(size=(2, ROWS)), random.normal(size=LEVELS)
+    eta, start = (x + effects[store]) / 3, random.integers(5, size=ROWS)
+    latent = eta + random.logistic(size=ROWS)
+    return {
+        "store": np.char.zfill(store.astype(str), 3).astype(object) + "s",
+        "dummies": np.eye(LEVELS)[store, 1:],
+        "chain": np.char.add("c", np.char.zfill((store // 4).astype(str), 2)),
+        "chains": np.eye(LEVELS // 4)[store // 4, 1:],
+        "x": x,
+        "size": effects[store],
+        "year": random.uniform(2000, 2020, ROWS),
+        "w": random.uniform(1, 3, ROWS),
+        "times": random.integers(1, 3, ROWS),
+        "y": eta + noise,
+        "cost": random.gamma(20, (4 + eta) / 20),
+        "event": 1.0 * (latent > 0),
+        "dies": 1.0 * (random.random(ROWS) < 0.7),
+        "grade": np.digitize(latent, [-0.7, 0.7]),
+        "start": start,
+        "stop": start + np.ceil(20 * random.exponential(np.exp(-eta))) / 4,
+        "site": random.integers(3, size=ROWS),
+    }
+
+
+def table(reply, *names):
+    return np.array([[row[name] for name in names] for row in reply.to_dict()["coefficients"]], float)
+
+
+CASES = {
+    "bounds": ("event ~ x + {}", {"loss": "logistic", "weights": "times", **BOUND}),
+    "redundant level": ("event ~ x + size + {}", {"loss": "logistic", "weights": "times", **BOUND}),
+    "redundant column": ("event ~ x + {} + size", {"loss": "logistic", **BOUND}),
+    "multinomial": ("grade ~ x + {}", {"loss": "multinomial"}),
+    "ordinal": ("grade ~ x + poly(year, 3) + {}", {"loss": "ordinal", "weights": "times"}),
+    "firth": ("event ~ x + {}", {"loss": "logistic", "penalty": "firth", "interval_method": "wald"}),
+    "cox": ("Surv(stop, dies) ~ x + poly(year, 3) + {}", {"frequency": "times"}),
+    "late entry": ("Surv(start, stop, dies) ~ x + {} + strata(site)", {"weights": "times"}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_codes_give_the_fit_of_dummies_without_building_them(data, case, monkeypatch):
+    formula, options = CASES[case]
+    expected, sizes, expand = solver.fit(data, formula.format("dummies"), **options), [0], Indicators.dense
+    monkeypatch.setattr(Indicators, "dense", lambda codes, x: sizes.append(len(x) * codes.width) or expand(codes, x))
+    found = solver.fit(data, formula.format("store"), **options)
+    assert max(sizes) < ROWS * LEVELS / 4
+    assert_allclose(*(table(each, "estimate", "std_error") for each in (found, expected)), rtol=1e-5, atol=1e-7)
+
+
+def test_nested_categories_lose_the_same_levels_as_dummies(data):
+    options = {"loss": "logistic", "weights": "w", **BOUND}
+    found = solver.fit(data, "event ~ x + chain + store", **options)
+    expected = solver.fit(data, "event ~ x + chains + dummies", **options)
+    assert_allclose(table(found, "estimate"), table(expected, "estimate"), atol=1e-8)
+
+
+def test_a_level_without_events_is_named_under_bounds(data):
+    with pytest.raises(Separation, match="007s"):
+        solver.fit(
+            data | {"event": data["event"] * (data["store"] != "007s")}, "event ~ x + store", loss="logistic", **BOUND
+        )
+
+
+def test_rows_are_held_only_once_they_have_been_read_often(data):
+    tall = {name: np.tile(data[name], 10) for name in ("x", "y")}
+    rows = estimator_for(solver.FitSpec.of(formula="y ~ x")).pose(as_source(tall)).rows
+    for _ in range(STREAMED_PASSES):
+        assert rows.reduce(len) == 10 * ROWS and rows.held is None
+    assert rows.reduce(len) == 10 * ROWS and rows.held is not None
