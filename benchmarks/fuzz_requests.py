@@ -4,7 +4,7 @@ import json
 from random import Random
 from typing import Any, get_args
 
-from regressd.service.plots.schemas import PlotKind
+from regressd.service.schemas.options import PlotKind
 
 Fields = dict[str, Any]
 

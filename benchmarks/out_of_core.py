@@ -24,7 +24,7 @@ from regressd.service.cluster.scheduler import Cluster
 from regressd.service.datasets.folders.operations import register_folder
 from regressd.service.datasets.operations import open_partitioned
 from regressd.service.formats import ReadLimits
-from regressd.service.settings.storage import StorageSettings
+from regressd.service.settings import Settings
 from regressd.service.storage.store import Store
 from regressd.solver.data.table import Source
 from regressd.solver.estimators.choose import estimator_for
@@ -85,9 +85,7 @@ def _count_traffic(root: Path, file_rows: int) -> None:
     loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     dask = LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=MEMORY_CAP, **loopback)
     one_file_a_partition = 5 * 8 * (WIDTH + 1) * file_rows
-    settings = StorageSettings(
-        data_dir=root / "_data", dataset_roots=(str(root),), max_mapped_bytes=one_file_a_partition
-    )
+    settings = Settings(data_dir=root / "_data", dataset_roots=(str(root),), max_mapped_bytes=one_file_a_partition)
     with dask, closing(Store(settings)) as store:
         moved = []
         for folder in (root / "first", root):

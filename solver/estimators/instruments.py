@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.arrays import TINY, Indices, Vector
+from ..base.arrays import TINY, Indices, Matrix, Vector
 from ..base.errors import FormulaSyntax, InvalidRequest, Singular, counted, listing, shorten
 from ..base.run import require_memory
 from ..data.block import Block
@@ -18,6 +18,8 @@ from ..design.form import Linear
 from ..design.outline import Outline, outline_of
 from ..expression.nodes import Call, Node, bar_parts, names_in, walk
 from ..expression.parser import parse_formula
+from ..linalg.products import times
+from ..linalg.row_products import lengths_of
 from ..linalg.sparse import Factorisation
 from ..losses.squared import Squared
 from ..model.absorbed import without_intercept
@@ -134,10 +136,16 @@ class Instruments(Estimator):
         return block.with_design(x.T, block.offset), rounding, places, late
 
     def _stages(
-        self, problem: Problem, block: Block, factor: Factor, noise: Vector, places: Indices, late: Indices
+        self,
+        problem: Problem,
+        columns: Matrix,
+        factor: Factor,
+        response: Vector,
+        noise: Vector,
+        places: Indices,
+        late: Indices,
     ) -> TwoStage:
-        pulls, early = block.weighted(block.y), len(places) - len(late)
-        stages = two_stage(block.x, factor, pulls, noise, places, early, len(noise) - len(places))
+        stages = two_stage(columns, factor, response, noise, places, len(places) - len(late), len(noise) - len(places))
         if len(stages.unidentified):
             raise Singular(
                 f"The instruments say nothing about {listing(problem.design.names[j] for j in stages.unidentified)} "
@@ -149,11 +157,13 @@ class Instruments(Estimator):
     def solve(self, problem: Problem) -> Solution:
         problem.require_enough_rows()
         (wide, rounding, places, late), whole, design = self._arranged(problem), problem.rows.whole(), problem.design
-        norms = np.sqrt([wide.weighted(column) @ column for column in wide.x.T])
+        norms = lengths_of(wide.x, wide.w)
         noise = NOISE * norms + ROUNDING_ALLOWANCE * rounding * math.sqrt(len(wide))
         anchor = float(whole.target[0]) * design.intercept
         wide = replace(wide, y=whole.target - anchor, offset=None)
-        stages = self._stages(problem, wide, factor_of(wide.slices(), noise), noise, places, late)
+        factor = factor_of(wide.slices(), noise)
+        response = wide.transposed_times(wide.weighted(wide.y)) @ factor.root
+        stages = self._stages(problem, wide.x, factor, response, noise, places, late)
         coefficients, own = stages.coefficients, stages.own
         scores = whole.weighted(whole.times(coefficients) - wide.y)
         coefficients[0] += anchor
@@ -209,14 +219,13 @@ class AbsorbedInstruments(Instruments, Absorbed):
         found = fit_coded(coded, self.spec.loss, np.zeros(coded.size), constant_of(coded))
         within, p = found.within, coded.width
         assert within.factor is not None
-        y = wide.y - found.eta + within.columns @ found.coefficients[:p]
-        partialled = replace(wide.with_design(within.columns, wide.offset), y=y)
-        stages = self._stages(problem, partialled, within.factor, within.noise, places, late)
+        response = within.factor.triangle @ found.coefficients[:p]
+        stages = self._stages(problem, within.columns, within.factor, response, within.noise, places, late)
         change = -found.coefficients[:p]
         change[places] += stages.coefficients
-        eta, narrow = found.eta + within.columns @ change, within.narrowed(places, problem.rows.whole(), stages.own)
+        moves, narrow = times(within.columns, change), within.narrowed(places, problem.rows.whole(), stages.own)
         coefficients = np.concatenate([stages.coefficients, found.coefficients[p:] - within.coupling @ change])
-        scores = wide.weighted(eta - wide.y)
+        eta, scores = found.eta + moves, np.add(found.scores, wide.weighted(moves), out=moves)
         found = replace(found, coefficients=coefficients, eta=eta, scores=scores, within=narrow, first=narrow)
         fields = self.solution_fields(problem, found) | _fields(stages, problem.rows.whole(), scores, late)
         return AbsorbedTwoStageSolution(**fields, levels=within.factorisation)

@@ -8,6 +8,8 @@ import numpy as np
 from ..base.arrays import Indices, Mask, Vector
 from ..base.errors import Notice, counted, listing
 from ..base.run import checkpoint
+from ..base.threads import map_in_threads
+from ..linalg.row_products import ONES, sums_by
 
 FEW_SEARCHES = 8  # Passes over the rows that cost less than sorting them by level.
 
@@ -19,7 +21,7 @@ def uninformative(
 
     Removing some makes more. So each level keeps its sums, and a round looks only at the levels that have changed.
     """
-    terms = [_Levels(own, counts, sides) for own in codes]
+    terms = list(map_in_threads(lambda own: _Levels(own, counts, sides), codes))
     single, perfect = np.zeros((2, len(codes[0])), bool)
     while any(len(term.changed) for term in terms):
         checkpoint()
@@ -38,10 +40,10 @@ class _Levels:
     """One term's. `sizes` count each level's remaining observations, and `leanings` add up their free sides."""
 
     def __init__(self, codes: Indices, counts: Vector | None, sides: Vector | None) -> None:
-        self.codes, self.counts, self.searches = codes.astype(np.intp), counts, 0
-        self.sides = sides if sides is None or counts is None else sides * counts
-        self.sizes = np.bincount(self.codes, counts).astype(float)
-        self.leanings = 0 * self.sizes if sides is None else np.bincount(self.codes, self.sides)
+        self.codes, self.counts, self.searches = codes, counts, 0
+        self.sides, levels = sides if sides is None or counts is None else sides * counts, int(codes.max()) + 1
+        self.sizes = sums_by(codes, levels, ONES, counts)[:, 0]
+        self.leanings = 0 * self.sizes if self.sides is None else sums_by(codes, levels, self.sides)[:, 0]
         self.changed = np.flatnonzero(self.sizes)
 
     def singletons(self) -> Indices:
@@ -63,7 +65,7 @@ class _Levels:
         if self.searches <= FEW_SEARCHES:
             chosen = np.zeros(len(self.sizes), bool)
             chosen[levels] = True
-            return np.flatnonzero(chosen[self.codes])
+            return np.flatnonzero(chosen.take(self.codes))
         order, starts = self._members
         lengths = starts[levels + 1] - starts[levels]
         ends = np.cumsum(lengths)

@@ -221,12 +221,15 @@ def series_order(block: Block, lags: int, time: str, panel: str | None) -> tuple
     """The rows by series and time, and each row's series."""
     n, times = len(block), block.columns[time].values
     series = np.zeros(n, int) if panel is None else np.unique(block.columns[panel].values, return_inverse=True)[1]
-    order = np.lexsort((times, series))
+    order = np.argsort(times)
+    order = order if panel is None else order[np.argsort(series[order], kind="stable")]
     if len(twins := np.flatnonzero((np.diff(times[order]) == 0) & (np.diff(series[order]) == 0))):
         after = (
             f" repeats a value of {shorten(time)!r}. Set panel to the column that names each series, or use cluster."
         )
-        detail = RowText('"hac" errors need one row for each time, but row ', block.index[order[twins[0] + 1]], after)
+        detail = RowText(
+            '"hac" errors need one row for each time, but row ', block.index[order[twins[0] :][:2].max()], after
+        )
         raise InvalidRequest(detail, field="time")
     if lags >= np.bincount(series).max():
         raise InvalidRequest(f"lags is {lags:,}, but no series has more rows than that.", field="std_errors")

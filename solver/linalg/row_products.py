@@ -21,7 +21,7 @@ def as_factor(weights: Vector | None) -> Vector:
 
 def lengths_of(x: Matrix, weights: Vector | None) -> Vector:
     """The weighted length of a vector, or of each column of a matrix."""
-    return np.sqrt([squares_of(row, as_factor(weights)) for row in as_rows(x)])
+    return np.sqrt([_squares(row, as_factor(weights)) for row in as_rows(x)])
 
 
 def sums_by(codes: Indices, levels: int, x: Matrix, factors: Vector | None = None) -> Matrix:
@@ -34,7 +34,7 @@ def sums_by(codes: Indices, levels: int, x: Matrix, factors: Vector | None = Non
 
 
 @kernel("f8(V, V)", reorder=True)
-def squares_of(x: Vector, w: Vector) -> float:
+def _squares(x: Vector, w: Vector) -> float:
     total = 0.0
     for i in range(len(x)):
         total += x[i] * x[i] * (w[i] if w.size else 1.0)

@@ -171,7 +171,9 @@ class AbsorbedModel(Model):
 
 def _looked_up(parts: Sequence[Vector], block: Block) -> list[Vector]:
     """A new level's code is negative, and gets the last entry."""
-    return [part[np.maximum(block.columns[code_column(k)].values, -1)] for k, part in enumerate(parts)]
+    return [
+        part.take(np.maximum(block.columns[code_column(k)].values, -1, dtype=np.intp)) for k, part in enumerate(parts)
+    ]
 
 
 def is_moved(terms: Vector) -> Mask:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..base.arrays import Indices, Matrix, Vector
-from ..data.block import Block
 from .factorisation import Factor
-from .sparse.within import factor_of
+from .sparse.within import factor_of, rows_of
 
 
 @dataclass(frozen=True)
@@ -46,17 +45,15 @@ class TwoStage:
 
 
 def two_stage(
-    columns: Matrix, factor: Factor, pulls: Vector, noise: Vector, places: Indices, exogenous: int, excluded: int
+    columns: Matrix, factor: Factor, response: Vector, noise: Vector, places: Indices, exogenous: int, excluded: int
 ) -> TwoStage:
-    """`factor` is that of the `columns`, `noise` their errors' lengths, and `pulls` the weighted response."""
+    """`factor` is that of the `columns`, `noise` their errors' lengths, and `response` is in the factor's basis."""
     first, second = np.searchsorted(factor.kept, [exogenous, exogenous + excluded]).tolist()
     terms = factor.triangle[:, places]
 
     def small_factor(rows: Matrix) -> Factor:
-        rows = np.asfortranarray(np.vstack([rows, np.zeros(len(places))]))  # It may have no rows of its own.
-        return factor_of([Block(rows, np.zeros(len(rows)), np.arange(len(rows)))], noise[places])
+        return factor_of([rows_of(np.vstack([rows, np.zeros(len(places))]))], noise[places])  # It may have no rows.
 
-    response = (pulls @ columns) @ factor.root
     return TwoStage(
         columns, factor.root, first, second, places, terms, response, small_factor(terms), small_factor(terms[:second])
     )

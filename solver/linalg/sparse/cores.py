@@ -94,25 +94,33 @@ class IterativeCore:
         diagonal[count:][~live] = 0.0
         self._preconditioner = np.divide(1.0, rest, out=np.zeros(len(rest)), where=live)
 
-    def solve(self, sides: Sides, targets: Vector) -> Sides:
-        """In place, until each side's residual, scaled by the root of the diagonal, is within its target."""
-        limits = np.square(np.append(targets, np.zeros(-len(targets) % LANES))).reshape(-1, LANES)
+    def solve(self, sides: Sides, targets: Vector, start: Matrix | None = None) -> Sides:
+        """In place, until each side's residual, scaled by the root of the diagonal, is within its target.
+
+        `start` has guesses for the first sides, as columns.
+        """
+        count, limits = self._count, np.square(np.append(targets, np.zeros(-len(targets) % LANES))).reshape(-1, LANES)
+        guesses = [] if start is None else list(interleaved(start[count:].T * (self._preconditioner > 0)))
         forward(*self._matrix, sides)
-        list(map_in_threads(lambda k: self._iterate(sides[k, self._count :], limits[k]), range(len(sides))))
+        list(
+            map_in_threads(lambda k: self._iterate(sides[k, count:], limits[k], *guesses[k : k + 1]), range(len(sides)))
+        )
         backward(*self._matrix, sides)
         return sides
 
-    def _iterate(self, x: Matrix, limits: Vector) -> None:
+    def _iterate(self, x: Matrix, limits: Vector, guess: Matrix | None = None) -> None:
         """x holds the complement's sides, and then its solutions."""
         count, padded = self._count, empty_sides(self._pattern.size)
         residual, direction, squares = x.copy(), padded[count:], np.full(LANES, np.inf)
-        x[:] = direction[:] = 0.0
+        times = partial(multiply, self._pattern, *self._matrix[2:4], padded, count)
+        x[:] = direction[:] = 0.0 if guess is None else guess
+        if guess is not None:
+            residual -= times()[count:]
         for _ in range(self.most_steps):
             checkpoint()
             if not _turn(direction, residual, self._preconditioner, squares, limits):
                 break
-            image = multiply(self._pattern, *self._matrix[2:4], padded, count)[count:]
-            _advance(x, residual, direction, image, squares)
+            _advance(x, residual, direction, times()[count:], squares)
 
 
 @kernel("b1(f8[:, ::1], M, V, f8[::1], V)", reorder=True)

@@ -12,7 +12,7 @@ from ...base.errors import TooLarge
 from ...base.run import require_memory
 from ...base.threads import map_in_threads
 from ..indicators import as_sparse
-from ..row_products import ONES, TASK_ENTRIES, as_factor, as_rows, gather, scatter, squares_of
+from ..row_products import ONES, TASK_ENTRIES, as_factor, as_rows, gather, scatter
 from .border import WIDEST_BORDER
 from .lanes import interleaved, separated
 from .multiply import multiply
@@ -131,11 +131,10 @@ class SparseDesign:
         list(map_in_threads(lambda k: self.sum_into(sums[k], columns[k], weights), range(len(columns))))
         return sums.T.reshape(self.size, *x.shape[1:])
 
-    def sum_into(self, sums: Vector, x: Vector, weights: Vector | None) -> float:
-        """Put ZᵀWx in `sums`, and give xᵀWx."""
+    def sum_into(self, sums: Vector, x: Vector, weights: Vector | None) -> None:
+        """Put ZᵀWx in `sums`."""
         sums[:] = 0.0
-        scatter(self._columns, self._values, w := as_factor(weights), x := np.ascontiguousarray(x), sums)
-        return squares_of(x, w)
+        scatter(self._columns, self._values, as_factor(weights), np.ascontiguousarray(x), sums)
 
     def rows(self, factors: Vector) -> Any:
         """diag(factors)·Z, as scipy's sparse matrix."""

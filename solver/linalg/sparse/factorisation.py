@@ -72,11 +72,38 @@ class Factorisation:
         `slack` multiplies the tolerance, for a step that a later one will correct.
         """
         rows = as_rows(right)
-        sizes = lengths_of(rows.T, self._reciprocals)
+        return separated(self._checked(rows, scales, slack)[0], len(rows)).T.reshape(right.shape)
+
+    def eliminate(self, right: Matrix, scales: Vector, slack: float, start: Matrix | None) -> tuple[Matrix, Matrix]:
+        """`solve`, and rightᵀ·A⁻¹·right with an error of only the square of the solution's.
+
+        Any iterations begin at `start`, which has the first columns of a solution nearby.
+        """
+        rows = as_rows(right)
+        solution, misses = self._checked(rows, scales, slack, start)
+        found = separated(solution, len(rows))
+        return found.T, found @ rows.T + misses @ found.T
+
+    def _checked(
+        self, rows: Matrix, scales: Vector | None, slack: float, start: Matrix | None = None
+    ) -> tuple[Sides, Matrix]:
+        """The solution, and its residuals as rows. Those of the equations scaled to a unit diagonal must be small."""
+        sizes, misses = lengths_of(rows.T, self._reciprocals), np.empty(rows.shape)
         sizes = slack * (sizes if scales is None else np.maximum(sizes, scales))
-        while not self._satisfied(rows, solution := self._solve(interleaved(rows), TARGET * sizes), sizes):
+
+        def are_small(group: int) -> bool:
+            own, x = slice(group * LANES, (group + 1) * LANES), solution[group]
+            left, lengths = _misfits(rows[own], x, self._times(x), self._diagonal, self._reciprocals, misses[own])
+            return bool((left <= ACCEPTED * (sizes[own] + lengths)).all())
+
+        while True:
+            if start is not None and isinstance(self._core, IterativeCore) and not self._steps:
+                solution = self._core.solve(interleaved(rows), TARGET * sizes, start)
+            else:
+                solution = self._solve(interleaved(rows), TARGET * sizes)
+            if all(map_in_threads(are_small, range(len(solution)))):
+                return solution, misses
             self._try_harder()
-        return separated(solution, len(rows)).T.reshape(right.shape)
 
     def project(self, x: Matrix, weights: Vector | None = None) -> tuple[Matrix, Matrix]:
         """The coefficients of x, or of each of its columns, on Z, and what they leave of it."""
@@ -147,16 +174,6 @@ class Factorisation:
     def _times(self, x: Matrix) -> Matrix:
         return multiply(self.design.pattern, self._diagonal, self.matrix.values[len(x) :], x)
 
-    def _satisfied(self, rows: Matrix, solution: Sides, sizes: Vector) -> bool:
-        """Whether each residual is small, with the equations scaled to a diagonal of ones."""
-
-        def are_small(group: int) -> bool:
-            own, x = slice(group * LANES, (group + 1) * LANES), solution[group]
-            misses, lengths = _misfits(rows[own], x, self._times(x), self._diagonal, self._reciprocals)
-            return bool((misses <= ACCEPTED * (sizes[own] + lengths)).all())
-
-        return all(map_in_threads(are_small, range(len(solution))))
-
     def _try_harder(self) -> None:
         detail = (
             "The levels' effects could not be found to eight digits: some levels are linked to the others"
@@ -173,14 +190,15 @@ class Factorisation:
             self._core.most_steps, self._effort = MOST_STEPS[Effort.REDUCED], Effort.REDUCED
 
 
-@kernel("f8[:, ::1](M, M, M, V, V)", reorder=True)
-def _misfits(rows: Matrix, x: Matrix, image: Matrix, diagonal: Vector, reciprocals: Vector) -> Matrix:
-    """The scaled lengths of each residual, and of each solution."""
+@kernel("f8[:, ::1](M, M, M, V, V, f8[:, ::1])", reorder=True)
+def _misfits(rows: Matrix, x: Matrix, image: Matrix, diagonal: Vector, reciprocals: Vector, misses: Matrix) -> Matrix:
+    """Fills in the `misses`, and gives the scaled lengths of each, and of each solution."""
     found = np.empty((2, len(rows)))
     for k, row in enumerate(rows):
-        miss = length = 0.0
+        own, left, length = misses[k], 0.0, 0.0
         for j in range(len(row)):
-            miss += reciprocals[j] * (image[j, k] - row[j]) ** 2
+            own[j] = miss = row[j] - image[j, k]
+            left += reciprocals[j] * miss**2
             length += diagonal[j] * x[j, k] ** 2
-        found[0, k], found[1, k] = np.sqrt(miss), np.sqrt(length)
+        found[0, k], found[1, k] = np.sqrt(left), np.sqrt(length)
     return found

@@ -30,6 +30,7 @@ NEAR = 1e-2  # Steps longer than this are solved loosely, as the next one mends 
 LOOSE = 1e7  # Times the sparse solve's tolerance.
 SAMPLED_ROWS = 1_000  # Their mean is near enough to the response's for sums about it to keep their digits.
 ILL_CONDITIONED = 30  # Past this, the normal equations of the dense columns lose digits that refinement restores.
+CLOSE_FIT = 1e-3  # Residuals below this share of the response's spread need refinement for their own digits.
 EXACT_FIT = 1e-11  # Residuals below this share of the response's spread are the solve's own error.
 
 
@@ -74,10 +75,12 @@ def _least_squares(coded: Coded, penalty: Vector, constant: Vector | None, exact
     within = Within(coded, block.w, penalty, pulls, exact=exact)
     coefficients, iterations, size = within.step, 1, float(pulls @ target)
     misses = np.subtract(within.moves, target, out=target)  # A fresh array of this length costs as much as a pass.
-    if within.factor is not None and within.factor.sensitivity > ILL_CONDITIONED:
-        step, moves = within.solve(-block.weighted(misses), -ridge * coefficients)
+    squares = float((scores := block.weighted(misses)) @ misses)
+    if squares < CLOSE_FIT**2 * size or (within.factor is not None and within.factor.sensitivity > ILL_CONDITIONED):
+        step, moves = within.solve(-scores, -ridge * coefficients)
         coefficients, misses, iterations = coefficients + step, misses + moves, 2
-    if (squares := float((scores := block.weighted(misses)) @ misses)) <= EXACT_FIT**2 * size:
+        squares = float((scores := block.weighted(misses)) @ misses)
+    if squares <= EXACT_FIT**2 * size:
         misses[:] = scores[:] = squares = 0.0
     optimality = _optimality(within, scores, ridge * coefficients, squares)
     cost = (squares + float(ridge * coefficients @ coefficients)) / 2
@@ -135,12 +138,19 @@ def start_of(coded: Coded, loss: Likelihood, penalty: Vector, constant: Vector |
         elif isinstance(loss.family, BinomialFamily):
             guess = linkfun((block.y + 0.5) / 2)
         else:
-            guess = linkfun(np.where(block.y > 0, block.y, 0.2 * min(mean or 1.0, 1.0)))
+            guess = linkfun(np.maximum(block.y, 0.0) + (block.y <= 0) * (0.2 * min(mean or 1.0, 1.0)))
         level = float(linkfun(np.float64(mean))) - float(offset.mean())
     level = level if constant is not None and math.isfinite(level) else 0.0
     flat = point_at(block, loss, np.zeros(coded.size) if constant is None else level * constant, offset + level)
-    slopes, information = map(block.weighted, loss.scores(block, guess))
-    within = Within(coded, information, penalty, information * (guess - flat.eta) - slopes)
+    information, pulls = np.empty((2, len(block)))
+
+    def expand(rows: slice) -> None:
+        part = block.take(rows)
+        slopes, information[rows] = map(part.weighted, loss.scores(part, guess[rows]))
+        pulls[rows] = information[rows] * (guess[rows] - flat.eta[rows]) - slopes
+
+    list(map_in_threads(expand, block.runs()))
+    within = Within(coded, information, penalty, pulls)
     return searched(block, loss, flat, within, halvings=6) or flat, within
 
 
@@ -148,7 +158,10 @@ def searched(block: Block, loss: Loss, point: Point, within: Within, halvings: i
     """The first of the step, its half and so on at which the cost is no higher."""
     ridge, noise = within.ridge, 1e3 * EPSILON * (point.value + block.weight)
     for share in 0.5 ** np.arange(halvings):
-        there = point.coefficients + share * within.step, point.eta + share * within.moves
+        there = (
+            point.coefficients + share * within.step,
+            point.eta + (within.moves if share == 1 else share * within.moves),
+        )
         if (trial := point_at(block, loss, *there, within)).cost(ridge) <= point.cost(ridge) + noise < math.inf:
             return trial
         if trial.value < point.value == math.inf:

@@ -1,6 +1,7 @@
 """Weighted least squares on levels and a few dense columns, by the theorem of Frisch, Waugh and Lovell.
 
 The levels are projected out of the dense columns, and what remains of those is factorised as any design is.
+Unless the levels leave little of them, the products of what remains follow from sums, with no pass over the rows.
 Throughout this package a vector of coefficients has the dense columns' first, and then the levels'.
 """
 
@@ -18,11 +19,14 @@ from ...base.arrays import Indices, Matrix, Vector
 from ...base.threads import map_in_threads
 from ...data.block import Block
 from ...data.rows import Rows
-from ...linalg.products import transposed_times
+from ...linalg.products import cross_products, transposed_times
+from ...linalg.row_products import lengths_of
 from ...linalg.sparse import Factorisation, SparseDesign
+from ...linalg.triangles import cholesky_pair
 from ..factorisation import ROUNDING_ALLOWANCE, Factor, cholesky_qr2, factorise
 
 ABSORBED = 1e-8  # A column of which the levels leave less than this share is theirs, to the sparse solve's accuracy.
+CANCELLED = 100  # A column's length over that of what is left of it. Below this, subtracted sums keep 12 digits.
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,10 @@ def finite(penalty: Vector) -> Vector:
     return np.where(np.isinf(penalty), 0.0, penalty)
 
 
+def rows_of(matrix: Matrix) -> Block:
+    return Block(np.asfortranarray(matrix), np.zeros(len(matrix)), np.arange(len(matrix)))
+
+
 def factor_of(blocks: list[Block], noise: Vector) -> Factor:
     """A column is redundant if the earlier ones leave no more of its length than its `noise`."""
     rounding = noise / ROUNDING_ALLOWANCE / math.sqrt(sum(map(len, blocks)))
@@ -70,7 +78,7 @@ class Within:
     An infinite penalty holds a coefficient at 0. `step` solves the equations for the right side Dᵀ·pulls + extra,
     D being the whole design, and `moves` is D·step. `columns` are the dense ones less the levels times `coupling`.
 
-    Those of a fit `before`, under nearby weights, shorten the iterations. `slack` loosens their tolerance.
+    The `coupling` of a fit `before`, under nearby weights, shortens the iterations. `slack` loosens their tolerance.
     """
 
     def __init__(
@@ -86,29 +94,40 @@ class Within:
         exact: bool = False,
     ) -> None:
         self.coded, self.weights, self.penalty = coded, weights, penalty
-        design, p = coded.design, coded.width
-        self.ridge = finite(penalty)
-        x, coupling = (before.columns, before.coupling) if before else (coded.block.dense, None)
-        if (held := np.isinf(penalty[:p])).any():
-            x, coupling = x * ~held, None if coupling is None else coupling * ~held
-        sides = np.empty((design.size, p + 1), order="F")
-        # The factorisation is mostly serial, so the other threads find the right sides meanwhile.
-        tasks: list[Callable[[], Any]] = [partial(self._factorised, exact)]
-        tasks += [partial(design.sum_into, sides[:, j], x[:, j], weights) for j in range(p)]
-        tasks += [partial(design.sum_into, sides[:, p], pulls, None), lambda: self._weight]
+        self.ridge, design, p = finite(penalty), coded.design, coded.width
+        self._x = x = coded.block.dense * ~held if (held := np.isinf(penalty[:p])).any() else coded.block.dense
+        sides, extra = np.empty((design.size, p + 1), order="F"), np.zeros(coded.size) if extra is None else extra
+        # The factorisation is mostly serial, so the other threads find the sums meanwhile.
+        tasks: list[Callable[[], Any]] = [
+            partial(self._factorised, exact),
+            partial(cross_products, x, weights, pulls),
+            partial(self._side_of, pulls, sides[:, p]),
+            *(partial(design.sum_into, sides[:, j], x[:, j], weights) for j in range(p)),
+        ]
         self.factorisation: Factorisation
-        self.factorisation, *squares, pulled, _ = map_in_threads(call, tasks)
-        self.norms: Vector = before.norms * math.sqrt(self._weight / before._weight) if before else np.sqrt(squares)
-        if extra is not None:
-            sides[:, p] += extra[p:]
-        if coupling is not None:
-            sides[:, :p] -= self.ridge[p:, None] * coupling
-        found = self.factorisation.solve(sides, np.append(self.norms, self._size_of(pulled)), slack)
-        self.coupling: Matrix = found[:, :p] if coupling is None else coupling + found[:, :p]
-        self.columns: Matrix = design.residuals(x, found[:, :p])
-        self.factor = self._factor() if p else None
-        self.root: Matrix = np.zeros((0, 0)) if self.factor is None else self.factor.root
-        self.step, self.moves = self._completed(found[:, p], pulls, extra)
+        self.factorisation, (squares, products), size, *_ = map_in_threads(call, tasks)
+        self.norms: Vector = np.sqrt(squares.diagonal())
+        sides[:, p] += extra[p:]
+        start = None if before is None else before.coupling
+        found, explained = self.factorisation.eliminate(sides, np.append(self.norms, size), slack, start)
+        self.coupling: Matrix = found[:, :p]
+        pair = cholesky_pair(squares + np.diag(self.ridge[:p]) - explained[:p, :p])
+        if pair is not None and (self.norms @ np.abs(pair[1])).max(initial=0.0) < CANCELLED:
+            self.factor = factor_of([rows_of(pair[0])], self.noise) if p else None
+            dense = self.root @ ((products + extra[:p] - explained[:p, p]) @ self.root)
+            self.step = np.concatenate([dense, found[:, p] - self.coupling @ dense])
+            self.moves = coded.times(self.step)
+        else:
+            self.factor = self._factor()
+            self.step, self.moves = self._completed(found[:, p], pulls, extra)
+
+    @cached_property
+    def columns(self) -> Matrix:
+        return self.coded.design.residuals(self._x, self.coupling)
+
+    @property
+    def root(self) -> Matrix:
+        return np.zeros((0, 0)) if self.factor is None else self.factor.root
 
     def _factorised(self, exact: bool) -> Factorisation:
         design, penalty = self.coded.design, self.penalty[self.coded.width :]
@@ -142,17 +161,17 @@ class Within:
         ours, theirs = (each.factorisation.exactly().rank - len(each.redundant) for each in (self, other))
         return ours < theirs
 
-    def _size_of(self, squares: float) -> float:
-        """Of a right side, from the squares of its pulls."""
-        return math.sqrt(squares * self.coded.design.n / self._weight) if self._weight else 0.0
+    def _side_of(self, pulls: Vector, side: Vector) -> float:
+        """Fill in the levels' `side`, and give its scale."""
+        self.coded.design.sum_into(side, pulls, None)
+        return float(lengths_of(pulls, None)[0]) * math.sqrt(len(pulls) / self._weight) if self._weight else 0.0
 
     def _factor(self) -> Factor:
         """A penalty adds rows to the columns: its root times the coefficients that each of them stands for."""
         block, p = self.coded.block, self.coded.width
         blocks = Block(self.columns, block.y, block.index, self.weights).slices()
         if self.ridge.any():
-            added = np.sqrt(self.ridge)[:, None] * np.vstack([np.eye(p), self.coupling])
-            blocks.append(Block(np.asfortranarray(added), np.zeros(len(added)), np.arange(len(added))))
+            blocks.append(rows_of(np.sqrt(self.ridge)[:, None] * np.vstack([np.eye(p), self.coupling])))
         return factor_of(blocks, self.noise)
 
     @property
@@ -172,7 +191,7 @@ class Within:
 
     def solve(self, pulls: Vector, extra: Vector | None = None) -> tuple[Vector, Vector]:
         """`step` and `moves` for another right side."""
-        size = self._size_of(self.coded.design.sum_into(side := np.empty(self.coded.design.size), pulls, None))
+        size = self._side_of(pulls, side := np.empty(self.coded.design.size))
         side += 0.0 if extra is None else extra[self.coded.width :]
         levels = self.factorisation.solve(side, np.array([size]))
         return self._completed(levels, pulls, extra)
@@ -191,7 +210,7 @@ class Within:
         found.coded = Coded(block, coded.design, coded.rounding[places])
         found.columns, found.coupling = self.columns.T[places].T, self.coupling[:, places]
         found.penalty = found.ridge = np.zeros(found.coded.size)
-        found.norms, found.factor, found.root = self.norms[places], factor, factor.root
+        found.norms, found.factor = self.norms[places], factor
         return found
 
     def variances(self) -> Vector:
