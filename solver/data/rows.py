@@ -233,6 +233,12 @@ class Rows:
         rows._hold_if_due()
         return rows
 
+    def all_blocks(self) -> Sequence[Block] | None:
+        """For a method that reads them side by side. None if they do not fit in memory."""
+        self.streamed_passes = 0
+        self._hold_if_due()
+        return self.held
+
     def whole(self, purpose: str = "this method, which holds all rows at once") -> Block:
         """Every row in one block, or a refusal that names the `purpose` if memory does not allow it."""
         if self._whole is not None:

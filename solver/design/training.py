@@ -103,7 +103,7 @@ def _rows(source: Source, names: Sequence[str], design: Design, reading: Reading
 def _reader(design: Design, reading: Reading) -> tuple[Callable[[Table], BlockReader], Indices]:
     """With the places of its dense columns. Codes cannot hold a shift, nor averages that differ from row to row."""
     layout = design.layout
-    if layout.many_levelled and reading.sizes is None and not design.shift[layout.is_indicator].any():
+    if layout.coded and reading.sizes is None and not design.shift[layout.is_indicator].any():
         return partial(BlockReader, design.without_indicators(), reading, apart=layout), layout.dense_places
     return partial(BlockReader, design, reading), np.arange(len(design.shift))
 
@@ -205,9 +205,13 @@ def _working_coordinates(design: Design, first: Block, shifted: bool) -> tuple[f
         return 0.0, design.shift, design.shift
     means, rounded, extreme = _profile(np.ascontiguousarray(first.dense.T), first.target, min(len(first), SAMPLED_ROWS))
     places = first.dense_places
-    if len(extreme):
-        names = [*(design.names[j] for j in places), str(design.outline.response)]
-        raise out_of_range([names[j] for j in extreme])
+    faulty = np.append(places, first.width)[extreme]
+    if first.indicators is not None:  # In a term such as x:store, the levels' columns hold values.
+        np.maximum.at(sizes := np.zeros(first.width), (entries := first.compressed())[1], np.abs(entries[2]))
+        faulty = np.union1d(faulty, np.flatnonzero((sizes > LARGEST) | ((sizes > 0) & (sizes < SMALLEST))))
+    if len(faulty):
+        names = [*design.names, str(design.outline.response)]
+        raise out_of_range([names[j] for j in faulty])
     if not shifted:
         return float(means[-1]), design.shift, design.shift
     shift, rounding = np.zeros((2, first.width))

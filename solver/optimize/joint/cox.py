@@ -29,7 +29,7 @@ class CoxLikelihood(JointLikelihood):
     def __init__(self, rows: Rows, loss: Survival) -> None:
         purpose = "Cox regression, which orders all the rows by time"
         require_memory(rows.most_rows * (3 * rows.dense_width + 24), purpose)
-        blocks = rows.held or [rows.whole(purpose)]
+        blocks = rows.all_blocks() or [rows.whole(purpose)]
         bare = join_blocks([block.with_dense(np.zeros((len(block), 0))) for block in blocks])
         self.block = bare.without_codes()
         self.sets = sets = loss.risk_sets(self.block)
