@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse import coo_array, csr_array, diags_array, issparse
 
-from ..base.arrays import EPSILON, Indices, Mask, Matrix, Vector
+from ..base.arrays import Indices, Mask, Matrix, Vector
 from ..base.run import checkpoint, require_memory
 from ..data.codes import numbered
 from ..data.table import Column
@@ -26,6 +26,7 @@ from ..linalg.triangles import row_lengths
 from ..optimize.sparse.aliasing import linked_sets
 from ..optimize.sparse.arrangement import basis_of, level_forms, level_sets, upper_triangle
 from .document import numbers_in
+from .level_storage import fewest_rows, packed, packed_matrix, principal_rows, unpacked, unpacked_matrix
 from .uncertainty import Uncertainty
 
 CHUNK_NUMBERS = 2**21  # Of the columns of C that are held at once.
@@ -59,6 +60,10 @@ class Meat:
         if self.sums is None:
             return np.asarray(self.kernel.diagonal())
         return np.asarray((self.kernel @ self.sums).multiply(self.sums).sum(axis=0))
+
+    def to_dict(self) -> dict[str, Any]:
+        sums = {} if self.sums is None else {"sums": packed_matrix(self.sums)}
+        return {"kernel": packed_matrix(self.kernel, symmetric=True), **sums}
 
     def within(self, labels: Indices) -> "Meat":
         """Without the entries between columns whose labels differ. With sums, the kernel must be diagonal."""
@@ -183,63 +188,44 @@ class LevelCovariance:
 
     def to_dict(self) -> dict[str, Any]:
         """Rows that have the same levels are merged, so a model of one category keeps a few numbers for each level."""
-        blocks = self.design.blocks
-        cells = numbered([Column("number", block.codes) for block in blocks])
-        rows, weights, slopes = cells.firsts, np.bincount(cells.codes, self.weights).astype(float), {}
-        if any(block.values is not None for block in blocks):
+        blocks, slopes = self.design.blocks, {}
+        codes = np.array([block.codes for block in blocks])
+        if all(block.values is None for block in blocks):
+            codes, weights = fewest_rows(codes, self.weights)
+        else:
             values = np.hstack([np.ones((self.design.n, 1)) if each.values is None else each.values for each in blocks])
-            members, weights, values = _principal_rows(cells.codes, values, self.weights)
-            rows, slopes = rows[members], {"values": values.tolist(), "basis": _plain(self.basis)}
+            codes, weights, values = principal_rows(codes, self.weights, values)
+            slopes = {"values": packed(values), "basis": packed_matrix(self.basis)}
         return {
-            "codes": [block.codes[rows].tolist() for block in blocks],
-            "weights": weights.tolist(),
+            "codes": packed(codes),
+            "weights": packed(weights),
             "held": np.flatnonzero(self.held).tolist(),
             "scale": self.scale,
-            "meat": self.meat and {name: _plain(part) for name, part in vars(self.meat).items() if part is not None},
+            "meat": self.meat and self.meat.to_dict(),
             **slopes,
         }
 
     @classmethod
     def from_dict(cls, part: Mapping[str, Any], layout: Layout) -> "LevelCovariance":
-        weights, sets, width = numbers_in(part, "weights", -1), level_sets(layout), layout.places[-1]
-        codes = numbers_in(part, "codes", len(sets), len(weights)).astype(int)
+        weights, sets, width = unpacked(part, "weights", -1), level_sets(layout), layout.places[-1]
+        codes = unpacked(part, "codes", len(sets), len(weights)).astype(int)
         levels, ends = [len(own.columns) for own in sets], np.cumsum([len(own.parts) for own in sets])
-        if not len(weights) or weights.min() < 0 or codes.min() < 0 or (codes.max(axis=1) >= levels).any():
+        if not len(weights) or codes.min() < 0 or (codes.max(axis=1) >= levels).any():
             raise ValueError("the cells must be among the levels, and have weights")
         has_values = any(own.has_values for own in sets)
-        values = [np.hsplit(numbers_in(part, "values", len(weights), ends[-1]), ends[:-1])] if has_values else []
+        values = [np.hsplit(unpacked(part, "values", len(weights), ends[-1]), ends[:-1])] if has_values else []
         design = sparse.SparseDesign(list(map(sparse.LevelBlock, codes, levels, *values)))
         basis, held = (
-            _matrix(part["basis"]) if has_values else basis_of(sets, design, width),
+            unpacked_matrix(part["basis"]) if has_values else basis_of(sets, design, width),
             np.zeros(design.size, bool),
         )
+        if len(sets) < 3 and weights.min() < 0:  # With more, `fewest_rows` may subtract some rows.
+            raise ValueError("the cells' weights must not be negative")
         held[numbers_in(part, "held", -1).astype(int)] = True
-        meat = part["meat"] and Meat(**{name: _matrix(matrix) for name, matrix in part["meat"].items()})
+        meat = part["meat"] and Meat(**{name: unpacked_matrix(matrix) for name, matrix in part["meat"].items()})
         if basis.shape != (width, design.size) or (meat and len(meat.times(np.zeros(design.size))) != design.size):
             raise ValueError("the meat and the basis must match the levels")
         return cls(design, weights, basis, held, float(numbers_in(part, "scale")), meat or None)
-
-
-def _principal_rows(cells: Indices, values: Matrix, weights: Vector | None) -> tuple[Indices, Vector, Matrix]:
-    """The fewest rows that have each cell's cross products, which are their eigenvectors: cells, weights and values."""
-    weighted = values.T if weights is None else values.T * weights
-    products = np.array([[np.bincount(cells, first * second) for second in values.T] for first in weighted])
-    sizes, vectors = np.linalg.eigh(products.T)
-    members, kept = np.nonzero(sizes > len(products) * EPSILON * sizes[:, -1:])
-    return members, sizes[members, kept], vectors[members, :, kept]
-
-
-def _plain(matrix: Any) -> dict[str, Any]:
-    matrix = csr_array(matrix)
-    parts = {"starts": matrix.indptr, "columns": matrix.indices, "values": matrix.data}
-    return {"width": matrix.shape[1], **{name: part.tolist() for name, part in parts.items()}}
-
-
-def _matrix(part: Mapping[str, Any]) -> Any:
-    starts, columns = (numbers_in(part, name, -1).astype(int) for name in ("starts", "columns"))
-    matrix = csr_array((numbers_in(part, "values", -1), columns, starts), shape=(len(starts) - 1, part["width"]))
-    matrix.check_format(full_check=True)
-    return matrix
 
 
 @dataclass(frozen=True, kw_only=True)
