@@ -8,6 +8,7 @@ import numpy as np
 
 from ...base.arrays import Indices, Matrix, Vector
 from ...base.compiled import kernel
+from ...base.run import require_memory
 from ...base.threads import CORES, map_in_threads
 from ...data.block import Block
 from ...data.folds import Folds, members_of
@@ -62,7 +63,9 @@ class FoldScatters:
     """From one pass over the rows. `parts` has each fold's, and last that of any rows that are never held out."""
 
     def __init__(self, rows: Rows, folds: Folds | None) -> None:
+        require_memory(self.room(rows, folds), f"the products of {rows.width:,} terms in each fold")
         self.parts, self._forward = _by_fold(rows, folds) if folds else [scatter_of(rows)], folds and folds.forward
+        self.weights = np.array([part.weight for part in self.parts])
         self._up_to = list(accumulate(self.parts, Scatter.merged))
         self._after = list(accumulate(self.parts[:0:-1], Scatter.merged))[::-1]
 

@@ -15,14 +15,14 @@ from ...losses.loss import Loss
 from ..newton.robust_scale import robust_scale
 
 
-def total_losses(loss: Loss, path: Matrix, block: Block) -> Vector:
+def _total_losses(loss: Loss, path: Matrix, block: Block) -> Vector:
     with np.errstate(all="ignore"):
         return np.asarray(block.weighted(loss.value(block, _etas(path, block))).sum(axis=1))
 
 
 def mean_losses(rows: Rows, loss: Loss, path: Matrix) -> Vector:
     if loss.per_row:
-        return rows.reduce(partial(total_losses, loss, path)) / rows.count
+        return rows.reduce(partial(_total_losses, loss, path)) / rows.count
     block = rows.whole("a cost that is no mean over rows")
     with np.errstate(all="ignore"):
         return loss.cost_in(block, _etas(path, block))

@@ -55,6 +55,10 @@ class Plan:
         idle[: self.free_intercept] = False
         return np.asarray(idle)
 
+    def sizes(self, moments: Moments) -> Vector:
+        """The root mean square of each column, and last of the target: about its mean, if the intercept is free."""
+        return np.asarray(np.hypot(moments.spreads, moments.means * (not self.free_intercept)))
+
     def regulariser(self, moments: Moments) -> Regulariser:
         """The penalty per unit of strength, on the training rows whose `moments` these are."""
         if not (finite := np.isfinite(moments.squares)).all():

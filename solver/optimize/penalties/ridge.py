@@ -23,6 +23,7 @@ EIGENVALUE_NOISE = 64 * EPSILON  # An eigenvalue below this share of the largest
 
 # Eigenvalues, the factors of the eigenvectors, and the least eigenvalue that rounding could have spoilt.
 Decomposition: TypeAlias = tuple[Vector, list[Matrix], float]
+Decomposer: TypeAlias = Callable[[Matrix, int], Decomposition]
 
 
 @dataclass(frozen=True)
@@ -65,20 +66,17 @@ class RidgeSpectrum:
         return reduce(np.matmul, [factor.T for factor in reversed(self.basis)], amounts)
 
 
-def _parts(regulariser: Regulariser) -> tuple[Indices, Indices, Vector]:
-    penalised = np.flatnonzero(regulariser.movable & (regulariser.l2 > 0))
-    return (
-        penalised,
-        np.flatnonzero(regulariser.movable & (regulariser.l2 == 0)),
-        np.sqrt(2 * regulariser.l2[penalised]),
-    )
+def ridge_columns(regulariser: Regulariser) -> tuple[Indices, Indices, Vector]:
+    """The movable columns with an L2 term, those without, and the root of the former's curvature."""
+    penalised, free = (np.flatnonzero(regulariser.movable & own) for own in (regulariser.l2 > 0, regulariser.l2 == 0))
+    return penalised, free, np.sqrt(2 * regulariser.l2[penalised])
 
 
 def spectrum_of(cost: SquaredCost, regulariser: Regulariser) -> RidgeSpectrum:
     """From the smaller of the two Gram matrices, which is quick but squares the condition number."""
     if cost.is_wide:
-        return spectrum_from_root(cost, regulariser, _by_row_products)
-    penalised, free, scales = _parts(regulariser)
+        return _spectrum_from_root(cost, regulariser, _by_row_products)
+    penalised, free, scales = ridge_columns(regulariser)
     hessian, split = cost.hessian(np.append(free, penalised)), len(free)
     units = np.outer(cost.sizes[free], cost.sizes[free])
     inverse = np.linalg.pinv(hessian[:split, :split] / units, hermitian=True) / units
@@ -96,16 +94,14 @@ def _by_row_products(root: Matrix, rank: int) -> Decomposition:
     return values[kept], [root, vectors[:, kept] / np.sqrt(values[kept])], floor
 
 
-def by_svd(root: Matrix, _rank: int) -> Decomposition:
+def _by_svd(root: Matrix, _rank: int) -> Decomposition:
     vectors, singular_values, _ = np.linalg.svd(root, full_matrices=False)
     kept = singular_values > EPSILON * singular_values.max(initial=0.0)
     return singular_values[kept] ** 2, [vectors[:, kept]], math.inf
 
 
-def spectrum_from_root(
-    cost: SquaredCost, regulariser: Regulariser, decompose: Callable[[Matrix, int], Decomposition]
-) -> RidgeSpectrum:
-    penalised, free, scales = _parts(regulariser)
+def _spectrum_from_root(cost: SquaredCost, regulariser: Regulariser, decompose: Decomposer) -> RidgeSpectrum:
+    penalised, free, scales = ridge_columns(regulariser)
     root, others = cost.root(penalised, scales), cost.root(free, np.ones(len(free)))
     lengths = np.linalg.norm(others, axis=1)[:, None]
     pinv = np.linalg.pinv(others / lengths).T / lengths
@@ -124,11 +120,15 @@ class RidgeCost(SquaredCost):
     def spectrum(self) -> RidgeSpectrum:
         return spectrum_of(self, self.regulariser)
 
+    @cached_property
+    def svd(self) -> RidgeSpectrum:
+        """For wide data, where `spectrum` does not reach."""
+        return _spectrum_from_root(self, self.regulariser, _by_svd)
+
     def path(self, strengths: Vector, start: Vector) -> Matrix:
-        if not (spectrum := self.spectrum).reaches(strengths[-1]):
-            if not self.is_wide:
-                return super().path(strengths, start)  # Its Cholesky factors do not mind columns of unlike sizes.
-            spectrum = spectrum_from_root(self, self.regulariser, by_svd)
+        if not (reaches := self.spectrum.reaches(strengths[-1])) and not self.is_wide:
+            return super().path(strengths, start)  # Its Cholesky factors do not mind columns of unlike sizes.
+        spectrum = self.spectrum if reaches else self.svd
         return self.completed(spectrum.steps(self.gradient_at_zero, strengths, in_span=True))
 
 

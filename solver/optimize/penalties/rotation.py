@@ -11,6 +11,7 @@ from ...base.arrays import Matrix, Vector
 from ...base.run import require_memory
 from ...data.rows import Rows
 from ..regulariser import Regulariser
+from .ridge import ridge_columns
 
 
 class Rotation:
@@ -19,13 +20,11 @@ class Rotation:
     def __init__(self, rows: Rows, regulariser: Regulariser) -> None:
         block = rows.whole("ridge with more terms than rows")
         require_memory(4 * block.x.size, "ridge with more terms than rows")
-        self._loose = np.flatnonzero(regulariser.movable & ~regulariser.penalised)
-        self._penalised, self._width = np.flatnonzero(regulariser.movable & regulariser.penalised), rows.width
-        self._scales = np.sqrt(regulariser.l2[self._penalised])
+        (self._penalised, self._loose, self._scales), self._width = ridge_columns(regulariser), rows.width
         self._basis, triangle = np.linalg.qr(block.x.T[self._penalised] / self._scales[:, None])
         x = np.hstack([block.x[:, self._loose], triangle.T])
-        self.rows, l2 = Rows.of(block.with_design(x, block.offset), rows.intercept), np.ones(x.shape[1])
-        l2[: len(self._loose)] = 0.0
+        self.rows = Rows.of(block.with_design(x, block.offset), rows.intercept)
+        l2 = np.where(np.arange(x.shape[1]) < len(self._loose), 0.0, 0.5)
         self.regulariser = replace(Regulariser.none(len(l2)), l2=l2)
 
     def forth(self, coefficients: Vector) -> Vector:

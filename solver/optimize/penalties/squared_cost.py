@@ -20,13 +20,8 @@ class SquaredCost:
     def __init__(self, moments: Scatter | Deviations, plan: Plan) -> None:
         self.moments, self.plan, self.width = moments, plan, len(plan.names)
         self.regulariser = plan.without_intercept(plan.regulariser(moments))
-        self.is_wide = isinstance(moments, Deviations)
+        self.is_wide, self.sizes = isinstance(moments, Deviations), plan.sizes(moments)
         self._uncentred = moments.means * (not plan.free_intercept)
-
-    @cached_property
-    def sizes(self) -> Vector:
-        """The root mean square of each column, and last of the target, as this cost sees them."""
-        return np.asarray(np.hypot(self.moments.spreads, self._uncentred))
 
     @cached_property
     def gradient_at_zero(self) -> Vector:

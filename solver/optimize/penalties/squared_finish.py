@@ -13,12 +13,12 @@ import numpy as np
 from ...base.arrays import EPSILON, TINY, Vector
 from ...base.errors import Singular
 from ...data.narrowing import on_columns
-from ...data.rows import Rows, is_small
+from ...data.rows import Rows
 from ...data.totals import Totals
 from ...linalg.moments import Scatter
 from ...losses.squared import Squared
 from ..factorisation import factor_of_scatter, factorise
-from ..least_squares import refine, residual_products
+from ..least_squares import refine, refine_by
 from ..quadratic.solve import minimise_quadratic
 from ..regulariser import Regulariser
 from ..solution import Solution
@@ -29,9 +29,8 @@ from .ties import tie_notices
 # From coefficients and the loss's gradient there to better coefficients.
 Correct: TypeAlias = Callable[[Vector, Vector], Vector]
 
-MOST_STEPS = 30
-TIED = 1e-12  # A coefficient whose effect on the gradient is this share of its L1 term is rounding.
-CONVERGED, ACCEPTED = 1e-11, 1e-7  # The relative corrections at which to stop, and beyond which the fit has failed.
+NEGLIGIBLE = 1e-12  # A coefficient whose effect on the gradient is this share of its L1 term is rounding.
+CONVERGED = 1e-11  # A correction this small beside the coefficients counts as none.
 LARGEST_GAP = 0.1  # A duality gap beyond this share of the cost proves nothing.
 LITTLE_LEFT = 1e-6  # The share of the target's sum of squares that a close fit leaves.
 
@@ -45,7 +44,7 @@ def by_descent(rows: Rows, cost: SquaredCost, regulariser: Regulariser, start: V
         parts = cost.hessian(columns), gradient[columns], coefficients[columns], regulariser.on(columns)
         corrected[columns] = minimise_quadratic(*parts).coefficients
         # Where the gradient just equals the L1 term, as at the top of a path, the coefficient is 0 but for rounding.
-        is_tied = np.abs(corrected) * cost.sizes[:-1] ** 2 < TIED * regulariser.l1
+        is_tied = np.abs(corrected) * cost.sizes[:-1] ** 2 < NEGLIGIBLE * regulariser.l1
         corrected[is_tied & (regulariser.lower <= 0) & (regulariser.upper >= 0)] = 0.0
         return corrected
 
@@ -54,12 +53,10 @@ def by_descent(rows: Rows, cost: SquaredCost, regulariser: Regulariser, start: V
 
 def by_spectrum(rows: Rows, cost: ridge.RidgeCost, strength: float, method: str) -> Solution:
     """Ridge on wide data, by the fastest decomposition that `method` allows and that keeps its digits."""
-    if method != "svd" and cost.spectrum.reaches(strength):
-        name, spectrum = "normal", cost.spectrum
-    elif method == "normal":
+    is_normal = method != "svd" and cost.spectrum.reaches(strength)
+    if method == "normal" and not is_normal:
         raise _unsafe()
-    else:
-        name, spectrum = "svd", ridge.spectrum_from_root(cost, cost.regulariser, ridge.by_svd)
+    name, spectrum = ("normal", cost.spectrum) if is_normal else ("svd", cost.svd)
 
     def correct(at: Vector, gradient: Vector) -> Vector:
         gradient = gradient + 2 * strength * cost.regulariser.l2 * at
@@ -109,37 +106,36 @@ def _refined(
     rows: Rows, cost: SquaredCost, regulariser: Regulariser, method: str, correct: Correct, start: Vector, df: float = 0
 ) -> Solution:
     """A closed form gives its `df`. `optimality` is the duality gap or the last correction, both relative."""
-    coefficients, exact, previous = regulariser.clipped(start), is_small(rows.count, rows.width), math.inf
-    means, sizes, centred = cost.moments.means[:-1], cost.sizes[:-1], cost.plan.free_intercept
-    for steps in range(1, MOST_STEPS + 1):  # noqa: B007 (the count is reported)
-        whole = cost.completed(coefficients[None].copy())[0]
-        products, totals = residual_products(rows, whole, np.zeros(len(whole)), exact)
-        gradient = -2 * (products - centred * products[0] * means) / totals.weight
-        corrected = correct(coefficients, gradient)
-        objective = totals.squares / totals.weight + float(regulariser.cost(coefficients))
-        gap = _duality_gap(regulariser, coefficients, gradient, sizes, objective)
-        change = corrected - coefficients
-        moved = float(np.abs(change) @ sizes / max(np.abs(corrected) @ sizes, EPSILON * cost.sizes[-1], TINY))
-        coefficients, whole = corrected, whole + change
-        whole[centred:] = corrected[centred:]
-        whole[:centred] += products[0] / totals.weight - means @ change
-        if moved <= CONVERGED or (exact and moved > previous / 2):
-            break
-        exact, previous = True, moved
+    means, sizes, weight = cost.moments.means[:-1], cost.sizes[:-1], cost.moments.weight
+    coefficients, gradient, centred = regulariser.clipped(start), np.zeros(rows.width), cost.plan.free_intercept
+    before = coefficients
+
+    def correction(products: Vector) -> tuple[Vector, float]:
+        nonlocal before, coefficients, gradient
+        gradient = -2 * (products - centred * products[0] * means) / weight
+        before, coefficients = coefficients, correct(coefficients, gradient)
+        change = coefficients - before
+        length = float((np.abs(change) - CONVERGED * np.abs(coefficients)) @ sizes)
+        change[:centred] = products[0] / weight - means @ change
+        return change, max(length, 0.0) * math.sqrt(weight)
+
+    found = refine_by(correction, rows, cost.completed(coefficients[None].copy())[0])
+    objective = found.totals.squares / weight + float(regulariser.cost(before))
+    gap = _duality_gap(regulariser, before, gradient, sizes, objective)
+    moved = np.abs(coefficients - before) @ sizes / max(np.abs(coefficients) @ sizes, EPSILON * cost.sizes[-1], TINY)
     # If the data alone fix the coefficients, a penalty that is lost in rounding leaves a gap but does no harm.
     is_proven = df or gap < LARGEST_GAP or ridge.inverse_root(cost, regulariser) is not None
-    if not (moved <= ACCEPTED and is_proven):
+    if found.optimality == math.inf or not is_proven:
         raise cost.not_converged(np.arange(cost.width), coefficients)
-    optimality = gap if gap < CONVERGED else min(gap, moved)
     return Solution(
-        whole,
+        np.append(found.high[:centred], coefficients[centred:]),  # Adding up the changes would round zeros and bounds.
         Squared(),
         method,
-        steps,
+        found.steps,
         objective,
-        optimality,
+        gap if gap < CONVERGED else min(gap, float(moved)),
         (df or ridge.effective_degrees(cost, regulariser, coefficients)) + centred,
-        totals=_unless_close(totals, cost) if moved <= CONVERGED else None,
+        totals=_unless_close(found.totals, cost) if moved <= CONVERGED else None,
         warnings=tie_notices(rows, cost.plan, regulariser, coefficients, gradient),
     )
 

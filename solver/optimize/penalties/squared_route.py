@@ -16,19 +16,20 @@ from ..factorisation import CHOLESKY_REACH
 from ..solution import Solution
 from .grid import NullFit
 from .moments import FoldScatters, deviations_in
-from .paths import mean_losses, total_losses
+from .paths import mean_losses
 from .plan import Plan
 from .ridge import RidgeCost
 from .squared_cost import SquaredCost, with_target
 from .squared_finish import by_descent, by_factor, by_spectrum
 
 WIDEST_FOR_QR = 2_000  # Its time grows as the cube of the width.
+WORTH_COUNTING = 20  # With this many rows for each term, too few are likely to be left out for the data to be wide.
 CANCELLED = 1e-7  # A sum of squares this small beside its terms is taken from the rows instead.
 
 
 class SquaredRoute:
     def __init__(self, rows: Rows, plan: Plan, folds: Folds | None, method: str) -> None:
-        self._rows, self._method = rows, method
+        self._rows, self._folds, self._method = rows, folds, method
         closed = plan.is_ridge and self._method != "coordinate_descent"
         if not closed and plan.factor is not None and plan.factor.sensitivity > CHOLESKY_REACH:
             raise Singular(
@@ -36,10 +37,10 @@ class SquaredRoute:
                 "or use legendre or spline for high powers.",
                 field="penalty",
             )
-        self._data = _HeldRows(rows, folds) if _is_better_held(rows, folds) else _SummedRows(rows, folds)
+        self._data = _HeldRows(rows, folds) if _is_better_held(rows, folds) else FoldScatters(rows, folds)
         self._cost_of = partial(RidgeCost if closed else SquaredCost, plan=plan)
         self._whole = self._cost_of(self._data.training(None))
-        self.moments, self.weights = self._whole.moments, self._data.weights
+        self.moments, self.weights = self._whole.moments, self._data.weights[: len(folds or [None])]
         regulariser = self._whole.regulariser
         at_rest = self._whole.descend(np.zeros(1), regulariser.rest, regulariser.pinned(regulariser.penalised))
         sizes = self._whole.sizes
@@ -50,7 +51,13 @@ class SquaredRoute:
         return cost.path(strengths, cost.regulariser.rest if start is None else start)
 
     def errors(self, fold: int, path: Matrix) -> Vector:
-        return self._data.errors(fold, path)
+        if isinstance(self._data, FoldScatters):
+            part, vectors = self._data.parts[fold], with_target(path)
+            errors = (part.times(vectors) * vectors).sum(axis=1) / part.weight + np.square(vectors @ part.means)
+            if (errors > CANCELLED * np.square(np.abs(vectors) @ part.spreads)).all():
+                return np.asarray(errors)
+        assert self._folds is not None
+        return mean_losses(self._folds.held_out(self._rows, fold), Squared(), path)
 
     def solution(self, strength: float, start: Vector | None) -> Solution:
         cost, regulariser = self._whole, self._whole.regulariser.scaled(strength)
@@ -69,7 +76,7 @@ class SquaredRoute:
 
 def _is_better_held(rows: Rows, folds: Folds | None) -> bool:
     """Whether the rows take less room than their products would."""
-    if rows.most_rows < 20 * rows.width and rows.count < rows.width:
+    if rows.most_rows < WORTH_COUNTING * rows.width and rows.count < rows.width:
         return True
     products = 8 * FoldScatters.room(rows, folds)
     return products > current_run().limits.max_memory_bytes / 2 and products > 8 * 3 * CORES * rows.count * rows.width
@@ -80,27 +87,8 @@ class _HeldRows:
         self._block = block = rows.whole("a penalised fit to more terms than rows")
         require_memory((2 + 2 * CORES) * len(block) * rows.width, "the folds of a fit to more terms than rows")
         self._folds, self._codes = folds, np.zeros(len(block), int) if folds is None else folds.of(block)
-        self.weights = np.bincount(self._codes, block.w).astype(float)[: len(folds or [None])]
+        self.weights = np.bincount(self._codes, block.w).astype(float)
 
     def training(self, fold: int | None) -> Deviations:
         used = self._codes >= 0 if fold is None or self._folds is None else self._folds.trains(fold, self._codes)
         return deviations_in([(self._block, np.flatnonzero(used))])
-
-    def errors(self, fold: int, path: Matrix) -> Vector:
-        return np.asarray(total_losses(Squared(), path, self._block.take(self._codes == fold)) / self.weights[fold])
-
-
-class _SummedRows(FoldScatters):
-    def __init__(self, rows: Rows, folds: Folds | None) -> None:
-        require_memory(self.room(rows, folds), f"the products of {rows.width:,} terms in each fold")
-        super().__init__(rows, folds)
-        self._rows, self._folds = rows, folds
-        self.weights = np.array([part.weight for part in self.parts[: len(folds or [None])]])
-
-    def errors(self, fold: int, path: Matrix) -> Vector:
-        part, vectors = self.parts[fold], with_target(path)
-        errors = (part.times(vectors) * vectors).sum(axis=1) / part.weight + np.square(vectors @ part.means)
-        if (errors > CANCELLED * np.square(np.abs(vectors) @ part.spreads)).all():
-            return np.asarray(errors)
-        assert self._folds is not None
-        return mean_losses(self._folds.held_out(self._rows, fold), Squared(), path)

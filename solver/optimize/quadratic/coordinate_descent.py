@@ -26,7 +26,8 @@ SIZE, DONE, ROUNDS, REPEATS = range(4)
 NOISE = 16 * EPSILON
 DEPENDENT = 256 * EPSILON  # A pivot this small beside its diagonal is rounding.
 SPANNED_SLACK = 1e4  # A column that the factor's members span inherits the rounding of them all.
-WORK_PER_CALL = 2e8
+WORK_PER_CALL = 2e8  # Multiplications, after which Python may look for a cancellation.
+LAPACK_SPEED, SWEEP_WORK = 10, 10  # Its gain on these kernels, and a sweep's multiplications for each coefficient.
 MOST_ROUNDS = 500
 SWEEPS = 4
 FEWEST_FOR_LAPACK = 48
@@ -264,12 +265,12 @@ def descend(
                 _sweep(hessian, terms, lam, noise)
             counts[SIZE], factored_at[0] = _factor_at_once(hessian, terms, factor, members, lam), lam
             counts[REPEATS] = counts[SIZE] // 3  # They then cost about as much as factoring again.
-            allowed = max(allowed - counts[SIZE] ** 3 / 30, 1.0)
+            allowed = max(allowed - counts[SIZE] ** 3 / (3 * LAPACK_SPEED), 1.0)
         allowed = _finish(hessian, terms, factor, members, counts, lam, factored_at[0], noise, allowed)
         noise = _refresh(hessian, terms)
         if allowed <= 0 or (lam < factored_at[0] and counts[REPEATS] <= 0):
             continue
-        allowed -= (2 * counts[SIZE] + 10) * width
+        allowed -= (2 * counts[SIZE] + SWEEP_WORK) * width
         counts[ROUNDS] += 1
         if not _sweep(hessian, terms, lam, noise):
             for j in range(width):

@@ -82,12 +82,12 @@ class RidgeRoute:
 
     @cached_property
     def null(self) -> NullFit:
-        whole, block, moments = self._all, self._all.coded.block, self.moments
+        whole, block = self._all, self._all.coded.block
         held = self.regulariser.penalised | ~self.regulariser.movable
         found = self._fit(whole, whole.from_design(np.where(held, np.inf, 0.0), np.inf))
         is_squared = isinstance(self._loss, Squared)
         gradient = whole.to_design(whole.coded.transposed_times(found.scores)) * (1 + is_squared) / block.weight
-        sizes = np.hypot(moments.spreads, moments.means * (not self._plan.free_intercept))
+        sizes = self._plan.sizes(self.moments)
         scale = float(sizes[-1]) if is_squared else self._loss.unit(block, found.eta)
         return NullFit(self.regulariser, whole.to_design(found.coefficients), gradient, sizes[:-1], scale)
 
