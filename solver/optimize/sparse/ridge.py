@@ -1,5 +1,6 @@
 """Ridge on large categories, under the squared loss or a likelihood: the route that chooses λ and fits at it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -22,17 +23,16 @@ from ..solution import Solution
 from .arrangement import Arrangement
 from .degrees import hat_trace
 from .degrees import is_invertible as is_invertible
-from .newton import MOST_STEPS, Point, SparseFit, point_at, searched, starting_at, step_from
+from .newton import MOST_STEPS, SparseFit, point_at, searched, starting_at, step_from
 from .sums import Sums
-from .within import Within
+from .within import Coded
 
 PATH_STEP = 3e-3  # A step this short ends a fit on the path. It is still taken, and leaves an error of its square.
 PATH_SLACK = 1e5  # Times the sparse solve's tolerance: the held-out losses need no more digits.
+REMEMBERED, LONGEST_GAP = 4, 0.5  # The points from which a path is continued, and their spacing in log λ.
 
 # The checked fit under a penalty in the coefficients' order.
 Fitter = Callable[[Arrangement, Vector], SparseFit]
-# The minimum at a strength, from a point near it.
-Follower = Callable[[float, Point], Point]
 
 
 def moments_in(arrangement: Arrangement) -> Moments:
@@ -96,29 +96,28 @@ class RidgeRoute:
         if fold is not None and self._folds is not None:
             own = self._arrange(own.coded.block.take(self._folds.trains(fold, self._fold_of)))
         coded, unit = own.coded, self._penalty(own)
-        is_quadratic = isinstance(loss, Squared) and not self._plan.l1_share
-        if is_quadratic and (found := Sums(coded, own.constant).ridge_path(unit / 2, strengths)) is not None:
+        found = Sums(coded, own.constant).ridge_path(unit / 2, strengths) if isinstance(loss, Squared) else None
+        if found is not None:
             return own.to_design(found.T).T
-        coefficients = own.from_design(self.null.coefficients if start is None else start) * np.isfinite(unit)
-        point, path = point_at(coded.block, loss, coefficients, coded.eta(coefficients)), []
-        follow = self._follower(own)
-        for strength in strengths:
-            path.append(own.to_design((point := follow(strength, point)).coefficients))
-        return np.array(path)
+        first = own.from_design(self.null.coefficients if start is None else start) * np.isfinite(unit)
+        path = np.empty((len(strengths), len(unit)))
+        for k, strength in enumerate(strengths):
+            starts = [_continued(path[:k], np.log(strengths[: k + 1])), path[k - 1]] if k else [first]
+            path[k] = self._minimum(coded, strength * unit, starts)
+        return own.to_design(path.T).T
 
-    def _follower(self, own: Arrangement) -> Follower:
-        coded, loss, unit = own.coded, self._loss, self._penalty(own)
-
-        def follow(strength: float, point: Point) -> Point:
-            for _ in range(MOST_STEPS):
-                checkpoint()
-                within = step_from(coded, loss, strength * unit, point, PATH_SLACK)
-                point = searched(coded.block, loss, point, within) or point
-                if isinstance(loss, Squared) or np.abs(within.moves).max() < PATH_STEP * self.null.scale:
-                    return point
-            raise NotConverged(f"The fit at lambda {strength * coded.block.n:.3g} did not settle.")
-
-        return follow
+    def _minimum(self, coded: Coded, penalty: Vector, starts: list[Vector]) -> Vector:
+        """By Newton's method, from the first of the `starts` at which the loss is finite."""
+        for start in starts:
+            if (point := point_at(coded.block, self._loss, start, coded.eta(start))).value < math.inf:
+                break
+        for _ in range(MOST_STEPS):
+            checkpoint()
+            within = step_from(coded, self._loss, penalty, point, PATH_SLACK)
+            if isinstance(self._loss, Squared) or np.abs(within.moves).max() < PATH_STEP * self.null.scale:
+                return point.coefficients + within.step
+            point = searched(coded.block, self._loss, point, within) or point
+        raise NotConverged("A fit on the path did not settle. Give larger values of lambda.", field="penalty")
 
     def errors(self, fold: int, path: Matrix) -> Vector:
         block = self._all.coded.block.take(self._fold_of == fold)
@@ -141,5 +140,12 @@ class RidgeRoute:
         return replace(self._finish(whole, found, degrees.value), root=None, warnings=degrees.warnings)
 
 
-def effective_degrees(within: Within) -> float:
-    return hat_trace(within).value
+def _continued(path: Matrix, logs: Vector) -> Vector:
+    """The polynomial through the path's last few points, at the last of the `logs` of the strengths.
+
+    One Newton step from there is mostly enough. Unless the strengths fall in short, even steps it is the last point.
+    """
+    known, gaps = logs[:-1][-REMEMBERED:] - logs[-1], -np.diff(logs[-REMEMBERED - 1 :])
+    if not gaps.max() < min(LONGEST_GAP, 2 * gaps.min()):
+        return np.asarray(path[-1])
+    return np.asarray(np.linalg.solve(np.vander(known / gaps[-1]), path[-REMEMBERED:])[-1])

@@ -11,7 +11,7 @@ from ...base.arrays import Matrix, Vector
 from ...base.errors import Singular
 from ...base.run import checkpoint
 from ...linalg.products import gram
-from ...linalg.sparse import Bordered, CellMatrix, Factorisation
+from ...linalg.sparse import Bordered, Factorisation
 from ..penalties.ridge import NORMAL_REACH
 from ..penalties.squared_route import CANCELLED
 from .within import Coded, finite
@@ -76,8 +76,7 @@ class Sums:
     def _solve(self, penalty: Vector, side: Vector) -> Vector:
         p, solution = self._p, np.zeros(len(side))
         free = np.flatnonzero(np.isfinite(penalty[:p]))
-        levels = CellMatrix(self._levels.design, self._levels.values.copy(), penalty[p:] > 0)
-        levels.diagonal[:] += penalty[p:]
+        levels = self._levels.plus_diagonal(penalty[p:])
         corner = self._corner[np.ix_(free, free)] + np.diag(penalty[free])
         equations, sizes = Bordered(Factorisation(levels), self._cross[:, free], corner), np.sqrt(corner.diagonal())
         if np.linalg.eigvalsh(equations.complement / np.outer(sizes, sizes)).min(initial=1.0) < 1 / NORMAL_REACH:

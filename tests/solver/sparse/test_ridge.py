@@ -90,3 +90,14 @@ def test_excluded_terms_that_repeat_each_other_leave_the_path_as_it_is():
         return solver.fit(crossed(), f"y ~ {terms} + C(a)", penalty=penalty).sections["penalty"]["path"]["cv_error"]
 
     assert_allclose(errors("x + I(2 * x)", ["x", "I(2 * x)"]), errors("x", ["x"]))
+
+
+@pytest.mark.parametrize("lambdas", [np.geomspace(300, 10, 14), [300, 299.9999999, 299.9999998, 200, 1]])
+def test_each_point_of_a_likelihoods_path_is_the_fit_at_its_lambda(lambdas):
+    def fit(lam, **options):
+        penalty = {"kind": "ridge", "lambda": lam}
+        return solver.fit(crossed(n=5_000), "I(y > 0) ~ x + C(a)", loss="logistic", penalty=penalty, **options)
+
+    path = fit(list(lambdas), include=["path"]).sections["path"]["coefficients"]
+    for k in (3, 4, -1):
+        assert_allclose(path[k], list(fit(float(lambdas[k])).estimates.values()), atol=2e-5)
