@@ -12,7 +12,7 @@ from ..base.arrays import Indices, Vector
 from ..base.errors import FormulaSyntax, InvalidRequest, RowText, UnknownLevel, shorten
 from ..data.block import Block
 from ..data.codes import numbered
-from ..data.rows import Reader
+from ..data.passes import Reader
 from ..data.table import Column, Kind, Label, Table, spell
 from ..expression.nodes import Call, Node, is_column, names_in, summands, walk
 from .columns import read_column, without_bad_cells

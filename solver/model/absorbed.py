@@ -95,7 +95,7 @@ class AbsorbedModel(Model):
         rows = super().rows(source, reading)
         assert rows.open_reader is not None
         reader = partial(GroupedReader, rows.open_reader, self.groupings, reading)
-        return rows.read_by(reader)
+        return replace(rows, open_reader=reader)
 
     @cached_property
     def terms(self) -> Sequence[str]:
