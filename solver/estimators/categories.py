@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from ..base.run import current_run, require_memory
-from ..data.rows import block_height
+from ..data.passes import block_height
 from ..linalg.sparse.design import numbers_needed
 from ..losses.custom import Custom
 from ..losses.huber import Huber
 from ..losses.likelihood import Likelihood
 from ..losses.quantile import Pinball
+from ..losses.squared import Squared
 from ..optimize.sparse.robust import is_bowl
 from .any_loss import AnyLoss
 from .coded import is_served
@@ -25,16 +26,16 @@ ROW_NUMBERS, ROBUST_ROW_NUMBERS = 10, 35  # The vectors of work that a fit holds
 
 def on_codes(estimator: Estimator, problem: Problem) -> tuple[Estimator, Problem] | None:
     """The same model for the sparse solve, if that serves the request and its rows fit in memory."""
-    compact, n, kind = problem.rows.compact(), problem.source.n_rows, _kind_for(estimator)
+    rows, n, kind = problem.rows, problem.source.n_rows, _kind_for(estimator)
     count = sum(term.parts for term in problem.design.layout.coded)
     work = ROW_NUMBERS if is_served(estimator.spec.loss) else ROBUST_ROW_NUMBERS
-    numbers = n * (3 * compact.width + 3 * count + work) + numbers_needed(n, count)
-    if compact is problem.rows or kind is None or 8 * numbers > current_run().limits.max_memory_bytes:
+    numbers = n * (3 * rows.dense_width + 3 * count + work) + numbers_needed(n, count)
+    if kind is None or 8 * numbers > current_run().limits.max_memory_bytes:
         width = problem.rows.width
         require_memory(4 * width * min(n, block_height(width)), f"the columns of {width:,} terms")
         return None
     require_memory(numbers, "the rows, with their levels as codes")
-    rows = compact.joined(compact.whole())
+    rows = rows.joined(rows.whole())
     if isinstance(loss := estimator.spec.loss, Custom) and not is_bowl(loss.meaning, rows):
         return None
     return kind(estimator.spec), replace(problem, rows=rows, whole=rows)
@@ -44,20 +45,11 @@ def _kind_for(estimator: Estimator) -> type[Estimator] | None:
     spec, loss, penalty = estimator.spec, estimator.spec.loss, estimator.spec.penalty
     if type(estimator) not in (LeastSquares, AnyLoss, Penalised) or not SERVED.issuperset(spec.given):
         return None
-    if isinstance(loss, Huber | Pinball | Custom):
-        return (
-            RobustCategories
-            if penalty is None
-            else None
-            if 0 in penalty.given or not penalty.l1_share
-            else LargePenalised
-        )
     # A cost that may have several minima needs the general path's search.
-    if not is_served(loss) or (isinstance(loss, Likelihood) and loss.link not in loss.family.convex):
+    is_convex = is_served(loss) and not (isinstance(loss, Likelihood) and loss.link not in loss.family.convex)
+    if not (is_convex or isinstance(loss, Huber | Pinball | Custom)):
         return None
     if penalty is None:
-        return LargeCategories
+        return LargeCategories if is_convex else RobustCategories
     # Under the squared loss, the lasso's own route already counts its products from the codes.
-    return (
-        LargePenalised if (penalty.l1_share == 0 or isinstance(loss, Likelihood)) and 0 not in penalty.given else None
-    )
+    return None if 0 in penalty.given or (penalty.l1_share and isinstance(loss, Squared)) else LargePenalised

@@ -40,7 +40,7 @@ def density_at_the_fit(loss: Pinball, fit: Fit) -> Density | None:
     # The fit passes through some rows, which say nothing about the density. The window lies to each side of them.
     on_the_fit, reach = 1 - below - above, half * (below + above)
     levels = np.array([0.25, 0.75, max(below - reach, 0.0), min(1 - above + reach, 1.0)])
-    quantiles = np.quantile(residuals, levels) if counts is None else counted_quantiles(residuals, counts, levels)
+    quantiles = counted_quantiles(residuals, counts, levels)
     squares = np.square(residuals - np.average(residuals, weights=counts))
     deviation, (iqr, _, gap) = math.sqrt(np.average(squares, weights=counts)), np.diff(quantiles).tolist()
     spread = min(deviation, iqr / NORMAL_IQR) if iqr > rounding else deviation
@@ -52,8 +52,7 @@ def density_at_the_fit(loss: Pinball, fit: Fit) -> Density | None:
         return Density(width, 1 / (width * math.sqrt(2 * math.pi)))
     # A kernel that holds little more than the rows on the fit, one for each level, leaves the other terms too few.
     least = np.array([min(KERNEL_ROWS * max(fit.solution.rank - FEW_TERMS, 0) / fit.n, WIDEST_KERNEL)])
-    each = np.ones(len(residuals)) if counts is None else counts
-    width = max(gap / 2, float(counted_quantiles(np.abs(residuals), each, least)[0])) if least[0] else gap / 2
+    width = max(gap / 2, float(counted_quantiles(np.abs(residuals), counts, least)[0])) if least[0] else gap / 2
     return Density(width, float(share / gap / np.average(Density(width, 1.0).at(residuals), weights=counts)))
 
 

@@ -26,6 +26,7 @@ from .sparsity import density_at_the_fit
 
 FLAT = 1e-12  # A curvature this far below the largest is rounding.
 WELL_CONDITIONED = 30  # Below this, whitening the products instead of the columns loses under three digits.
+CODES_CONDITIONED = 1e4  # Eight digits remain, and a large category is spared a column for each level.
 ON_THE_FIT = 1e-9  # In bandwidths: a residual this small is a rounded 0.
 PROBED_ROWS = 1_000
 
@@ -79,12 +80,15 @@ def _sandwich(fit: Fit, terms: Derivatives) -> Matrix | None:
 def _products(fit: Fit, terms: Derivatives, with_meat: bool) -> tuple[Matrix, ...]:
     """The Hessian, and the scores' products, in the coordinates of the solution's root."""
     model, root = fit.model, fit.root
-    late = fit.solution.facts.get("condition_number", math.inf) < WELL_CONDITIONED
+    on_codes = not model.kind and fit.rows.is_sparse
+    late = fit.solution.facts.get("condition_number", math.inf) < (CODES_CONDITIONED if on_codes else WELL_CONDITIONED)
 
     def of(block: Block) -> tuple[Matrix, ...]:
         with np.errstate(all="ignore"):
             slopes, curvatures = map(block.weighted, terms(block, model.eta(block)))
             weights = [curvatures, block.per_observation(np.square(slopes))] if with_meat else [curvatures]
+            if late and on_codes:
+                return tuple(map(block.gram, weights))
             columns = model.jacobian(block) if late else (root.T @ model.jacobian(block).T).T
             return tuple(gram(columns, w) for w in weights)
 

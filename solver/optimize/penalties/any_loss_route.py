@@ -37,7 +37,7 @@ LEAST_CURVATURE = 1e-200  # Weights must be positive.
 
 class AnyLossRoute:
     def __init__(self, rows: Rows, plan: Plan, folds: Folds | None, method: str, loss: Loss, seed: int) -> None:
-        self._rows, self._plan, self._folds = rows.kept(), plan, folds
+        self._rows, self._plan, self._folds = rows, plan, folds
         self._loss, self._seed = loss, seed
         self.moments = moments_of(self._rows)
         self._regulariser = regulariser = plan.regulariser(self.moments)

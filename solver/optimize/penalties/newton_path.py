@@ -16,7 +16,6 @@ from ...base.compiled import kernel
 from ...data.block import Block
 from ...data.rows import Rows
 from ...data.sampling import sample_of
-from ...linalg.products import gram
 from ...losses.loss import Loss
 from ..quadratic.solve import CoordinateDescent
 from ..regulariser import Regulariser
@@ -169,7 +168,7 @@ def _hessian(rows: Rows, loss: Loss, at: Vector) -> tuple[Matrix, float]:
     def sums(block: Block) -> tuple[Matrix, float]:
         with np.errstate(all="ignore"):
             curvatures = np.maximum(block.weighted(loss.derivatives(block, block.linear(at))[1]), 0.0)
-            return gram(block.x, curvatures), float(curvatures.sum())
+            return block.gram(curvatures), float(curvatures.sum())
 
     hessian, curvature = rows.reduce(sums)
     return hessian / rows.count, curvature / rows.count
