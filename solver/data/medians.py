@@ -43,8 +43,11 @@ def median(rows: Rows, values: Callable[[Block], Vector]) -> float:
     """The weighted median. A row of weight 2 counts as two rows."""
     if rows.most_rows <= MOST_SORTED:
         parts = rows.reduce(lambda block: [(values(block), block.w)])
-        weights = None if parts[0][1] is None else np.concatenate([w for _, w in parts if w is not None])
-        return middle(np.concatenate([part for part, _ in parts]), weights)
+        joined = np.concatenate([part for part, _ in parts])
+        if parts[0][1] is not None:
+            return middle(joined, np.concatenate([w for _, w in parts if w is not None]))
+        joined.partition(half := len(joined) // 2)  # In place, as a copy would take as long.
+        return float(joined[: (len(joined) + 1) // 2].max() / 2 + joined[half] / 2)
     # Floyd and Rivest (1975): a sample brackets the median, and only what lies between is sorted.
     sample, reach = sampled_values(rows, values, MOST_SORTED // 8), 2 / math.sqrt(MOST_SORTED // 8)
     while True:

@@ -61,6 +61,8 @@ def _rough_fit(part: LossObjective) -> Matrix:
     block = part.block  # Under unequal weights, thinning it could lose the rows that matter.
     few = thinned(block, max(SAMPLED_ROWS, 30 * part.rows.width)) if block.w is None else block
     starts = plain_starts(part, few)
-    start = starts[np.argmin(part.costs_on(block, starts))]
+    start, (expected, actual) = starts[0], (part.costs_on(rows, starts[:1])[0] for rows in (few, block))
+    if not actual - expected <= abs(expected):  # The few rows misled, so all of them choose.
+        start = starts[np.argmin(part.costs_on(block, starts))]
     found = _convex(part, start, PILOT_TOLERANCE, PILOT_STEPS)[0]
     return np.array([found.point if found.converged else start])
