@@ -12,6 +12,8 @@ import numpy as np
 
 from ..base.arrays import Vector
 from ..base.errors import NotANumber, Notice, RegressdError, shorten
+from ..base.threads import map_in_threads
+from ..linalg.row_products import TASK_ENTRIES
 from .cells.cells import Cells, tidy
 from .cells.kinds import Interpreter, read_value
 from .origin import BARE_GAPS
@@ -147,7 +149,7 @@ def suspect_missing_codes(
     if not names:
         return []
     found = source.reduce(
-        lambda table: [_ends(_numbers(table, name)) for name in names],
+        partial(_ends_in, names),
         lambda first, second: list(map(_Ends.joined, first, second)),
         names,
     )
@@ -156,6 +158,11 @@ def suspect_missing_codes(
         for name, ends in zip(names, found, strict=True)
         if ends.codes and (suspects := sorted(filter(ends.is_suspect, ends.codes)))
     ]
+
+
+def _ends_in(names: Sequence[str], table: Table) -> list[_Ends]:
+    run = map_in_threads if table.n_rows > TASK_ENTRIES else map
+    return list(run(_ends, [_numbers(table, name) for name in names]))
 
 
 def _numbers(table: Table, name: str) -> Vector:

@@ -235,10 +235,11 @@ class Absorbed(Estimator):
         metrics["n_dropped"] = problem.n_dropped + problem.singletons + problem.perfect
         if not isinstance(fit.loss, Squared):
             return metrics
-        # What the effects alone leave of y is the residual plus the terms' part, and the two may not be orthogonal.
+        # What the effects alone leave of y is the residual plus the terms' part, which instruments leave oblique.
         coefficients, factor, squares = fit.solution.coefficients, found.first.factor, fit.totals.squares
         gain = 0.0 if factor is None else fit.scale * float(np.square(factor.triangle @ coefficients).sum())
-        within = squares + gain - 2 * fit.scale * float(found.scores @ found.within.columns @ coefficients)
+        overlap = float(found.scores @ found.within.columns @ coefficients) if self.has_instruments else 0.0
+        within = squares + gain - 2 * fit.scale * overlap
         tested = len(coefficients) - len(fit.solution.unestimated)
         test = JointTest.of("", ratio(gain, ratio(squares, fit.df_residual)), tested, fit.df_residual)
         f_test = {} if self.spec.sigma else {"f_statistic": test.statistic, "f_p_value": test.p_value}

@@ -39,7 +39,10 @@ class AbsorbedProblem(Problem):
         return Coded(block, design, np.zeros(block.x.shape[1]) if rounding is None else rounding)
 
     def less(self, block: Block, single: Mask, perfect: Mask) -> "AbsorbedProblem":
-        lone, settled = (block.take(rows).n for rows in (single, perfect))
+        lone, settled = (
+            int(np.count_nonzero(rows) if block.counts is None else block.counts[rows].sum())
+            for rows in (single, perfect)
+        )
         left = self.offered - lone - settled
         return replace(self, offered=left, singletons=self.singletons + lone, perfect=self.perfect + settled)
 

@@ -42,7 +42,7 @@ def free_sides(loss: Loss, block: Block) -> Vector | None:
     if not (isinstance(loss, Likelihood) and loss.shape(block).saturating):
         return None
     may_rise = isinstance(loss.family, BinomialFamily) and loss.link != "log"
-    return np.asarray(np.subtract(may_rise and y == 1, y == 0, dtype=float))
+    return np.asarray((may_rise & (y == 1)).view(np.int8) - (y == 0), float)
 
 
 def refuse_recession(coded: Coded, loss: Likelihood, penalty: Vector, travelled: Vector, eta: Vector) -> None:

@@ -140,3 +140,22 @@ def test_penalties_may_be_matrices_or_hold_a_level_at_zero():
     assert_allclose(solution[free], np.linalg.solve(whole[np.ix_(free, free)], (z.T @ y)[free]))
     assert solution[14] == 0
     assert factor.aliased.tolist() == (~free).tolist()
+
+
+@pytest.mark.parametrize("sides", [1, 4, 9])
+@pytest.mark.parametrize("kind", ["random", "movers"])
+def test_any_number_of_sides_in_any_number_of_tasks_has_the_dense_products(monkeypatch, kind, sides):
+    monkeypatch.setattr("regressd.solver.linalg.sparse.multiply.TASK_ENTRIES", 50)
+    monkeypatch.setattr("regressd.solver.linalg.sparse.design.TASK_ENTRIES", 777)
+    rng = np.random.default_rng(sides)
+    design = SparseDesign(panel(kind, 400, 170, rng, years=12))
+    w, x, z = rng.random(design.n) + 0.1, rng.normal(size=(design.n, sides)), design.rows(np.ones(design.n)).toarray()
+    gram, right, matrix = design.gram(w), z.T * w @ x, z.T * w @ z
+    assert_allclose(gram.times(right), matrix @ right, atol=1e-9)
+    assert_allclose(design.beside(x, x[0], right[:, 0]), x @ x[0] + z @ right[:, 0], atol=1e-10)
+    expected = np.linalg.lstsq(matrix, right, rcond=1e-10)[0]
+    near = (expected + rng.normal(size=expected.shape) / 100)[:, : sides - 1]
+    # A loose solve leaves an error of its square in the products.
+    found, products = Factorisation(gram).eliminate(right, np.zeros(sides), 1e6, near)
+    assert_allclose(z @ found, z @ expected, atol=1e-3)
+    assert_allclose(products, right.T @ expected, atol=1e-7)

@@ -248,3 +248,14 @@ def test_the_bar_of_ivreg_is_not_taken_for_absorbed_effects_in_silence(right, wa
     data = {"y": noise[0], "x": x, "d": x + z + noise[1], "z": z, "distance": steps / 10}
     assert ("absorbed_not_instrument" in codes(fit := solver.fit(data, f"y ~ {right}"))) == warned
     assert "not instruments" in str(fit)
+
+
+@pytest.mark.parametrize("left", [0.3, 0.02, 0.005, 1e-4])
+def test_a_term_that_the_effects_nearly_determine_keeps_its_digits(left):
+    rng = np.random.default_rng(3)
+    worker, firm = np.arange(6_000) // 10, rng.integers(200, size=6_000)
+    own, noise = rng.normal(size=(2, 6_000))
+    shared = rng.normal(size=600)[worker] + rng.normal(size=200)[firm]
+    data = {"worker": worker, "firm": firm, "own": own, "x": shared + left * own, "y": own + noise}
+    plain, near = (solver.fit(data, f"y ~ {x} | worker + firm", cluster="firm").coefficients[0] for x in ("own", "x"))
+    assert_allclose([near.estimate * left, near.std_error * left], [plain.estimate, plain.std_error], rtol=1e-9)
