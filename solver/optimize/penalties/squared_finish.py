@@ -31,6 +31,7 @@ Correct: TypeAlias = Callable[[Vector, Vector], Vector]
 
 NEGLIGIBLE = 1e-12  # A coefficient whose effect on the gradient is this share of its L1 term is rounding.
 CONVERGED = 1e-11  # A correction this small beside the coefficients counts as none.
+ACCEPTED = 1e-7  # One this small will do where they stop shrinking, even if the residuals are hardly larger.
 LARGEST_GAP = 0.1  # A duality gap beyond this share of the cost proves nothing.
 LITTLE_LEFT = 1e-6  # The share of the target's sum of squares that a close fit leaves.
 
@@ -125,7 +126,7 @@ def _refined(
     moved = np.abs(coefficients - before) @ sizes / max(np.abs(coefficients) @ sizes, EPSILON * cost.sizes[-1], TINY)
     # If the data alone fix the coefficients, a penalty that is lost in rounding leaves a gap but does no harm.
     is_proven = df or gap < LARGEST_GAP or ridge.inverse_root(cost, regulariser) is not None
-    if found.optimality == math.inf or not is_proven:
+    if (found.optimality == math.inf and not moved <= ACCEPTED) or not is_proven:
         raise cost.not_converged(np.arange(cost.width), coefficients)
     return Solution(
         np.append(found.high[:centred], coefficients[centred:]),  # Adding up the changes would round zeros and bounds.
