@@ -38,7 +38,6 @@ def _residuals(fit: Fit) -> Vector:
     source, model = fit.problem.source, fit.model
     require_memory(3 * source.n_rows, "the residuals")
     residuals, rows = np.full(source.n_rows, np.nan), model.rows(source, model.reading(response=True, lenient=True))
-    rows = rows.compact() if model.compact_rows else rows
     with np.errstate(all="ignore"):
         for index, values in rows.collect(lambda block: (block.index, block.y - model.mean(block))):
             residuals[index] = values

@@ -11,7 +11,6 @@ from ..base.run import report_progress
 from ..data.folds import Folds
 from ..data.rows import Rows
 from ..design.weighting import LARGEST
-from ..linalg.products import WIDEST_FOR_KERNEL
 from ..losses.squared import Squared
 from ..model.tables import Estimate
 from ..optimize.penalties.any_loss_route import AnyLossRoute
@@ -70,8 +69,7 @@ class Penalised(Estimator):
             self.penalty if problem.rows is problem.whole else self.penalty.scaled(problem.rows.n / problem.whole.n)
         )
         if penalty.single is None:
-            wide = problem.rows.compact().width > WIDEST_FOR_KERNEL
-            return self._tuned(problem.on(problem.rows.kept()) if wide else problem, penalty)
+            return self._tuned(problem, penalty)
         lam, plan, wants_path = float(penalty.single), self._plan(problem), "path" in self.spec.include
         route = self.route(problem, plan, None) if lam or wants_path else None
         tuning = Tuning(lam)

@@ -19,7 +19,7 @@ from ...linalg.products import EQUAL_WEIGHTS, WIDEST_FOR_KERNEL
 
 def deviations_in(pieces: Sequence[tuple[Block, Indices]]) -> Deviations:
     """Of the chosen rows of some blocks."""
-    columns, place = np.empty((pieces[0][0].x.shape[1] + 1, sum(len(members) for _, members in pieces))), 0
+    columns, place = np.empty((pieces[0][0].width + 1, sum(len(members) for _, members in pieces))), 0
     for block, members in pieces:
         _pick(np.ascontiguousarray(block.x.T), np.ascontiguousarray(block.target), members, columns, place)
         place += len(members)
@@ -33,18 +33,18 @@ def deviations_of(block: Block) -> Deviations:
 
 def moments_of(rows: Rows) -> Moments:
     def of_block(block: Block) -> Moments:
-        found = deviations_of(block)
+        found = deviations_of(block) if block.indicators is None else _scatter_in(block, np.arange(len(block)))
         return Moments(found.weight, found.anchor, found.excess, found.squares)
 
     return rows.reduce(of_block)
 
 
 def scatter_of(rows: Rows) -> Scatter:
-    return rows.compact().reduce(lambda block: _scatter_in(block, np.arange(len(block))), Scatter.merged)
+    return rows.reduce(lambda block: _scatter_in(block, np.arange(len(block))), Scatter.merged)
 
 
 def _scatter_in(block: Block, members: Indices) -> Scatter:
-    """The products of a compact block's levels are counted from their codes."""
+    """The products of a block's levels are counted from their codes."""
     if block.indicators is None:
         return deviations_in([(block, members)]).scatter()
     block = block.take(members)
@@ -84,11 +84,11 @@ class FoldScatters:
 
 def _by_fold(rows: Rows, folds: Folds) -> list[Scatter]:
     parts = range(len(folds) + folds.forward)
-    if rows.width > WIDEST_FOR_KERNEL and rows.held is not None:
+    if rows.dense_width > WIDEST_FOR_KERNEL and (blocks := rows.all_blocks()):
         # One block's share of a fold has too few rows to be worth a matrix of products this large.
-        members = [dict(members_of(folds.of(block))) for block in rows.held]
-        return list(map_in_threads(partial(_held_scatter, rows.held, members), parts))
-    found = rows.compact().reduce(partial(_block_scatters, folds.of), _merged_by_fold)
+        members = [dict(members_of(folds.of(block))) for block in blocks]
+        return list(map_in_threads(partial(_held_scatter, blocks, members), parts))
+    found = rows.reduce(partial(_block_scatters, folds.of), _merged_by_fold)
     return [found[fold] for fold in parts]
 
 

@@ -41,12 +41,11 @@ def scaled_at(rows: Rows, loss: Loss, at: Vector) -> Loss:
 
 def _gradients(loss: Loss, path: Matrix, block: Block) -> Matrix:
     with np.errstate(all="ignore"):
-        return block.weighted(loss.slope(block, _etas(path, block))) @ block.x
+        return block.transposed_times(block.weighted(loss.slope(block, _etas(path, block))))
 
 
 def _etas(path: Matrix, block: Block) -> Matrix:
-    x = block.x.T
-    if len(x) > len(block) and 3 * len(used := np.flatnonzero(path.any(axis=0))) < len(x):
-        path, x = path[:, used], x[used]  # A lasso uses few of wide data's columns.
-    eta = path @ x
+    if block.width > len(block) and 3 * len(used := np.flatnonzero(path.any(axis=0))) < block.width:
+        path, block = path[:, used], block.on_columns(used)  # A lasso uses few of wide data's columns.
+    eta = block.times(path)
     return eta if block.offset is None else eta + block.offset
