@@ -115,7 +115,7 @@ class RidgeRoute:
             checkpoint()
             within = step_from(coded, self._loss, penalty, point, PATH_SLACK)
             if isinstance(self._loss, Squared) or np.abs(within.moves).max() < PATH_STEP * self.null.scale:
-                return point.coefficients + within.step
+                return np.asarray(point.coefficients + within.step)
             point = searched(coded.block, self._loss, point, within) or point
         raise NotConverged("A fit on the path did not settle. Give larger values of lambda.", field="penalty")
 
