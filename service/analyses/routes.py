@@ -15,12 +15,12 @@ from ..datasets.sources import open_source
 from ..schemas.declared import TableRequest, declares
 from ..schemas.fit import LINE, FitFields, FitRequest, PlotRequest
 from ..schemas.names import Reference
-from ..schemas.options import DescribeOptions
+from ..schemas.options import CompareOptions, DescribeOptions, MinimizeOptions
 from ..storage.store import Store
 from ..web.bodies import read_body
 from ..web.openapi import also, request_body
 from ..web.replies import JSON, PNG, SVG, TEXT, inert_reply, json_reply, negotiate
-from ..web.specs import Bounds, ByName, Count, ListOf, Seed, Spec
+from ..web.specs import Bounds, ByName, ListOf, Spec
 from ..web.work import offload
 from .results import Comparison, Description, Minimum, Surface
 
@@ -67,17 +67,11 @@ _BARE_REF = BeforeValidator(
 )
 
 
+@declares(CompareOptions)
 class CompareRequest(TableRequest):
     models: ListOf[Annotated[ModelToCompare, _BARE_REF]] = Field(
         description="Each a saved model's ref, or the fields of a fit."
     )
-    folds: Count | str | None = Field(
-        None,
-        alias="validate",
-        description="A count of folds, or a column. The differences in loss are then out of fold.",
-    )
-    level: float = Field(0.95, description="The coverage of the differences' intervals.")
-    seed: Seed = 0
 
 
 _TWO_MODELS = {
@@ -89,7 +83,7 @@ _TWO_MODELS = {
 def compare(spec: CompareRequest, store: Store, media_type: str) -> Response:
     """Fit or score several models on the rows that all can use, and test those that are nested."""
     models = [each.options() if each.ref is None else _saved(store, each.ref) for each in spec.models]
-    reply = solver.compare(open_source(spec, store), models, validate=spec.folds, level=spec.level, seed=spec.seed)
+    reply = solver.compare(open_source(spec, store), models, validate=spec.validate_, level=spec.level, seed=spec.seed)
     for entry, each in zip(reply["models"], spec.models, strict=True):
         entry |= {"ref": each.ref} if each.ref else {}
     return json_reply(reply) if media_type == JSON else PlainTextResponse(comparison_text(reply))
@@ -101,11 +95,9 @@ def _saved(store: Store, ref: str) -> Any:
     return load_model(store, Reference.parse(ref))
 
 
+@declares(MinimizeOptions, bounds=ByName[Bounds])
 class MinimizeRequest(Spec):
     expression: str = Field(description="Arithmetic, in which every free name is a variable.")
-    start: ByName[float] | None = Field(None, description="Starting values, by name.")
-    bounds: ByName[Bounds] | None = Field(None, description="`[low, high]` by name, with null for an open end.")
-    seed: Seed = 0
 
 
 _FUNCTIONS = {
@@ -117,13 +109,14 @@ _FUNCTIONS = {
 @_route("Fit", MinimizeRequest, Minimum, _FUNCTIONS, (JSON, PNG, SVG))
 def minimize(spec: MinimizeRequest, _: Store, media_type: str) -> Response:
     """Find where an expression is least. In one or two variables, `Accept` may ask for a picture."""
-    found = solver.minimize(**spec.model_dump(exclude_none=True)).to_dict()
+    fields = spec.model_dump(exclude_none=True)
+    found = solver.minimize(**fields).to_dict()
     if media_type == JSON:
         return json_reply(found)
     from ..plots.canvas import render
     from ..plots.surface import draw_function
 
-    return inert_reply(render(draw_function(spec.expression, spec.bounds or {}, found), media_type), media_type)
+    return inert_reply(render(draw_function(spec.expression, fields.get("bounds", {}), found), media_type), media_type)
 
 
 @declares(DescribeOptions)

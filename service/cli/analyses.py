@@ -10,9 +10,9 @@ import click
 from regressd.solver.estimators.request import FitOptions
 from regressd.solver.model.summary import comparison_text, summarise
 
-from ..schemas.options import DescribeOptions, PlotOptions
+from ..schemas.options import CompareOptions, DescribeOptions, FileOptions, MinimizeOptions, PlotOptions
 from . import layouts
-from .flags import declared_flags, fields_of, model_flags, search_flags, setting_flags, sheet_flag
+from .flags import declared_flags, fields_of, model_flags, setting_flags, sheet_flag
 from .session import OUTPUT, Session, with_session
 
 # The fields that the models of a comparison can have in common.
@@ -97,7 +97,7 @@ def describe(session: Session, data: str, **flags: Any) -> None:
 
 @click.command(context_settings={"ignore_unknown_options": True})  # An expression may start with a minus.
 @click.argument("function", metavar="EXPRESSION")
-@search_flags
+@declared_flags(MinimizeOptions)
 @with_session
 def minimize(session: Session, function: str, **flags: Any) -> None:
     """Find where EXPRESSION is least. Every free name is a variable."""
@@ -115,7 +115,7 @@ def minimize(session: Session, function: str, **flags: Any) -> None:
 def compare(session: Session, data: str, models: tuple[str, ...], **flags: Any) -> None:
     """Compare MODELS on the rows of DATA that all can use: formulas, saved models, or fits as JSON."""
     shared = fields_of(flags)
-    whole = {name: shared.pop(name) for name in ("validate", "level", "seed", "sheet", "encoding") if name in shared}
+    whole = {name: shared.pop(name) for name in shared.keys() & (vars(CompareOptions()) | vars(FileOptions()))}
     try:
         each = [
             shared | json.loads(m) if m.startswith("{") else shared | {"formula": m} if "~" in m else m for m in models

@@ -11,7 +11,6 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 import click
 
 from regressd.solver.estimators.request import FitOptions, StdErrors
-from regressd.solver.model.request import RowOptions, ScoringOptions
 from regressd.solver.optimize.penalties.penalty import Penalty
 
 from ..schemas.options import FileOptions
@@ -122,8 +121,6 @@ def declared_flags(declared: type, *names: str) -> Callable[[F], F]:
 
 
 sheet_flag = declared_flags(FileOptions)
-scoring_flags, row_flags = declared_flags(ScoringOptions), declared_flags(RowOptions)
-search_flags = declared_flags(FitOptions, "start", "bounds", "seed")
 # The losses themselves are too slow to import for --help. Any setting of theirs also goes in --loss as JSON.
 _LOSS_FLAGS: dict[str, dict[str, Any]] = {
     "link": {"help": "A likelihood loss's link: logit, probit, cloglog, log, identity or inverse."},

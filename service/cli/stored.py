@@ -8,10 +8,11 @@ from typing import IO, Any
 import click
 
 from regressd.solver.export.options import ExportOptions
+from regressd.solver.model.request import RowOptions, ScoringOptions
 from regressd.solver.model.summary import aligned, estimate_table, summarise
 
 from . import layouts
-from .flags import declared_flags, fields_of, row_flags, scoring_flags, sheet_flag
+from .flags import declared_flags, fields_of, sheet_flag
 from .layouts import records
 from .session import OUTPUT, Session, with_session
 
@@ -34,7 +35,7 @@ def _predict_in_job(session: Session, model: str, data: str, output: Path | None
 @click.command()
 @click.argument("model")
 @click.argument("data")
-@scoring_flags
+@declared_flags(ScoringOptions)
 @sheet_flag
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @click.option("-o", "--output", type=OUTPUT, help="Write CSV to this file or, with --job, Parquet unless it is .csv.")
@@ -65,7 +66,7 @@ def predict(
 @click.command()
 @click.argument("model")
 @click.argument("data")
-@row_flags
+@declared_flags(RowOptions)
 @sheet_flag
 @with_session
 def evaluate(session: Session, model: str, data: str, **flags: Any) -> None:

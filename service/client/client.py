@@ -1,5 +1,6 @@
 """One method for each route. Replies are the server's own Pydantic models."""
 
+import io
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -77,19 +78,10 @@ class Client:
         fields = {"data": data, "formula": formula, "plot": plot, **options}
         return self._send("POST", "/v1/plot", fields, Accept="image/svg+xml" if svg else "image/png").content
 
-    def compare(
-        self,
-        data: Data,
-        models: Sequence[str | Mapping[str, Any]],
-        *,
-        validate: int | str | None = None,
-        level: float | None = None,
-        seed: int | None = None,
-        **reading: str | None,
-    ) -> Comparison:
+    @takes(calls.CompareCall)
+    def compare(self, data: Data, models: Sequence[str | Mapping[str, Any]], **options: Any) -> Comparison:
         """Each of the `models` is a saved model's ref, or the fields of a fit."""
-        fields = {"models": models, "validate": validate, "level": level, "seed": seed}
-        return self._post(Comparison, "/v1/compare", data=data, **fields, **reading)
+        return self._post(Comparison, "/v1/compare", data=data, models=models, **options)
 
     @takes(calls.DescribeCall)
     def describe(self, data: Data, columns: Sequence[str] | None = None, **options: Any) -> Description:
@@ -101,15 +93,9 @@ class Client:
     ) -> Surface:
         return self._post(Surface, "/v1/surface", data=data, formula=formula, vary=vary, **options)
 
-    def minimize(
-        self,
-        expression: str,
-        *,
-        start: Mapping[str, float] | None = None,
-        bounds: Mapping[str, Sequence[float | None]] | None = None,
-        seed: int | None = None,
-    ) -> Minimum:
-        return self._post(Minimum, "/v1/minimize", expression=expression, start=start, bounds=bounds, seed=seed)
+    @takes(calls.MinimizeCall)
+    def minimize(self, expression: str, **options: Any) -> Minimum:
+        return self._post(Minimum, "/v1/minimize", expression=expression, **options)
 
     @takes(calls.PredictCall)
     def predict(self, ref: str, data: Data, **fields: Any) -> Predictions:
@@ -151,7 +137,7 @@ class Client:
         return _checked(self._http.get(_path("models", ref, "export"), params=query)).content
 
     def import_model(self, name: str, export: bytes) -> SavedModel:
-        reply = _checked(self._http.post(_path("models", name, "versions"), content=export))
+        reply = _checked(self._http.post(_path("models", name, "versions"), content=io.BytesIO(export)))
         return SavedModel.model_validate_json(reply.content)
 
     @takes(calls.UploadCall)

@@ -7,7 +7,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from regressd.solver.estimators.request import FitOptions
 from regressd.solver.model.request import RowOptions, ScoringOptions
 
-from ..schemas.options import DescribeOptions, FileOptions, PlotKind, PlotOptions
+from ..schemas.options import CompareOptions, DescribeOptions, FileOptions, MinimizeOptions, PlotKind, PlotOptions
 from .tables import Data
 
 P = ParamSpec("P")
@@ -46,6 +46,16 @@ class UploadCall(FileOptions):
 @dataclass(frozen=True)
 class DescribeCall(UploadCall, DescribeOptions):
     columns: Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class CompareCall(UploadCall, CompareOptions):
+    models: Sequence[str | Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class MinimizeCall(MinimizeOptions):
+    expression: str
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,10 @@ Data: TypeAlias = (
 
 
 def body_of(fields: Mapping[str, Any], opened: ExitStack) -> dict[str, Any]:
-    """Keywords for httpx: JSON while the tables are plain Python, and otherwise a form. None leaves a field out."""
+    """Keywords for httpx: JSON while the tables are plain Python, and otherwise a form. None leaves a field out.
+
+    Content goes as files, which httpx sends in chunks. Under a timeout, it would send bytes in quadratic time.
+    """
     given = {name: value for name, value in fields.items() if value is not None}
     if isinstance(given.get("data"), Stored | Dataset):
         given["dataset"] = given.pop("data").id
@@ -44,7 +47,7 @@ def body_of(fields: Mapping[str, Any], opened: ExitStack) -> dict[str, Any]:
     options = {name: _option(name, value) for name, value in given.items() if name not in tables}
     if all(map(_is_plain, tables.values())):
         encoded = {name: orjson.Fragment(table_json(table)) for name, table in tables.items()}
-        return {"content": orjson.dumps(options | encoded), "headers": {"Content-Type": "application/json"}}
+        return {"content": io.BytesIO(orjson.dumps(options | encoded)), "headers": {"Content-Type": "application/json"}}
     return {
         "data": {name: value if isinstance(value, str) else orjson.dumps(value) for name, value in options.items()},
         "files": {name: _file(table, opened) for name, table in tables.items()},
@@ -70,19 +73,19 @@ def _is_plain(table: Any) -> bool:
     return isinstance(table, list | tuple)
 
 
-def _file(table: Any, opened: ExitStack) -> tuple[str, IO[bytes] | bytes]:
+def _file(table: Any, opened: ExitStack) -> tuple[str, IO[bytes]]:
     if isinstance(table, str | os.PathLike):
         table = opened.enter_context(open(table, "rb"))  # noqa: SIM115 (the stack closes it)
     if isinstance(table, io.TextIOBase):
-        return "table", table.read().encode()
+        table = table.read().encode()
     if isinstance(table, bytes):
-        return "table", table
+        return "table", io.BytesIO(table)
     if hasattr(table, "read") and not hasattr(table, "columns"):
         return os.path.basename(str(getattr(table, "name", "table"))), table
-    return ("table.json", table_json(table)) if _is_plain(table) else ("table.arrow", _arrow(table))
+    return ("table.json", io.BytesIO(table_json(table))) if _is_plain(table) else ("table.arrow", _arrow(table))
 
 
-def _arrow(table: Any) -> bytes:
+def _arrow(table: Any) -> io.BytesIO:
     import polars as pl
 
     if isinstance(table, pl.LazyFrame):
@@ -94,7 +97,7 @@ def _arrow(table: Any) -> bytes:
         raise ValueError(f"More than one column is named {repeated[0]!r}. Rename or drop the others.")
     columns = {str(key): _series(table[key]) for key in keys}
     common_length({name: len(column) for name, column in columns.items()})
-    return pl.DataFrame(columns).write_ipc(None).getvalue()
+    return pl.DataFrame(columns).write_ipc(None)
 
 
 def _series(column: Any) -> "pl.Series":

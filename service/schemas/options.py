@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from regressd.solver.base.options import option
+from regressd.solver.estimators.request import Bounds
 
 PlotKind = Literal[
     "fit",
@@ -38,6 +39,22 @@ class FileOptions:
 class DescribeOptions:
     ddof: int = option(1, "Variances divide by the count less this.")
     missing_codes: Sequence[str | float] | None = option(None, "Further spellings of a gap, such as -9999.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions:
+    validate: int | str | None = option(
+        None, "A count of folds, or a column. The differences in loss are then out of fold."
+    )
+    level: float = option(0.95, "The coverage of the differences' intervals.")
+    seed: int = option(0, "Fixes every random choice.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MinimizeOptions:
+    start: Mapping[str, float] = option({}, "Starting values, by name.")
+    bounds: Bounds = option({}, "The lowest and highest value of a variable. Either end may be open.")
+    seed: int = option(0, "Fixes every random choice.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -56,7 +56,6 @@ PostedTable = Annotated[Table, _AlreadyRead()]
 ListOf = Annotated[list[T], Field(fail_fast=True)]
 ByName = Annotated[dict[str, T], Field(fail_fast=True)]
 Count = Annotated[int, Field(ge=0, le=2**53)]
-Seed = Annotated[Count, Field(description="Fixes every random choice.")]
 Bounds = Annotated[ListOf[float | None], Field(min_length=2, max_length=2)]
 
 

@@ -111,7 +111,7 @@ def test_flags_become_nested_fields():
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, service.cli; print({'numpy', 'fastapi', 'httpx', 'rich'} & set(sys.modules))"
+    code = "import sys, regressd.service.cli; print({'numpy', 'fastapi', 'httpx', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -1,8 +1,12 @@
 import io
 import math
+import subprocess
+import sys
+from contextlib import ExitStack
 from datetime import date, timedelta
 from decimal import Decimal
 
+import httpx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,6 +14,7 @@ import pytest
 
 from regressd.service.client import Client, ServerError, Stored
 from regressd.service.client.options import PlotCall
+from regressd.service.client.tables import body_of
 from regressd.service.schemas.fit import PlotRequest
 
 COLUMNS = {"x": [1.0, 2, 3, 4, math.nan], "g": ["a", "b", "a", "b", None], "y": [3, 15, 7, 19, 0]}
@@ -113,3 +118,17 @@ def test_a_name_cannot_reach_another_route(service):
 
 def test_the_typed_options_are_the_servers_fields():
     assert {*PlotCall.__dataclass_fields__, "dataset"} == {*PlotRequest.field_names(), "svg"}
+
+
+def test_a_client_of_a_remote_server_loads_nothing_heavy():
+    code = "import sys, regressd; regressd.Client('http://127.0.0.1:1'); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert "httpx" in loaded
+    assert not loaded & {"numba", "matplotlib", "sqlalchemy", "scipy", "fastapi", "polars"}
+
+
+@pytest.mark.parametrize("column", [list(range(100_000)), np.arange(100_000)])
+def test_a_large_table_is_sent_in_chunks_under_its_true_length(column):
+    request = httpx.Request("POST", "http://localhost", **body_of({"data": {"x": column}}, ExitStack()))
+    sizes = list(map(len, request.stream))
+    assert max(sizes) <= 2**16 < sum(sizes) == int(request.headers["content-length"])
