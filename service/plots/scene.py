@@ -142,7 +142,7 @@ class Scene:
     def index(self) -> Indices:
         """The position in the table of each row that was fitted."""
         if not self.options.by:
-            return np.concatenate(self.rows.compact().collect(lambda block: block.index))
+            return np.concatenate(self.rows.collect(lambda block: block.index))
         _ = self.entries  # It names the cause if no group was fitted.
         return np.flatnonzero(np.isfinite(self.reply["residuals"]) & (self.sizes(self.options.weighting) > 0))
 
@@ -174,7 +174,7 @@ class Scene:
             weights = block.weighted(np.ones(len(block)))
             return block.weight, block.transposed_times(weights), block.squares(weights)
 
-        total, first, second = self.rows.compact().reduce(sums)
+        total, first, second = self.rows.reduce(sums)
         spreads, form = np.sqrt(np.maximum(second / total - (first / total) ** 2, 0)), self.single.model.form
         owners = form.arrangement.columns(len(spreads)).tolist() if isinstance(form, Arranged) else range(len(spreads))
         named = [*enumerate(self.design.names), *zip(owners, form.names, strict=True)]
