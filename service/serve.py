@@ -17,7 +17,7 @@ from fastapi import FastAPI
 from regressd.solver.base.errors import RegressdError
 
 from .settings import Settings, read_settings
-from .startup import hasten
+from .startup import hasten, reuse_memory
 from .storage.store import Store
 from .web.access import is_loopback
 from .web.connection import HttpConnection
@@ -67,6 +67,7 @@ def _stop_after(supervisor: BaseProcess) -> None:
 
 
 def create_worker() -> FastAPI:
+    reuse_memory()
     hasten()
     if (supervisor := multiprocessing.parent_process()) is not None:
         threading.Thread(target=_stop_after, args=[supervisor], daemon=True).start()

@@ -1,15 +1,19 @@
 """Starting quickly. Importing libraries is most of the time of a command, and of a server's restart."""
 
 import atexit
+import ctypes
 import gc
 import importlib
 import os
 import pkgutil
+import platform
 import threading
 
 from regressd import solver
+from regressd.solver.base.quotas import usable_memory
 
 _LOADING_SECONDS = 3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 
 
 def hasten() -> None:
@@ -22,6 +26,18 @@ def hasten() -> None:
     timer.daemon = True
     timer.start()
     atexit.register(gc.freeze)  # This skips the collection at exit, which would cost more still.
+
+
+def reuse_memory() -> None:
+    """Keep some freed memory for the next fit. Taking it anew from the system is a third of a tall fit's time.
+
+    Only glibc's main arena keeps a set amount, so all threads are to use that one. Call this before they start.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, min(usable_memory() // 16, 2**29))
 
 
 def warm_up() -> None:
