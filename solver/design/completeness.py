@@ -11,7 +11,8 @@ from ..base.arrays import Indices, Mask, Vector
 from ..base.errors import NotFinite, RowText, TooFewRows, shorten
 from ..base.threads import map_in_threads
 from ..data.block import numbers_of
-from ..data.rows import CACHED_NUMBERS, add, no_rows
+from ..data.passes import CACHED_NUMBERS
+from ..data.rows import add, no_rows
 from ..data.table import Column, Source, Table
 from ..expression.evaluate import evaluate
 from ..expression.nodes import Node, is_column

@@ -47,10 +47,12 @@ class Linear:
         return self.design.names
 
     def eta(self, block: Block, coefficients: Vector, low: Vector | None = None) -> Vector:
-        if low is None or block.x_low is None:
+        if low is None or block.dense_low is None:
             return block.linear(coefficients)
-        start = np.zeros(len(block)) if block.offset is None else block.offset
-        return add_combination(start, block.x.T, block.x_low.T, coefficients, low)[0]
+        places, of_levels = block.dense_places, np.array([coefficients, low])
+        of_levels[:, places] = 0.0
+        parts = block.dense.T, block.dense_low.T, coefficients[places], low[places]
+        return add_combination(block.linear(of_levels[0]), *parts)[0] + block.times(of_levels[1])
 
     def jacobian(self, block: Block, coefficients: Vector) -> Matrix:
         return block.x

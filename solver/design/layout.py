@@ -36,7 +36,6 @@ class Layout:
         self.derived: list[tuple[tuple[Factor, ...], slice]] = []
         self.derived_from: dict[str, None] = {}
         self.coded: list[CodedTerm] = []
-        self.many_levelled = self.coded
         self.cancelling: list[tuple[Node, slice]] = []
         self.is_indicator = np.zeros(self.places[-1], bool)
         self.exact_columns = np.zeros(self.places[-1], bool)

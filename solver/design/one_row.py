@@ -14,17 +14,15 @@ from .factors import Category
 _NO_RESPONSE, _FIRST_ROW = np.zeros(1), np.zeros(1, np.int64)
 
 
-def one_row(
-    design: Design, source: Source, compact: bool = False, limits: Mapping[str, tuple[float, float]] | None = None
-) -> Block | None:
+def one_row(design: Design, source: Source, limits: Mapping[str, tuple[float, float]] | None = None) -> Block | None:
     """The block that the reader would give, for terms that are plain numbers and categories of text.
 
     Anything else gives None, a missing value or a new level included, and is left to the reader.
-    Categories of many levels need a `compact` block. A number must lie within its column's `limits`, if it has any.
+    A number must lie within its column's `limits`, if it has any.
     """
     if source.n_rows != 1 or not isinstance(source, Table) or source.first_row:
         return None
-    if design.curve or design.offset or design.widths or (design.layout.coded and not compact):
+    if design.curve or design.offset or design.widths:
         return None
     indicators = None
     if (whole := design.layout).coded:

@@ -12,8 +12,6 @@ from ..base.run import checkpoint, require_memory
 from ..data.block import Block
 from ..data.folds import Folds
 from ..data.rows import Rows
-from ..data.table import Source
-from ..design.reader import Reading
 from ..losses.loss import Loss
 from ..model.model import Model
 from ..model.sparse import SparseModel
@@ -25,9 +23,10 @@ from ..optimize.penalties.selection import Route
 from ..optimize.solution import Solution, Tuning
 from ..optimize.sparse.aliasing import INVOLVED, completed, entry_sizes, last_of_dependencies
 from ..optimize.sparse.arrangement import Arrangement
+from ..optimize.sparse.degrees import is_invertible
 from ..optimize.sparse.lasso import LassoRoute
 from ..optimize.sparse.newton import SparseFit, fit_coded
-from ..optimize.sparse.ridge import RidgeRoute, is_invertible
+from ..optimize.sparse.ridge import RidgeRoute
 from ..optimize.sparse.robust import fit_robust
 from ..optimize.sparse.separation import Recession
 from ..optimize.sparse.within import Within
@@ -80,9 +79,6 @@ class _OnCodes(Estimator):
         if self.spec.error_kind == "bootstrap":
             require_memory(3 * len(fit.solution.coefficients) ** 2, "the bootstrap of every level")
         return super().refit(fit, shared.started(fit, rows))
-
-    def own_rows(self, fit: Fit, source: Source, reading: Reading) -> Rows:
-        return super().own_rows(fit, source, reading).compact()
 
 
 class LargeCategories(_OnCodes):

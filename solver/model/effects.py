@@ -69,6 +69,6 @@ def _sums(
     sums = np.zeros((scorer.group_count, width))
     for part in scorer.parts(table, Faults()):
         blocks = part.model.rows(part.table, part.model.reading(response=transform is not None, lenient=True))
-        for present, totals in (blocks.compact() if part.model.compact_rows else blocks).collect(partial(of, part)):
+        for present, totals in blocks.collect(partial(of, part)):
             sums[present] += totals
     return sums

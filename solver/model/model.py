@@ -52,12 +52,11 @@ class Model(Scorer):
 
     `coefficients` are in working coordinates, with their further digits in `low` where those matter.
     `precision` gives a new row its weight, on which its prediction interval depends.
-    A subclass sets `compact_rows` if its methods take blocks with `indicators`, and `plain_rows` if a block needs
-    only the design's columns. Its reader follows `Reading.faults` and `Reading.average`, or else just raises.
+    A subclass sets `plain_rows` if a block needs only the design's columns. Its reader follows `Reading.faults`
+    and `Reading.average`, or else just raises.
     """
 
     kind: ClassVar[str] = ""
-    compact_rows: ClassVar[bool] = False
     plain_rows: ClassVar[bool] = False
     looks_up_levels: ClassVar[bool] = False  # Whether a row reads only its own level of each large category.
 
@@ -186,9 +185,8 @@ class Model(Scorer):
         if source.n_rows != 1 or not self._has_plain_rows or (options is not PLAIN and not self._is_brief(options)):
             return None
         source = self.prepared(source, response=False)
-        compact = self.compact_rows or (self.is_plain and not options.interval)
         limits = self.training.inner_limits if self.training else {}
-        if (block := one_row(self.design, source, compact, limits)) is None:
+        if (block := one_row(self.design, source, limits)) is None:
             return None
         with np.errstate(all="ignore"):
             outputs = self.outputs(block, options)

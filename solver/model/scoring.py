@@ -138,9 +138,6 @@ def predicted(
 ) -> tuple[Prediction, int]:
     """`rows` are those of `table` under the model's design. Also counts those that the fit says nothing about."""
     explain = isinstance(options, ScoringOptions) and "contributions" in options.include
-    average = isinstance(options, ScoringOptions) and options.unknown_levels == "average"
-    plain = model.is_plain and options.interval is None and model.redundancy is None and not (explain or average)
-    rows = rows.compact() if plain or model.compact_rows else rows
     parts = rows.collect(partial(_of_block, model, options, explain))
     found = model.blank_outputs(table.n_rows, options)
     terms = {term: np.full(table.n_rows, np.nan) for term in model.terms} if explain else {}

@@ -18,13 +18,9 @@ from .model import Model, Spread
 
 @dataclass(frozen=True, kw_only=True)
 class SparseModel(Model):
-    """It takes compact blocks and dense ones alike.
-
-    `null`, where some terms are redundant, has random coefficients that change no training row.
-    """
+    """`null`, where some terms are redundant, has random coefficients that change no training row."""
 
     kind: ClassVar[str] = "sparse"
-    compact_rows: ClassVar[bool] = True
     plain_rows: ClassVar[bool] = True
     looks_up_levels: ClassVar[bool] = True
 
@@ -33,9 +29,6 @@ class SparseModel(Model):
     def eta(self, block: Block) -> Vector:
         eta = block.times(self.coefficients)
         return eta if block.offset is None else eta + block.offset
-
-    def jacobian(self, block: Block) -> Matrix:
-        return block.x if block.indicators is None else block.indicators.dense(block.dense)
 
     def summed_means(self, block: Block, weights: Vector) -> tuple[Vector, Matrix]:
         link, eta = self.loss.link_function, self.eta(block)

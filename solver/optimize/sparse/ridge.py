@@ -22,7 +22,6 @@ from ..regulariser import Regulariser
 from ..solution import Solution
 from .arrangement import Arrangement
 from .degrees import hat_trace
-from .degrees import is_invertible as is_invertible
 from .newton import MOST_STEPS, SparseFit, point_at, searched, starting_at, step_from
 from .sums import Sums
 from .within import Coded
