@@ -1,16 +1,13 @@
 """Starting quickly. Importing libraries is most of the time of a command, and of a server's restart."""
 
 import atexit
-import ctypes
 import gc
 import importlib
 import os
 import pkgutil
-import platform
 import threading
 
 from regressd import solver
-from regressd.solver.base.quotas import usable_memory
 
 _LOADING_SECONDS = 3
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
@@ -33,6 +30,11 @@ def reuse_memory() -> None:
 
     Only glibc's main arena keeps a set amount, so all threads are to use that one. Call this before they start.
     """
+    import ctypes  # These would slow --help.
+    import platform
+
+    from regressd.solver.base.quotas import usable_memory
+
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_ARENA_MAX, 1)

@@ -1,8 +1,10 @@
 """The `regressd` command. Its modules import the client only once a command runs, so that --help is quick."""
 
+import sys
+
 import click
 
-from ..startup import hasten
+from ..startup import hasten, reuse_memory
 from . import analyses, stored
 
 
@@ -28,5 +30,7 @@ for command in (*analyses.COMMANDS, *stored.COMMANDS):
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["serve"]:
+        reuse_memory()  # A lone worker runs in this process, and `hasten` starts a thread.
     hasten()
     commands()
