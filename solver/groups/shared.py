@@ -79,7 +79,7 @@ class _SharedCurveFit(CurveFit):
         posed = JointProblem(self.found.form, problem.rows.whole(), loss, *problem.bounds(self.spec.bounds))
         solution = descend_jointly(posed, start)
         if _undetermined(solution, posed) > _undetermined(self.found.solution, posed):
-            # Their values from all the rows would stay, and flatter a fold or a resample.
+            # Those parameters would keep their values from all the rows, so a fold or resample would look too good.
             raise TooFewRows("These rows leave some group too few to determine its own parameters.", field="by")
         return solution
 

@@ -107,7 +107,8 @@ class Delta:
 
     def _estimable(self, functions: Functions) -> Mask:
         """Whether each function would be the same whichever redundant term had been left out."""
-        gradients, (directions, sizes) = np.nan_to_num(functions.gradients), self.null_space
+        gradients = np.nan_to_num(functions.gradients)
+        directions, sizes = self._on_levels(every=False) or self.null_space
         lengths = np.outer(np.linalg.norm(gradients / sizes, axis=1), np.linalg.norm(directions.T * sizes, axis=1))
         found = ~(np.abs(gradients @ directions) > ESTIMABLE * lengths).any(axis=1)
         if not found.all():
@@ -116,9 +117,18 @@ class Delta:
             self.warnings.append(Notice("not_estimable", detail))
         return np.asarray(found)
 
+    def _on_levels(self, every: bool) -> tuple[Matrix, Vector] | None:
+        if not (self.fit.solution.on_codes and self.fit.solution.unestimated):
+            return None
+        from ..estimators.level_fits import idle_directions
+
+        return idle_directions(self.fit, every)
+
     @cached_property
     def null_space(self) -> tuple[Matrix, Vector]:
         """A column for each way in which the coefficients can move and change no fitted value, and their scales."""
+        if (found := self._on_levels(every=True)) is not None:
+            return found
         solution, rows = self.fit.solution, self.fit.problem.rows
         count, redundancy = len(solution.coefficients), solution.redundancy
         arrangement = form.arrangement if isinstance(form := self.fit.model.form, Arranged) else None

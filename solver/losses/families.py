@@ -13,7 +13,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from ..base.arrays import Mask, Matrix, Vector
+from ..base.arrays import TINY, Mask, Matrix, Vector
 from .links import LOG, Jet, Link
 
 LARGEST = float(np.finfo(float).max)
@@ -57,9 +57,13 @@ def _chained(value: Matrix, slope: Matrix, curvature: Matrix, inner: Jet, link: 
 
 
 def _half_poisson_deviance(y: Vector, mean: Matrix, log_mean: Matrix) -> Matrix:
-    """By the log of mean/y, which keeps the digits when the counts are large."""
-    excess = log_mean - np.log(y + (y == 0))
-    return np.where(y > 0, y * (np.expm1(excess) - excess), mean)
+    """By the ratio of the mean to y, which keeps the digits when the counts are large."""
+    is_zero = y == 0
+    ratio = mean / (divisor := y + is_zero)
+    if ratio.min(initial=1.0) > TINY and ratio.max(initial=1.0) < math.inf:
+        return np.asarray(divisor * (ratio - ~is_zero) - y * np.log(ratio))
+    excess = log_mean - np.log(divisor)  # The ratio is out of range, and this takes four times as long.
+    return np.where(is_zero, mean, y * (np.expm1(excess) - excess))
 
 
 class BinomialFamily(Family):
@@ -170,6 +174,3 @@ class NegativeBinomialFamily(Family):
         theta = self.theta
         ways = -special.betaln(y + 1, theta) - np.log(y + theta)
         return np.asarray(ways + special.xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta))
-
-
-Binomial, Poisson = BinomialFamily, PoissonFamily  # The former names, until their last callers have moved.

@@ -55,7 +55,7 @@ class WrittenFunction:
         return _defined(values), EPSILON * np.where(np.isfinite(rounding), rounding, np.abs(_defined(values)))
 
     def rated(self, points: Matrix) -> Candidates:
-        """Counting a point's rounding against it keeps huge terms that cancel from winning by luck."""
+        """The rounding is added to each value, so that huge terms that cancel cannot give the lowest one by luck."""
         values, noise = self.with_noise(points)
         return Candidates(points, values + noise, 8 * np.minimum(noise, MOST_ROUNDING * np.abs(values)))
 

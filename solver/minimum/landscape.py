@@ -63,7 +63,7 @@ class FunctionLandscape:
             ends[np.argsort(np.abs(ends - np.nan_to_num(self.hints)).sum(axis=1), kind="stable")]
         )
 
-    def leaves_room(self, point: Vector) -> bool:
+    def is_in_doubt(self, point: Vector) -> bool:
         return len(point) <= 20
 
     def _offsets(self, count: int) -> Matrix:

@@ -21,7 +21,7 @@ def polished(objective: WrittenFunction, point: Vector) -> Vector:
         # Where kinks meet a bound, a descent ends just short of the corner.
         if (cornered := _on_near_bounds(objective, point)).tolist() != point.tolist():
             point = _newton(objective, point, cornered)
-        point = _tidied(objective, point)
+        point = _snapped(objective, point)
         if not objective.values(point[None])[0] < before - noise:
             break
     return point
@@ -72,7 +72,7 @@ def _solved(matrix: Matrix, target: Vector) -> Vector:
     return np.asarray(np.linalg.lstsq(matrix, target, rcond=RANK_TOLERANCE)[0])
 
 
-def _tidied(objective: WrittenFunction, point: Vector) -> Vector:
+def _snapped(objective: WrittenFunction, point: Vector) -> Vector:
     """Each variable in turn moved to a lower value nearby, or to a round number or bound that is as good.
 
     A cusp, as of `sqrt(abs(x))`, and the edge of a function's domain are reached only by landing on them.

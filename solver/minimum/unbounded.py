@@ -73,7 +73,7 @@ def _lowest_in(
         low, high = np.sort([values, width * values], axis=0)[:, :, None]
         return objective.clipped(np.where(chosen, low, -np.inf)), objective.clipped(np.where(chosen, high, np.inf))
 
-    # The other variables adapt first, or they would only draw this one back.
+    # The other variables move first with this one held, or the descent would return it to the stretch's near end.
     adapted = objective.descend(np.where(chosen, 1.2 * values[:, None], point), turns, bounds(1.0))
     return objective.descend(adapted, turns, bounds(1.5)), *bounds(1.5)
 
@@ -97,7 +97,7 @@ def _is_asymptote(objective: WrittenFunction, point: Vector, place: int) -> bool
         return False
     if rises[steps[0]] > max(NOTICEABLE * rises[steps[:16][-1]], BARELY_RESOLVED * resolution[steps[0]]):
         return False
-    # Or its descent was merely cut short.
+    # The last stretch may also be higher only because its descent was cut short.
     last = polished(objective.within(lower[steps[0]], upper[steps[0]]), ends[steps[0]])
     (lowest,), (error,) = _with_errors(objective, last[None])
     return bool(lowest - value > noise + error)

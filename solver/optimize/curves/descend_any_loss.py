@@ -20,7 +20,7 @@ from ..newton.minimise import minimise
 from ..regulariser import Regulariser
 from ..solution import Solution
 from .breaks import Pinned, across_rows
-from .optimum import CHECKED, CurveDescent, idle_parameters
+from .optimum import CONVERGED, CurveDescent, idle_parameters
 from .squares import Squares
 from .structure import SeparableCurve
 
@@ -136,8 +136,8 @@ class _Linearisation:
     def _below(self, ceiling: float, step: Solution | None) -> Vector | None:
         """Where `step` leads, if the cost there is below `ceiling`.
 
-        A straight step soon leaves a curved valley. Solving for the linear parameters, so that the curve is where
-        its linearisation put it, leads back in.
+        A straight step soon leaves a curved valley. It then gets a second-order correction: the linear parameters
+        are solved for again, so that the curve lies where its linearisation predicted.
         """
         if step is None:
             return None
@@ -147,12 +147,12 @@ class _Linearisation:
             return moved
         if not squares.curve.n_linear:
             return None
-        foreseen = _linearised(squares.curve, self.point, self.sample).linear(step.coefficients)
-        moved = squares.on(replace(self.sample, y=foreseen)).project(moved[None])[0][0]
+        predicted = _linearised(squares.curve, self.point, self.sample).linear(step.coefficients)
+        moved = squares.on(replace(self.sample, y=predicted)).project(moved[None])[0][0]
         return moved if self.costs.cost(moved, self.loss) < ceiling else None
 
     def _step(self, l2: Vector | None = None) -> Solution | None:
-        """None where the linearised curve has no minimum, which says little yet about the curve itself."""
+        """None where the linearised curve has no minimum, although the curve itself may have one."""
         squares, still = self.costs.squares, np.zeros(len(self.point))
         lower, upper = squares.lower - self.point, squares.upper - self.point
         try:
@@ -179,7 +179,7 @@ class _Linearisation:
             self.cost,
             steps,
             optimality,
-            optimality <= CHECKED,
+            optimality <= CONVERGED,
             noise=self.resolution if self.cost < np.inf else 0.0,
             count=squares.rows.count,
             triangle=triangle,

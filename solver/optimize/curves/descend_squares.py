@@ -7,7 +7,7 @@ from ..nonlinear.global_search import SAME_COST
 from ..nonlinear.levenberg_marquardt import Linearised
 from ..nonlinear.triangles import step_into
 from .breaks import Pinned, across_rows
-from .optimum import CHECKED, CurveDescent, idle_parameters
+from .optimum import CONVERGED, CurveDescent, idle_parameters
 from .squares import COLD, FEW_ROWS, HOT, UNDAMPED, WARM, Squares
 
 MOST_STEPS = 300
@@ -26,7 +26,7 @@ def finish(squares: Squares, start: Vector) -> CurveDescent:
         if not len(others):
             break
         others, costs = squares.project(others)
-        found = squares.descend(others[np.argsort(costs, kind="stable")[:8]], CHECKED, 8)[0]
+        found = squares.descend(others[np.argsort(costs, kind="stable")[:8]], CONVERGED, 8)[0]
         if not found.squares.min() / squares.rows.count < best.cost * (1 - NO_GAIN):
             break
         other = _descend(squares, found.points[found.squares.argmin()])
@@ -43,7 +43,7 @@ def _descend(squares: Squares, start: Vector) -> CurveDescent:
     found, steps = squares.descend(start[None], tolerance, MOST_STEPS, first_damping=HOT if tall else COLD)
     optimality, (idle, at_edge) = found.optimality(squares.lower, squares.upper), np.zeros((2, len(start)), bool)
     for _ in range(1 + 2 * len(squares.curve.kinks)):
-        if optimality <= CHECKED or found.squares[0] == np.inf:
+        if optimality <= CONVERGED or found.squares[0] == np.inf:
             break
         # Gauss-Newton cannot converge on a kink, a vanishing slope or the domain's edge, so those are held.
         idle = idle_parameters(found)
@@ -65,13 +65,13 @@ def _descend(squares: Squares, start: Vector) -> CurveDescent:
     # Huge parameters have huge rounding errors, which must not excuse a poor fit.
     excusable = least / 100 + (EXACT_FIT * squares.response_length) ** 2
     noise = min(SAME_COST * least + float(found.rounding[0]), excusable) if least < np.inf else 0.0
-    descent = found.points[0], least / count, steps, optimality, optimality <= CHECKED
+    descent = found.points[0], least / count, steps, optimality, optimality <= CONVERGED
     triangle = found.triangles[0]
     return CurveDescent(*descent, noise=noise / count, count=count, triangle=triangle, idle=idle, at_edge=at_edge)
 
 
 def _take_last_step(squares: Squares, found: Linearised) -> None:
-    """A step this short changes nothing else that is reported, so it is not worth a pass to look again."""
+    """A step this short changes nothing else that is reported, so no pass over the rows is made to check it."""
     point, (moved, undamped) = found.points[0], np.zeros((2, len(squares.lower)))
     step_into(moved, found.triangles[0], point, undamped, squares.lower, squares.upper)
     if (np.abs(moved - point) <= LINEAR_STEP * np.abs(point))[squares.curve.nonlinear].all():

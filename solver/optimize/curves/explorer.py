@@ -83,7 +83,7 @@ class Explorer:
         if len(landscape.sample) < len(self.pool):
             landscape = self.landscape(LARGE_SAMPLE)
             elite = landscape.descend(np.concatenate([known, elite.points])).distinct()
-            if not len(elite.costs) or landscape.leaves_room(elite.points[0]):
+            if not len(elite.costs) or landscape.is_in_doubt(elite.points[0]):
                 elite = search(landscape, SECOND_LOOK, self.rng, elite)
         contenders = elite.points[elite.costs <= CONTENDING * elite.costs.min(initial=np.inf)]
         return self.landscape(len(self.pool), most_steps=40).descend(contenders).distinct()

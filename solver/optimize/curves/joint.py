@@ -19,7 +19,7 @@ from ..newton.minimise import FactoredSolution, minimise
 from ..regulariser import Regulariser
 from ..solution import Solution
 from .descend_any_loss import DAMPINGS, LEAST_UNIT, SHRINKING, stepped
-from .optimum import ALIASED, CHECKED, identification_notices
+from .optimum import ALIASED, CONVERGED, identification_notices
 from .structure import separable
 
 MOST_STEPS, MOST_IDLE = 200, 3
@@ -111,12 +111,12 @@ def descend_jointly(problem: JointProblem, start: Vector) -> Solution:
     """The optimum that `start` leads down to."""
     point, full, optimality, steps = _descend(problem, start)
     curve = separable(problem.form.curve)
-    if optimality > CHECKED and curve.kinks:
+    if optimality > CONVERGED and curve.kinks:
         # No linear model describes a break that rests on a row. Hold the breaks, and finish the rest.
         breaks = np.isin(problem.form.curve.names, [name.name for kink in curve.kinks for _, name in kink.inputs])
         lower, upper = np.where(problem.form.spread(breaks.astype(float)), point, [problem.lower, problem.upper])
         point, _, optimality, _ = _descend(replace(problem, lower=lower, upper=upper), point)
-    if optimality > CHECKED:
+    if optimality > CONVERGED:
         raise NotConverged(
             "The groups have no joint best fit that could be found: the cost was still falling when the descent "
             "ended. Some group may not show the whole shape. Share more parameters, or give bounds.",

@@ -82,7 +82,7 @@ class CurveLandscape:
         return found.take(np.argsort(np.nan_to_num(distances, posinf=0.0).sum(axis=1), kind="stable"))
 
     @np.errstate(all="ignore")
-    def leaves_room(self, point: Vector) -> bool:
+    def is_in_doubt(self, point: Vector) -> bool:
         """Whether the curve explains little, or neighbouring rows share their errors (von Neumann, 1941)."""
         sample = self.sample
         residuals = sample.y - self.curve.values(point, sample)

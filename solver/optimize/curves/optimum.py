@@ -15,7 +15,7 @@ from ..newton.newton import Descent
 from ..nonlinear.levenberg_marquardt import Linearised
 from ..nonlinear.triangles import triangles_of
 
-CHECKED = 1e-6  # The optimality that counts as converged.
+CONVERGED = 1e-6  # The optimality that counts as converged.
 CLEARLY = 1e-4  # The share of a cost by which another must be lower to overrule a start.
 ALIASED = 1e-6  # The least share of a redundant parameter's effect that names another as its partner.
 
@@ -49,7 +49,7 @@ class CurveDescent(Descent):
 def idle_parameters(found: Linearised) -> Mask:
     """The parameters that could double without moving the curve by a noticeable share of the residuals."""
     effects = np.hypot.reduce(found.triangles[0, :, :-1], axis=0) * np.abs(found.points[0])
-    return np.asarray(effects <= CHECKED * np.sqrt(found.squares[0]) + 10 * found.noise[0])
+    return np.asarray(effects <= CONVERGED * np.sqrt(found.squares[0]) + 10 * found.noise[0])
 
 
 def identified(end: CurveDescent, free: Mask) -> tuple[Matrix, Mask, Mask]:

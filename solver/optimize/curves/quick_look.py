@@ -44,7 +44,7 @@ def rivals_of(explorer: Explorer, end: CurveDescent) -> Matrix | None:
     if not (end.converged and end.is_isolated):
         return None
     # A small sample shows a pattern by chance now and then. A real one shows all the better in a larger sample.
-    if landscape.leaves_room(point) and explorer.landscape(LARGE_SAMPLE).leaves_room(point):
+    if landscape.is_in_doubt(point) and explorer.landscape(LARGE_SAMPLE).is_in_doubt(point):
         return None
     curve = landscape.curve
     n_searched = len(point) - curve.n_linear

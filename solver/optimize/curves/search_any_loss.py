@@ -1,4 +1,4 @@
-"""The search under a loss other than squared, by way of weighted least-squares problems that resemble it."""
+"""The search under a loss other than squared, on the working problems of iteratively reweighted least squares."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,14 +19,15 @@ from .quick_look import rivals_of
 WINDOW = 7
 REWEIGHTINGS = 6
 FINALISTS = 3
+NEAR_TIE = 0.02  # A cost on the sample that is higher by this share may yet be the lowest on all rows.
 LEAST_CURVATURE = 1e-6  # Of the largest. It keeps a flat row's working response within reach.
 NO_WEIGHT = 1e-30  # Weights must be positive.
 
 
 def rival_optima(explorer: Explorer, costs: CurveCost, local: CurveDescent | None) -> list[CurveDescent]:
-    """The best optima on all rows that searches on each stand-in lead to. `local` is the start's."""
+    """The best optima on all rows that searches on working problems lead to. `local` is the start's."""
     pool, curve, loss = explorer.pool, explorer.squares.curve, costs.loss
-    if local is not None and _stands_alone(explorer, local):
+    if local is not None and _has_no_rival(explorer, local):
         return []
     sample = explorer.landscape(LARGE_SAMPLE).sample
     rough = replace(costs, squares=explorer.squares.on(sample))
@@ -35,11 +36,11 @@ def rival_optima(explorer: Explorer, costs: CurveCost, local: CurveDescent | Non
         ends = comparable(rough, ends)
         best = min(ends, key=lambda end: end.cost, default=None)
         if turn < 2 or best is None:
-            stand_in = _from_the_data(pool, loss, [pool.value_of(name) for name in curve.inputs] if turn else [])
+            working = _first_working_problem(pool, loss, [pool.value_of(name) for name in curve.inputs] if turn else [])
         else:
-            stand_in = _near(pool, best.loss, curve.values(best.point, pool))
+            working = _working_problem(pool, best.loss, curve.values(best.point, pool))
         known = np.reshape([end.point for end in ends], (-1, len(explorer.hints)))
-        finalists = replace(explorer, pool=stand_in).finalists(known, SECOND_LOOK if turn else THOROUGH)
+        finalists = replace(explorer, pool=working).finalists(known, SECOND_LOOK if turn else THOROUGH)
         for point in finalists.points[:FINALISTS]:
             ends.append(rough.descend(_reweighted(rough, sample, point), 10, tolerance=ROUGH_TOLERANCE))
         if turn == 2 and best and not any(end.is_clearly_below(best) for end in comparable(rough, ends)):
@@ -47,7 +48,7 @@ def rival_optima(explorer: Explorer, costs: CurveCost, local: CurveDescent | Non
     optima: list[CurveDescent] = []
     ranked = sorted(comparable(rough, ends), key=lambda end: end.cost)
     for end, before in zip(ranked, [None, *ranked], strict=False):
-        close = end.cost - ranked[0].cost <= 0.02 * abs(end.cost)
+        close = end.cost - ranked[0].cost <= NEAR_TIE * abs(end.cost)
         if (any(found.converged for found in optima) and not close) or len(optima) > FINALISTS:
             break
         if before is None or before.is_clearly_below(end):
@@ -55,16 +56,16 @@ def rival_optima(explorer: Explorer, costs: CurveCost, local: CurveDescent | Non
     return optima
 
 
-def _stands_alone(explorer: Explorer, local: CurveDescent) -> bool:
-    """Whether the stand-in at an optimum has no rival.
+def _has_no_rival(explorer: Explorer, local: CurveDescent) -> bool:
+    """Whether the working problem at an optimum has no other minimum near its cost.
 
-    That of a loss which is not convex would ignore any, and a loss with kinks makes dips that no stand-in has.
+    That says nothing of a loss that is not convex or has kinks, as such a loss has minima of its own.
     """
     pool, loss, rows = explorer.pool, local.loss, explorer.squares.rows
     if not (local.converged and loss.per_row and shape_on(loss, pool, rows).convex) or loss.kinks(pool):
         return False
-    stand_in = _near(pool, loss, explorer.squares.curve.values(local.point, pool))
-    rivals = rivals_of(replace(explorer, pool=stand_in), local)
+    working = _working_problem(pool, loss, explorer.squares.curve.values(local.point, pool))
+    rivals = rivals_of(replace(explorer, pool=working), local)
     return rivals is not None and not len(rivals)
 
 
@@ -82,8 +83,8 @@ def _reweighted(costs: CurveCost, sample: Block, point: Vector) -> Vector:
     curve = costs.squares.curve
     loss = costs.loss.at_scale(costs.loss.unit(sample, curve.values(point, sample)))
     for _ in range(REWEIGHTINGS):
-        stand_in = _near(sample, loss, curve.values(point, sample))
-        moved = costs.squares.on(stand_in).descend(point[None], START_TOLERANCE, 5)[0].points[0]
+        working = _working_problem(sample, loss, curve.values(point, sample))
+        moved = costs.squares.on(working).descend(point[None], START_TOLERANCE, 5)[0].points[0]
         if not costs.cost(moved, loss) < costs.cost(point, loss):
             break
         point, loss = moved, costs.loss.at_scale(costs.loss.unit(sample, curve.values(moved, sample)))
@@ -91,13 +92,13 @@ def _reweighted(costs: CurveCost, sample: Block, point: Vector) -> Vector:
 
 
 @np.errstate(all="ignore")
-def _from_the_data(block: Block, loss: Loss, inputs: list[Vector]) -> Block:
+def _first_working_problem(block: Block, loss: Loss, inputs: list[Vector]) -> Block:
     """Plain least squares or, given `inputs`, with little weight on rows that are unlike their neighbours."""
     y = block.y
     orders = [np.argsort(column, kind="stable") for column in inputs]
     if not np.array_equal(loss.link_function.linkfun(y), y):
         level = _smoothed(y, orders[0], np.mean) if orders else y
-        return _near(block, loss, loss.link_function.linkfun(0.9 * level + 0.1 * y.mean()))
+        return _working_problem(block, loss, loss.link_function.linkfun(0.9 * level + 0.1 * y.mean()))
     if not orders:
         return block
     gaps = np.min([np.abs(np.subtract(y, _smoothed(y, order, np.median))) for order in orders], axis=0)
@@ -112,7 +113,7 @@ def _smoothed(y: Vector, order: Indices, average: Callable[..., Vector]) -> Vect
 
 
 @np.errstate(all="ignore")
-def _near(block: Block, loss: Loss, eta: Vector) -> Block:
+def _working_problem(block: Block, loss: Loss, eta: Vector) -> Block:
     """The least-squares problem that has the loss's slopes at `eta`."""
     residuals, unit = block.y - eta, loss.unit(block, eta)
     if not loss.per_row:
@@ -131,7 +132,7 @@ def _cauchy(residuals: Vector, scale: float) -> Vector:
 
 
 def _weighted(block: Block, response: Vector, factors: Vector) -> Block:
-    """Rows whose stand-in is undefined get next to no weight."""
+    """Rows whose working response is undefined get next to no weight."""
     usable = np.isfinite(response) & np.isfinite(factors) & (factors > 0)
     if not usable.any():
         return block

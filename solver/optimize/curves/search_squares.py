@@ -11,7 +11,7 @@ from .choice import SIGNIFICANT_F
 from .descend_squares import finish
 from .explorer import LARGE_SAMPLE, SECOND_LOOK, SMALL_SAMPLE, THOROUGH, Explorer, averaged
 from .landscape import ROUGH_TOLERANCE
-from .optimum import CHECKED, CurveDescent
+from .optimum import CONVERGED, CurveDescent
 from .quick_look import is_unbeaten
 from .squares import candidates_of
 
@@ -49,7 +49,7 @@ def rival_optima(explorer: Explorer, local: CurveDescent | None) -> list[CurveDe
 def _from_averages(explorer: Explorer, known: Matrix) -> list[Matrix]:
     """More candidates, if the best of those `known` leaves room for doubt."""
     inputs = explorer.squares.curve.inputs
-    if not inputs or not explorer.landscape(len(explorer.pool)).leaves_room(known[0]):
+    if not inputs or not explorer.landscape(len(explorer.pool)).is_in_doubt(known[0]):
         return []
     grids = (averaged(explorer.squares.rows, explorer.pool, inputs, cells) for cells in CELLS)
     return [replace(explorer, pool=grid).finalists(known, SECOND_LOOK).points[:2] for grid in grids]
@@ -59,7 +59,7 @@ def _stationary_points(explorer: Explorer) -> Matrix:
     """Where descents come to rest, lowest first. A slope with no minimum may crowd these out of a search."""
     landscape = explorer.landscape(SMALL_SAMPLE)
     starts = promising(landscape, landscape.draw(THOROUGH.draws), 2 * THOROUGH.descents)
-    found = landscape.squares.descend(starts, CHECKED, 60)[0]
+    found = landscape.squares.descend(starts, CONVERGED, 60)[0]
     at_rest = np.abs(found.triangles[:, :-1, -1]).max(axis=1) < ROUGH_TOLERANCE * np.sqrt(found.squares)
     isolated = found.triangles.diagonal(axis1=1, axis2=2)[:, :-1].all(axis=1)
     return candidates_of(found).take(at_rest & isolated).distinct().points

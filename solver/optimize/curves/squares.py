@@ -58,7 +58,7 @@ class Squares:
         return Linearised.of(points, self._triangles(self.curve.slopes, points), self.response_length)
 
     def _linearise_trials(self, points: Matrix, to_beat: Vector | None) -> Linearised:
-        """On tall data, the linear parameters are solved for only where a point is much the worse without."""
+        """On tall data, the linear parameters are solved for only where that would lower a point's cost by much."""
         if to_beat is None or not (count := self.curve.n_linear):
             return self.linearise_at(points)
         if self.rows.most_rows <= FEW_ROWS:
@@ -90,7 +90,7 @@ class Squares:
 @np.errstate(all="ignore")
 def candidates_of(found: Linearised) -> Candidates:
     rounding = found.rounding
-    # Counting a point's rounding against it keeps huge terms that cancel from winning by luck.
+    # The rounding is added to the cost, so that huge terms that cancel cannot give the lowest one by luck.
     costs = np.where(np.isfinite(rounding), found.squares + rounding, np.inf)
     return Candidates(
         found.points, costs, SAME_COST * found.squares + np.minimum(rounding, MOST_ROUNDING * found.squares)

@@ -85,7 +85,7 @@ class Root:
     def rank(self) -> int:
         return int(np.count_nonzero(self._triangle.any(axis=0)))
 
-    def tidied(self) -> Vector:
+    def snapped(self) -> Vector:
         """The parameters, with exactly 0 for the directions in which the effects are negligible."""
         negligible = np.linalg.norm(self.in_units, axis=0) < ZERO
         return np.where(negligible[_lower(self.component.q)[1]], self.component.least, self.parameters)

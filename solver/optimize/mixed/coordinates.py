@@ -19,7 +19,7 @@ from ..solution import Redundancy
 SLIGHT_RIDGE = 1e-5  # Of a curve's length: it holds only the curves that the rows hardly determine.
 
 
-class Curves(NamedTuple):
+class SmoothSpan(NamedTuple):
     """A smooth's penalised coordinates, and whether its straight line is among the free ones."""
 
     span: slice
@@ -36,7 +36,7 @@ class FixedCoordinates:
 
     basis: Matrix
     triangle: Matrix
-    curves: Sequence[Curves]
+    curves: Sequence[SmoothSpan]
     log_volume: float
     start: Vector
     free: Factor
@@ -63,7 +63,7 @@ def coordinates_of(rows: Rows, design: Design, smooths: Sequence[SmoothTerm]) ->
     free = _factor_of(rows, whole, directions[:, columns], columns) if smooths else whole
     basis = np.hstack([directions[:, bent], directions[:, columns] @ free.root * math.sqrt(rows.count)])
     curves = [
-        Curves(slice(ends[k], ends[k + 1]), rows.intercept + k in free.kept.tolist()) for k in range(len(smooths))
+        SmoothSpan(slice(ends[k], ends[k + 1]), rows.intercept + k in free.kept.tolist()) for k in range(len(smooths))
     ]
     log_volume = float(np.log(np.abs(free.root[free.kept].diagonal()) * math.sqrt(rows.count)).sum())
     triangle, anchor = whole.triangle @ basis, np.zeros(width)

@@ -29,8 +29,8 @@ from .scales import Scale, gamma_scale, known_scale, normal_scale, tweedie_scale
 from .system import Gram, System
 
 MOST_STEPS, MOST_HALVINGS = 60, 30
-SETTLED = 1e-10  # A step in eta, in its units, that is too short to be felt in the determinant's slope.
-NEARLY_SETTLED = 1e-6  # Steps that stop shrinking below this are rounding.
+CONVERGED = 1e-10  # A step in eta, in its units, that is too short to be felt in the determinant's slope.
+NEARLY_CONVERGED = 1e-6  # Steps that stop shrinking below this are rounding.
 NO_RISE = 1e3 * EPSILON  # A cost that rises by this share has changed only by the rounding of its sum.
 # Central differences over this step give a row's third derivative to ten digits, where the link has no formula.
 DIFFERENCE = 1e-5
@@ -49,8 +49,9 @@ class Columns:
         return 0 if self.sparse is None else self.sparse.size
 
     def times(self, effects: Vector) -> Vector:
-        eta = products.times(self.x, effects[self.size :]) if self.x.shape[1] else np.zeros(len(self.x))
-        return eta if self.sparse is None else self.sparse.residuals(eta, -effects[: self.size])
+        if self.sparse is None:
+            return products.times(self.x, effects)
+        return self.sparse.beside(self.x, effects[self.size :], effects[: self.size])
 
     def transposed_times(self, values: Vector) -> Vector:
         dense = products.transposed_times(self.x, values)
@@ -122,7 +123,7 @@ class Laplace:
             step = system.step(slopes := self.inner.transposed_times(rows.slopes), spherical)
             changes = system.gram.times(moves := times_l(step, roots))
             length = math.sqrt(abs(moves @ changes) / rows.curvatures.sum()) / self.unit
-            if length < SETTLED or previous / 2 < length < NEARLY_SETTLED:
+            if length < CONVERGED or previous / 2 < length < NEARLY_CONVERGED:
                 # The last step is felt only in the slopes, which large counts make steep.
                 rows = replace(rows, slopes=rows.slopes + rows.curvatures * self.inner.times(moves))
                 return self._mode(Mode(point, system, spherical + step, slopes + changes, cost, self._scaling), rows)
@@ -174,7 +175,7 @@ class LaplaceMode(Mode):
 
     @property
     def precision(self) -> float:
-        return max(super().precision, SETTLED)
+        return max(super().precision, CONVERGED)
 
     @cached_property
     def _leverages(self) -> Vector:

@@ -25,15 +25,16 @@ TOLERANCE = 1e-5  # The last step is still taken, and leaves an error of about i
 NEGLIGIBLE = 1e-8  # A last step that is not worth one more evaluation.
 CHEAP_STEPS, EXACT_STEPS, MOST_RESTARTS = 16, 12, 10
 STEPS_PER_STRETCH = 4
-USELESS = 0.03  # The relative error of a gradient that is mostly rounding.
-FARTHEST = 30.0  # No variance is exp(60) times its sampling variance and still has digits.
+NO_PRECISION = 0.03  # The relative error of a gradient that is mostly rounding.
+FARTHEST = 30.0  # A variance of exp(60) times its sampling variance leaves the criterion no digits.
 NEARBY = 0.5  # Gradients at points this close refine the average information.
 FLAT = 1e-7  # The share of the largest curvature that differences cannot tell from none.
 # Past these, random terms and smooths are not tried at other sizes, as each try is a costly factorisation.
 MANY_EFFECTS, MANY_COLUMNS = 1_000, 300
 LEAST_GAIN = 1e-7  # In log-likelihood, for another point to count as lower.
-ESCAPES = (1.0, -1.0, 0.1, -0.1, 0.01)  # Steps along a direction of downward curvature.
-RUNGS = (1e-3, 0.5, 2.0, 10.0, 50.0, 200.0, 1500.0, 3e4)  # Sizes, in sampling errors, at which to look for a lower one.
+SADDLE_STEPS = (1.0, -1.0, 0.1, -0.1, 0.01)  # Steps along a direction of downward curvature.
+# Sizes of a component, in sampling errors, at which to look for a lower minimum.
+TRIAL_SIZES = (1e-3, 0.5, 2.0, 10.0, 50.0, 200.0, 1500.0, 3e4)
 MOST_DIFFERENCED = 60  # Past so many fixed coefficients, their block of the Hessian is the cheap one.
 _FAILURES = (Singular, NotConverged, np.linalg.LinAlgError)
 
@@ -93,7 +94,7 @@ class _CriterionObjective:
             checkpoint()
             if not np.abs(point[: self.count]).max() < FARTHEST:
                 raise NotConverged("A variance grows without end.")
-            if (mode := self.criterion.at(self.components, point)).precision > USELESS:
+            if (mode := self.criterion.at(self.components, point)).precision > NO_PRECISION:
                 raise NotConverged("The groups' variance leaves no digits for the rows'.")
             self.last = mode
         return self.last
@@ -166,8 +167,8 @@ class SearchPoint(NamedTuple):
         return np.concatenate([*(root.parameters for root in self.roots), self.further])
 
     @property
-    def tidied(self) -> Vector:
-        return np.concatenate([*map(Root.tidied, self.roots), self.further])
+    def snapped(self) -> Vector:
+        return np.concatenate([*map(Root.snapped, self.roots), self.further])
 
     def stretched(self) -> "SearchPoint":
         return SearchPoint([root.component.at(root.in_units) for root in self.roots], self.further)
@@ -192,7 +193,7 @@ def minimum(criterion: Criterion, place: SearchPoint, upper: Vector) -> Variance
     """
     found, objective = _local_minimum(criterion, place, upper)
     for _ in range(MOST_RESTARTS):
-        if (lower := _lower_place(objective, found)) is None:
+        if (lower := _lower_point(objective, found)) is None:
             break
         try:
             better, objective = _local_minimum(criterion, lower, upper)
@@ -208,12 +209,12 @@ def _local_minimum(
     iterations = 0
     for _ in range(MOST_RESTARTS):
         place, steps = rough_minimum(criterion, place, upper, TOLERANCE)
-        objective, start = _CriterionObjective(criterion, place.components, upper, exact=True), place.tidied
+        objective, start = _CriterionObjective(criterion, place.components, upper, exact=True), place.snapped
         end = newton(objective, start, max(TOLERANCE, math.sqrt(objective.mode(start).precision)), EXACT_STEPS)
         place, iterations = SearchPoint.of(place.components, end.point), iterations + steps + end.iterations
         # After a long way, the units no longer suit the point.
         if end.converged and end.hessian is not None and np.abs(end.point - start).max() < NEARBY:
-            last, point = objective.last, place.tidied
+            last, point = objective.last, place.snapped
             is_last = last is not None and (np.abs(last.point - point) <= NEGLIGIBLE * (point != 0)).all()
             mode = last if last and is_last else objective.mode(point)
             if (lower := _down_from_saddle(objective, mode, end.hessian)) is None:
@@ -231,22 +232,21 @@ def _least_gain(mode: Mode) -> float:
 
 def _down_from_saddle(objective: _CriterionObjective, mode: Mode, hessian: Matrix) -> Vector | None:
     values, axes = np.linalg.eigh(hessian)
-    steps = ESCAPES if values[0] < -FLAT * max(values[-1], 1.0) else ()
+    steps = SADDLE_STEPS if values[0] < -FLAT * max(values[-1], 1.0) else ()
     points = (objective.regulariser.clipped(mode.point + step * axes[:, 0]) for step in steps)
     return next((point for point in points if objective.cost(point) < mode.value - _least_gain(mode)), None)
 
 
-def _lower_place(objective: _CriterionObjective, found: VarianceOptimum) -> SearchPoint | None:
+def _lower_point(objective: _CriterionObjective, found: VarianceOptimum) -> SearchPoint | None:
     """One at which a component has quite another size. A model of the criterion picks the most promising."""
     mode, criterion = found.mode, objective.criterion
     places = [here := SearchPoint.of(objective.components, mode.point)]
     for k, own in enumerate(here.components):
         size = mode.system.gram.size
         is_cheap = size <= MANY_EFFECTS if own.span.stop <= size else len(mode.spherical) - size <= MANY_COLUMNS
-        for rung in RUNGS if is_cheap else ():
-            places.append(
-                SearchPoint([*here.roots[:k], own.at(rung * np.eye(own.q)), *here.roots[k + 1 :]], here.further)
-            )
+        for trial in TRIAL_SIZES if is_cheap else ():
+            roots = [*here.roots[:k], own.at(trial * np.eye(own.q)), *here.roots[k + 1 :]]
+            places.append(here._replace(roots=roots))
     if len(places) == 1:
         return None
 

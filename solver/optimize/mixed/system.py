@@ -14,7 +14,6 @@ from scipy.linalg import lapack
 
 from ...base.arrays import Matrix, Vector
 from ...linalg.sparse import Bordered, CellMatrix, Factorisation
-from ...linalg.sparse.pattern import complement_times
 from .components import Root, times_l
 
 
@@ -34,12 +33,11 @@ class Gram:
     def times(self, x: Matrix) -> Matrix:
         if self.cells is None:
             return x @ self.corner
-        sparse, dense, pattern = x[..., : self.size], x[..., self.size :], self.cells.design.pattern
-        matrix = pattern.starts, pattern.columns, self.cells.diagonal, self.cells.values[self.size :], 0
-        result = np.concatenate([dense @ self.cross, sparse @ self.cross.T + dense @ self.corner], axis=-1)
-        for row, own in zip(np.atleast_2d(result), np.atleast_2d(sparse), strict=True):
-            row[: self.size] += complement_times(*matrix, np.ascontiguousarray(own))
-        return result
+        if not x.size:
+            return x
+        sparse, dense = x[..., : self.size], x[..., self.size :]
+        by_sparse = dense @ self.cross + self.cells.times(sparse.T).T
+        return np.concatenate([by_sparse, sparse @ self.cross.T + dense @ self.corner], axis=-1)
 
     @cached_property
     def pairs(self) -> dict[tuple[int, int], Matrix]:

@@ -65,7 +65,7 @@ class Landscape(Protocol):
 
     def descend(self, points: Matrix) -> Candidates: ...
 
-    def leaves_room(self, point: Vector) -> bool:
+    def is_in_doubt(self, point: Vector) -> bool:
         """Whether there is reason to think that some point is much better."""
         ...
 
@@ -115,7 +115,7 @@ def search(landscape: Landscape, effort: SearchEffort, rng: np.random.Generator,
             starts = np.concatenate([starts, *_variations(landscape, effort, rng, elite)])
         return landscape.descend(starts)
 
-    return multi_start(one_round, effort, known, landscape.leaves_room)
+    return multi_start(one_round, effort, known, landscape.is_in_doubt)
 
 
 def _variations(

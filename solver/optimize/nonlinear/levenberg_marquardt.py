@@ -17,11 +17,11 @@ from ...base.compiled import kernel
 from ...base.run import checkpoint
 from .triangles import step_into
 
-MOST_REFUSALS = 12
+MOST_REJECTIONS = 12
 LEAST_DAMPING = 1e-24
 SHORT_STEP = 1e-3  # As a share of the residuals.
-# What is kept about each descent. `PROMISED` is the fall in the sum of squares that its trial step should bring.
-OPTIMALITY, DAMPING, REFUSALS, PROMISED = range(4)
+# What is kept about each descent. `PREDICTED` is the fall in the sum of squares that its trial step should bring.
+OPTIMALITY, DAMPING, REJECTIONS, PREDICTED = range(4)
 _LINEARISED = "f8[:, ::1], f8[:, :, ::1], f8[::1], f8[::1], f8[::1]"
 EXACT_FIT = 1e9  # Residuals within this many roundings of 0 have too few digits to measure a step against.
 
@@ -75,7 +75,7 @@ def levenberg_marquardt(
         going, trials, short = _propose(*here[:4], progress, scales, n_undamped, *bounds, tolerance)
         if not len(going):
             return here, steps
-        _judge(*here, *linearise(trials, None if short else here.squares[going]), going, progress, *bounds)
+        _accept_or_reject(*here, *linearise(trials, None if short else here.squares[going]), going, progress, *bounds)
     return here, most_steps
 
 
@@ -130,7 +130,7 @@ def _propose(
         state = progress[k]
         if math.isnan(state[OPTIMALITY]):
             state[OPTIMALITY] = _optimality(points[k], triangles[k], squares[k], noise[k], lower, upper)
-        if state[OPTIMALITY] <= tolerance or squares[k] == math.inf or state[REFUSALS] >= MOST_REFUSALS:
+        if state[OPTIMALITY] <= tolerance or squares[k] == math.inf or state[REJECTIONS] >= MOST_REJECTIONS:
             continue
         for j in range(n_undamped, width):
             unexplained = 0.0  # The column's length, less what the undamped ones explain.
@@ -139,16 +139,16 @@ def _propose(
             # A scale shrinks slowly, lest a parameter run off as soon as the curve stops depending on it.
             scales[k, j] = max(0.7 * scales[k, j], unexplained)
             weights[j] = math.sqrt(state[DAMPING]) * scales[k, j]
-        state[PROMISED] = step_into(trials[found], triangles[k], points[k], weights, lower, upper)
-        near = state[OPTIMALITY] < SHORT_STEP and state[PROMISED] < SHORT_STEP**2 * squares[k]
-        short = short and near and state[REFUSALS] == 0
+        state[PREDICTED] = step_into(trials[found], triangles[k], points[k], weights, lower, upper)
+        near = state[OPTIMALITY] < SHORT_STEP and state[PREDICTED] < SHORT_STEP**2 * squares[k]
+        short = short and near and state[REJECTIONS] == 0
         going[found] = k
         found += 1
     return going[:found], trials[:found], short
 
 
 @kernel(f"void({_LINEARISED}, {_LINEARISED}, i8[::1], f8[:, ::1], V, V)")
-def _judge(
+def _accept_or_reject(
     points: Matrix,
     triangles: Matrix,
     squares: Vector,
@@ -168,22 +168,22 @@ def _judge(
     for t in range(len(going)):
         k, state = going[t], progress[going[t]]
         optimality = _optimality(new_points[t], new_triangles[t], new_squares[t], new_noise[t], lower, upper)
-        fall, promised = squares[k] - new_squares[t], state[PROMISED]
-        if promised < rounding[k]:
-            # Close to the optimum the cost changes by less than its rounding, but the gradient still tells.
+        fall, predicted = squares[k] - new_squares[t], state[PREDICTED]
+        if predicted < rounding[k]:
+            # Close to the optimum the cost changes by less than its rounding, so the gradient judges the step.
             # A step that only the damping made too short to judge goes ahead, so that the damping eases.
-            overdamped = state[REFUSALS] == 0 and state[DAMPING] > LEAST_DAMPING
-            overdamped = overdamped and promised < _full_gain(points[k], triangles[k], lower, upper) / 10
-            better, quality = fall > -rounding[k] and (overdamped or optimality < state[OPTIMALITY]), 1.0
+            overdamped = state[REJECTIONS] == 0 and state[DAMPING] > LEAST_DAMPING
+            overdamped = overdamped and predicted < _full_gain(points[k], triangles[k], lower, upper) / 10
+            better, gain_ratio = fall > -rounding[k] and (overdamped or optimality < state[OPTIMALITY]), 1.0
             headway = better and (overdamped or optimality < 0.95 * state[OPTIMALITY])
-            state[REFUSALS] = 0 if headway else state[REFUSALS] + (1 if better else 3)
+            state[REJECTIONS] = 0 if headway else state[REJECTIONS] + (1 if better else 3)
         else:
-            better, quality = fall > 0, fall / promised
-            state[REFUSALS] = 0 if better else state[REFUSALS] + 1
+            better, gain_ratio = fall > 0, fall / predicted
+            state[REJECTIONS] = 0 if better else state[REJECTIONS] + 1
         if not better:
-            state[DAMPING] = max(state[DAMPING], LEAST_DAMPING) * 2.0 ** (1 + state[REFUSALS])
+            state[DAMPING] = max(state[DAMPING], LEAST_DAMPING) * 2.0 ** (1 + state[REJECTIONS])
             continue
-        state[DAMPING] *= 0.1 if quality > 0.9 else max(1 / 3, 1 - (2 * quality - 1) ** 3)
+        state[DAMPING] *= 0.1 if gain_ratio > 0.9 else max(1 / 3, 1 - (2 * gain_ratio - 1) ** 3)
         state[OPTIMALITY], squares[k], noise[k], rounding[k] = optimality, new_squares[t], new_noise[t], new_rounding[t]
         for j in range(len(lower)):
             points[k, j] = new_points[t, j]

@@ -87,3 +87,10 @@ def test_a_robust_fit_follows_a_long_curved_valley_to_its_end():
     best = optimize.minimize_scalar(profile, bounds=(0.001, 0.1), options={"xatol": 1e-9})
     assert found.estimates["k"] == pytest.approx(best.x, rel=1e-4)
     assert not found.warnings
+
+
+def test_a_break_under_the_absolute_loss_is_no_worse_than_any_on_a_grid():
+    y = 1 + 2 * np.maximum(0, X - 4) + np.random.default_rng(1).standard_t(3, 60)
+    result = solver.fit({"x": X, "y": y}, "y ~ a + b*max(0, x - c)", parameters=list("abc"), loss="absolute")
+    lines = (solver.fit({"u": np.maximum(0, X - c), "y": y}, loss="absolute") for c in np.linspace(2, 6, 41))
+    assert result.metrics["mae"] <= min(line.metrics["mae"] for line in lines) * (1 + 1e-9)

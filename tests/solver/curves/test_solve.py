@@ -205,3 +205,13 @@ def test_a_finite_optimum_is_reported_beside_a_slightly_lower_limit():
     result = solver.fit(data, "y ~ A*exp(-b*c^x)", parameters=list("Abc"))
     assert_allclose(estimates(result), [12.33238, 50.6856, 0.927554], rtol=1e-4)
     assert codes(result) == ["lower_cost_in_the_limit", "interval_unreliable"]
+
+
+def test_tall_data_with_a_start_agrees_with_minpack():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 30_000)
+    y, start = 3 * np.exp(-0.5 * x) + 1 + 0.1 * rng.standard_normal(len(x)), {"k": 0.6, "a": 2.0, "c": 1.0}
+    result = solver.fit({"x": x, "y": y}, "y ~ a*exp(-k*x) + c", parameters=list(start), start=start)
+    expected, covariance = optimize.curve_fit(lambda x, k, a, c: a * np.exp(-k * x) + c, x, y, list(start.values()))
+    assert_allclose(list(result.estimates.values()), expected, rtol=1e-7)
+    assert_allclose([row.std_error for row in result.coefficients], np.sqrt(covariance.diagonal()), rtol=1e-4)
