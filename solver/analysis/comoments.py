@@ -12,7 +12,8 @@ import numpy as np
 from ..base.arrays import Indices, Mask, Matrix, Vector
 from ..base.run import checkpoint, require_memory
 from ..base.threads import CORES, map_in_threads
-from ..data.rows import add, block_height
+from ..data.passes import block_height
+from ..data.rows import add
 from ..data.table import Source, Table
 from ..linalg.moments import Moments, Scatter
 from .profiles import Numbers, Variable, values_of

@@ -176,7 +176,7 @@ def _usable(each: Estimator | Model, source: Source) -> Mask:
 
 def _marked(rows: Rows, count: int) -> Mask:
     marks = np.zeros(count, bool)
-    for index in rows.compact().collect(lambda block: block.index):
+    for index in rows.collect(lambda block: block.index):
         marks[index] = True
     return marks
 

@@ -14,7 +14,7 @@ from ..base.run import checkpoint, require_memory, require_within
 from ..base.threads import map_in_threads, serial_blas
 from ..data.block import Block
 from ..data.frames import Data, as_source
-from ..data.rows import CACHED_NUMBERS
+from ..data.passes import CACHED_NUMBERS
 from ..design.curve import Curve, values_at
 from ..estimators.choose import estimator_for
 from ..estimators.estimator import ROW_FIELDS, Estimator

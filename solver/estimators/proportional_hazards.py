@@ -14,7 +14,6 @@ from scipy import linalg
 from ..base.arrays import Indices, Vector
 from ..base.errors import Notice, listing
 from ..data.block import Block
-from ..linalg.products import transposed_times
 from ..losses.cox import Survival
 from ..model.tables import JointTest
 from ..optimize.joint.cox import CoxLikelihood
@@ -36,7 +35,7 @@ def hazard_tests(found: Maximum, spans: Mapping[str, range], mass: float, loss: 
     powers = [clock[sets.slot_times] ** k for k in range(3)]
     expected = [likelihood.expected(hazards, power) for power in powers]
     plain, cross, square = (likelihood.information(hazards, *pair) for pair in zip(expected, powers, strict=True))
-    score = transposed_times(likelihood.x, sets.event_weights * clock[sets.last] - expected[1])
+    score = likelihood.terms.transposed_times(sets.event_weights * clock[sets.last] - expected[1])
     # To the coordinates of the design's own columns, each scaled to an information of 1.
     back = np.linalg.inv(found.basis[found.moving[1:] - 1])
     back /= np.sqrt(np.einsum("ji,jk,ki->i", back, plain, back))

@@ -28,7 +28,6 @@ from ..estimators.least_squares import LeastSquares
 from ..linalg.double_double import accumulate, multiply
 from ..linalg.moments import Scatter
 from ..optimize.factorisation import WELL_CONDITIONED
-from ..optimize.least_squares import SMALL_TOLERANCE
 from .keys import sizes_of
 from .members import Members
 from .sums import SQUARES, Passes, Products, totals_in
@@ -39,6 +38,7 @@ SUPPORTED = frozenset(
     | {"std_errors", "level", "interval", "residuals", "covariance"}
 )
 WIDEST = 32  # Beyond this, the single fit's matrix products outrun a row at a time.
+TOLERANCE = 1e-12  # The last step's length, as a share of the residuals'.
 SMALLEST, LARGEST = 1e-60, 1e60  # Products of four such sizes stay within a double's range.
 NEARLY_CONSTANT = 1e-9  # A term whose spread is this share of its size may be redundant.
 EXACT_FIT = 1e-26  # Residual squares below this share of the response's may be mere rounding.
@@ -124,7 +124,7 @@ def _solve(source: Source, passes: Passes, members: Members, strict: bool) -> Ba
         accumulate(high.reshape(-1), low.reshape(-1), _times(roots, step).reshape(-1))
         optimality = np.where(refining, np.sqrt(np.square(step).sum(axis=1) / totals[:, SQUARES]), optimality)
         steps, sound = steps + refining, sound & _is_ordinary(totals, anchors)
-        if not (refining := sound & ~(optimality <= SMALL_TOLERANCE)).any():
+        if not (refining := sound & ~(optimality <= TOLERANCE)).any():
             break
     assert totals is not None
     groups = np.flatnonzero(sound & ~refining)

@@ -12,7 +12,7 @@ from ..base.arrays import Indices, Mask, Matrix, Vector
 from ..base.compiled import kernel
 from ..base.run import checkpoint
 from ..base.threads import map_in_threads
-from ..data.rows import block_height
+from ..data.passes import block_height
 from ..data.table import Source, Table
 from ..data.totals import Totals
 from ..design.design import Design
@@ -130,7 +130,7 @@ class Passes:
             yield (
                 codes[start:stop] if len(block) == stop - start else codes[block.index - reader.first_row],
                 np.ascontiguousarray(block.x.T),
-                _NO_COLUMNS if block.x_low is None else np.ascontiguousarray(block.x_low.T),
+                _NO_COLUMNS if block.dense_low is None else np.ascontiguousarray(block.dense_low.T),
                 block.y,
                 _NO_VALUES if block.offset is None else block.offset,
                 _NO_VALUES if block.w is None else block.w,

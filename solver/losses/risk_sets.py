@@ -124,7 +124,7 @@ class RiskSets:
         return np.asarray(earliest == np.arange(len(self.times)))
 
     @cached_property
-    def _walk(self) -> Walk:
+    def walk(self) -> Walk:
         count, late = len(self.order), np.flatnonzero(~self.opens_run[self.first])
         leaving = np.append(late, np.zeros(np.count_nonzero(self.opens_run), int))
         times = np.append(self.first[late], np.flatnonzero(self.opens_run))
@@ -138,12 +138,12 @@ class RiskSets:
 
     def sums(self, columns: Matrix, risks: Vector, scales: Vector, out: Matrix) -> Matrix:
         """Each slot's scale times the sum over its set of `risks` times each of the `columns`, given as rows."""
-        _sums(columns, risks, scales, out, *self._walk)
+        _sums(columns, risks, scales, out, *self.walk)
         return out
 
     def exposures(self, values: Vector) -> Vector:
         """For each row, the sum of the `values` of the slots in whose sets it is: the transpose of `sums`."""
-        return _exposures(values, len(self.order), *self._walk)
+        return _exposures(values, len(self.order), *self.walk)
 
     def hazards(self, eta: Vector) -> Hazards:
         """`eta` is in this order."""
@@ -158,7 +158,7 @@ class RiskSets:
     def concordance(self, eta: Vector) -> float:
         """Harrell's: the chance that of two rows in a set, the one whose event comes first has the higher hazard."""
         ranks = np.unique(eta, return_inverse=True)[1]
-        agreeing, pairs = _concordant(ranks, self.weights, *self._walk)
+        agreeing, pairs = _concordant(ranks, self.weights, *self.walk)
         return agreeing / pairs if pairs > 0 else np.nan
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from ...base.arrays import Mask, Matrix, Vector
 from ...base.run import checkpoint
 from ...data.block import Block
-from ...data.rows import CACHED_NUMBERS, Rows
+from ...data.passes import CACHED_NUMBERS
+from ...data.rows import Rows
 from ...design.curve import values_at
 from ...expression.program import Program
 from ..nonlinear.global_search import SAME_COST, Candidates

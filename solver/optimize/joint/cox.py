@@ -95,7 +95,7 @@ class CoxLikelihood(JointLikelihood):
         """
         from scipy.sparse import csr_array
 
-        sets, terms, (rows, signs, before, after, shares) = self.sets, self.terms, self.sets._walk
+        sets, terms, (rows, signs, before, after, shares) = self.sets, self.terms, self.sets.walk
         met = np.bincount(np.append(before, after), np.append(weights * (1 - shares), weights * shares), len(rows) + 1)
         _add_running_products(
             half := np.zeros((terms.width, terms.width)), *terms.compressed(), risks, rows, signs, met.astype(float)
