@@ -84,28 +84,22 @@ def fit_source(estimator: Estimator, source: Source, new_rows: Source | None = N
     if found.loss.link_function.ratios and not spec.parameters:
         coefficients = with_ratios(coefficients)
     coefficients, sections, findings = estimator.sections(found, coefficients)
-    sections = {
-        **({"std_errors": inference.facts} if inference.facts else {}),
-        **_settings(found),
-        **method,
-        **sections,
-    }
-    warnings += findings
+    facts = {"std_errors": inference.facts} if inference.facts else {}
+    parts = [(facts | _settings(found) | method | sections, findings)]
     if estimator.has_instruments:
         from .inference.instruments import instrument_tests
 
-        parts, findings = instrument_tests(estimator, found)
-        sections, warnings = sections | parts, warnings + findings
+        parts.append(instrument_tests(estimator, found))
     if not QUESTION_FIELDS.isdisjoint(spec.given):
         from .inference.questions import answers
 
-        parts, findings = answers(estimator, found, inference.is_classical)
-        sections, warnings = sections | parts, warnings + findings
+        parts.append(answers(estimator, found, inference.is_classical))
     if spec.validate is not None or set(spec.include) - {"path"}:
         from .analysis.extras import extras
 
-        parts, findings = extras(estimator, found)
-        sections, warnings = sections | parts, warnings + findings
+        parts.append(extras(estimator, found))
+    sections = {name: section for part, _ in parts for name, section in part.items()}
+    warnings += [notice for _, findings in parts for notice in findings]
     if not spec.by:
         spreads, plain = found.solution.spreads, found.problem.design.layout.plain
         spans = {name: slice(place, place + (found.model.widths.get(name) or 1)) for name, place in plain.items()}

@@ -51,11 +51,7 @@ def with_columns(source: Source, columns: Mapping[str, Callable[[Table], Column]
 
 def with_values(table: Table, columns: Mapping[str, Column]) -> Table:
     """One partition with these columns added, or in place of its own."""
-    return _extended({name: partial(_given, column) for name, column in columns.items()}, table)
-
-
-def _given(column: Column, _table: Table) -> Column:
-    return column
+    return _extended({name: partial(lambda own, _: own, column) for name, column in columns.items()}, table)
 
 
 def _extended(columns: Mapping[str, Callable[[Table], Column]], table: Table) -> Table:

@@ -159,6 +159,14 @@ class Rows:
         """Whether all of the data is within this process's reach at once."""
         return self.held is not None or isinstance(self.source, Table)
 
+    def means(self) -> Vector:
+        return self.reduce(lambda block: block.transposed_times(block.weighted(np.ones(len(block))))) / self.count
+
+    def scales(self) -> Vector:
+        """Each column's root mean square, without weights, or 1 for a column of zeros."""
+        squares = self.reduce(Block.squares)
+        return np.where(squares > 0, np.sqrt(squares / self.count), 1.0)
+
     def transformed(self, step: Callable[[Block], Block], **changes: Any) -> "Rows":
         """Rows whose blocks go through `step`, which keeps their number and weights.
 

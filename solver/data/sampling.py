@@ -5,7 +5,6 @@ A sample can miss the few rows that decide a fit. `top_rows` finds them, and `in
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -16,13 +15,14 @@ from .block import Block, join_blocks
 from .rows import Rows
 
 LEAST_STRETCH = 1e-12  # Keeps weights positive where a few rows hold all the weight but for rounding.
+NEARLY_ALL = 0.999999  # A share of 1 would overflow the 64 bits that it is compared in.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @kernel("b1[::1](i8[::1], f8, i8)")
 def _is_drawn(index: Indices, share: float, run_bits: int) -> Mask:
     """Runs of 2**run_bits rows. Multiples of the golden ratio spread evenly, and fall in step with no period."""
-    drawn, limit = np.empty(index.size, np.bool_), np.uint64(min(share, 0.999999) * 2.0**64)
+    drawn, limit = np.empty(index.size, np.bool_), np.uint64(min(share, NEARLY_ALL) * 2.0**64)
     for i in range(index.size):
         drawn[i] = np.uint64(index[i] >> run_bits) * _GOLDEN <= limit
     return drawn
@@ -56,11 +56,7 @@ def top_rows(rows: Rows, scores: Callable[[Block], Matrix], count: int) -> Block
 
 def extreme_rows(rows: Rows, keys: Callable[[Block], list[Vector]]) -> Block:
     """The rows in which each of the `keys` is least and greatest."""
-    return top_rows(rows, partial(_both_signs, keys), 1)
-
-
-def _both_signs(keys: Callable[[Block], list[Vector]], block: Block) -> Matrix:
-    return np.array([signed for key in keys(block) for signed in (key, -key)])
+    return top_rows(rows, lambda block: np.array([signed for key in keys(block) for signed in (key, -key)]), 1)
 
 
 def including(sample: Block, certain: Block, count: int) -> Block:

@@ -134,17 +134,12 @@ class CoxFit(Joint):
 
     def model(self, problem: Problem, solution: Solution) -> Model:
         rows, head = problem.rows, problem.source.head()
-
-        def sums(block: Block) -> tuple[Vector, float]:
-            weights = block.weighted(np.ones(len(block)))
-            return block.transposed_times(weights), 0.0 if block.offset is None else float(weights @ block.offset)
-
-        centre, level = (total / rows.count for total in rows.reduce(sums))
+        offsets = rows.reduce(lambda block: 0.0 if block.offset is None else float(block.weighted(block.offset).sum()))
         model = CoxModel(
             **self.common_fields(problem, solution),
             formula=self.spec.formula,
-            centre=np.asarray(centre),
-            level=float(level),
+            centre=rows.means(),
+            level=offsets / rows.count,
             strata={name: head.labels(name).kind for name in self.loss.groups},
         )
         block, sets = self._sets(problem, solution)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base.arrays import EPSILON, Vector
+from ..base.arrays import Vector
 from ..base.errors import Interrupted, InvalidRequest, Notice, RegressdError, Singular, TooLarge, listing
 from ..base.progress import counting
 from ..base.run import require_memory
@@ -22,6 +22,7 @@ from ..linalg.triangles import triangle_of
 from ..losses.joint import JointLoss
 from ..model.uncertainty import Uncertainty
 from ..optimize.solution import Solution
+from ..optimize.tolerances import FIT_ROUNDING
 from .sandwich import require_clusters
 
 RESAMPLES = 500
@@ -81,7 +82,7 @@ def _sizes(fit: Fit, whole: Block) -> Vector:
     scales = np.sqrt(whole.squares() / len(whole))
     slopes = slice(fit.problem.rows.intercept, None)  # An intercept may be far larger than anything that varies.
     usual = float(sizes[slopes] @ scales[slopes]) + math.sqrt(fit.totals.squares / fit.totals.weight)
-    return np.asarray(np.hypot(sizes * (64 * EPSILON / RESOLUTION), usual / np.where(scales > 0, scales, np.inf)))
+    return np.asarray(np.hypot(sizes * (FIT_ROUNDING / RESOLUTION), usual / np.where(scales > 0, scales, np.inf)))
 
 
 def refitted(estimator: Estimator, fit: Fit, rows: Rows) -> Vector:

@@ -55,7 +55,7 @@ def out_of_fold(estimator: Estimator, fit: Fit, how: int | str) -> OutOfFold:
             with folds.holding_out(fold):
                 part = problem.on(folds.training(problem.rows, fold))
                 found = estimator.solve(part)
-            fits.append(_FoldFit(estimator.model(part, found), _means(part.rows) if found.redundancy else None))
+            fits.append(_FoldFit(estimator.model(part, found), part.rows.means() if found.redundancy else None))
             lambdas += [found.tuning.lambda_] if found.tuning else []
             advance()
     rows = problem.rows.subset(lambda block: folds.of(block) < len(folds)) if folds.forward else problem.rows
@@ -82,10 +82,6 @@ def validation_metrics(fit: Fit, found: OutOfFold) -> dict[str, Any]:
         metrics["auc"] = _auc_within_folds(found, fit.problem.rows)
     section = {"folds": len(found.folds), **metrics, "loss": fit.loss.cost(found.rows, found.eta)}
     return section | ({"lambda": found.lambdas} if found.lambdas else {})
-
-
-def _means(rows: Rows) -> Vector:
-    return rows.reduce(lambda block: block.transposed_times(block.weighted(np.ones(len(block))))) / rows.count
 
 
 def _predicted(folds: Folds, fits: Sequence[_FoldFit], block: Block) -> Block:

@@ -38,8 +38,6 @@ def cross_products(x: Matrix, weights: Vector | None, values: Vector) -> tuple[M
 
 
 def _wide_gram(columns: Matrix, w: Vector) -> Matrix:
-    if np.count_nonzero(columns[:, :16]) < len(columns) and (sparse := _sparse_gram(columns, w)).size:
-        return sparse
     with np.errstate(over="ignore", invalid="ignore"):
         if w.min(initial=0.0) < 0:
             return (columns * w) @ columns.T
@@ -130,27 +128,3 @@ def _tiled_products(columns: Matrix, w: Vector, values: Vector) -> tuple[Matrix,
         for j in range(i, width):
             result[i, j] = result[j, i] = tiles[i, j]
     return result, dots
-
-
-@kernel("f8[:, ::1](M, V)")
-def _sparse_gram(columns: Matrix, w: Vector) -> Matrix:
-    """From each row's few nonzero entries, as many-level categories give. Empty if a row has too many."""
-    width, height = columns.shape
-    room = width // 6
-    counts, places, values = np.zeros(height, np.int64), np.empty((height, room), np.int32), np.empty((height, room))
-    for j in range(width):
-        column = columns[j]
-        for i in range(height):
-            if column[i] != 0:
-                if counts[i] == room:
-                    return np.zeros((0, 0))
-                places[i, counts[i]], values[i, counts[i]] = j, column[i]
-                counts[i] += 1
-    result = np.zeros((width, width))
-    for i in range(height):
-        for a in range(counts[i]):
-            first, scaled = places[i, a], values[i, a] * (w[i] if w.size else 1.0)
-            for b in range(a, counts[i]):
-                result[first, places[i, b]] += scaled * values[i, b]
-                result[places[i, b], first] = result[first, places[i, b]]
-    return result

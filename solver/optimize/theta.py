@@ -20,6 +20,7 @@ Mean = Callable[[Block], Vector]
 MOST_STEPS = 100
 LAST_STEP = 1e-5  # In log theta. It is still taken, and leaves an error of about its square.
 LONGEST_STEP = 2.0
+LARGEST_MISS = 1e4  # A count whose mean is near 0 must not decide the start alone.
 NEGLIGIBLE = 1e-6  # Counts whose variance exceeds their mean by a smaller share of it are Poisson's.
 
 
@@ -48,7 +49,7 @@ def most_likely_theta(rows: Rows, mean: Mean, start: float | None = None) -> flo
 def _moments(mean: Mean, block: Block) -> tuple[float, ...]:
     """The squared relative misses start the search, as in R's `theta.ml`: below the maximum, as a rule."""
     mu = mean(block)
-    misses = np.minimum(np.square(block.y - mu) / np.maximum(mu * mu, TINY), 1e4)
+    misses = np.minimum(np.square(block.y - mu) / np.maximum(mu * mu, TINY), LARGEST_MISS)
     return block.weight, *(float(block.weighted(part).sum()) for part in (misses, mu, mu * mu))
 
 

@@ -40,10 +40,9 @@ class MultinomialLikelihood(JointLikelihood):
             start[:, 0] = np.log(weights / weights[0])
         return start[-self.free :].ravel()
 
-    def local(self, point: Vector, hessian: Matrix | None = None) -> Local:
-        of = partial(_multinomial_local, point.reshape(self.free, -1), self.count, hessian is None)
-        found = self.rows.reduce(of, Local.plus)
-        return found if hessian is None else found._replace(hessian=hessian)
+    def local(self, point: Vector, curved: bool = True) -> Local:
+        coefficients = point.reshape(self.free, -1)
+        return self.rows.reduce(partial(_multinomial_local, coefficients, self.count, curved), Local.plus)
 
     def objections(self, direction: Vector) -> Matrix:
         return np.vstack(self.rows.collect(partial(_rivals, direction.reshape(self.free, -1), self.count)))
@@ -95,9 +94,8 @@ class OrdinalLikelihood(JointLikelihood):
         thresholds = self.loss.link_function.linkfun(np.cumsum(weights)[:-1] / weights.sum())
         return np.append(thresholds + level / self.rows.count, np.zeros(self.rows.width - 1))
 
-    def local(self, point: Vector, hessian: Matrix | None = None) -> Local:
-        found = self.rows.reduce(partial(_ordinal_local, self.loss, *self._parts(point), hessian is None), Local.plus)
-        return found if hessian is None else found._replace(hessian=hessian)
+    def local(self, point: Vector, curved: bool = True) -> Local:
+        return self.rows.reduce(partial(_ordinal_local, self.loss, *self._parts(point), curved), Local.plus)
 
     def objections(self, direction: Vector) -> Matrix:
         return np.vstack(self.rows.collect(partial(_narrowings, *self._parts(direction))))

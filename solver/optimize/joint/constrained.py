@@ -8,9 +8,10 @@ from scipy import linalg
 from ...base.arrays import Matrix, Vector
 from ...base.errors import NotConverged
 from ..newton.local_model import Local
+from ..newton.newton import newton
 from ..regulariser import Regulariser
 from .likelihood import JointLikelihood, JointObjective
-from .maximise import Maximum, descend
+from .maximise import Maximum
 
 MOST_HALVINGS = 4  # Of a move so long that its start is undefined, as where thresholds cross.
 
@@ -24,9 +25,9 @@ class _OnPlane(JointLikelihood):
     def start(self) -> Vector:
         return np.zeros(self._axes.shape[1])
 
-    def local(self, point: Vector, hessian: Matrix | None = None) -> Local:
-        found, axes = self._whole.local(self._origin + self._axes @ point, hessian), self._axes
-        hessian = axes.T @ found.hessian @ axes if hessian is None else hessian
+    def local(self, point: Vector, curved: bool = True) -> Local:
+        found, axes = self._whole.local(self._origin + self._axes @ point, curved), self._axes
+        hessian = axes.T @ found.hessian @ axes if curved else found.hessian
         return found._replace(gradient=found.gradient @ axes, hessian=hessian)
 
 
@@ -47,7 +48,7 @@ class Constrained:
         nearest = min(self._points, key=lambda point: float(np.abs(self._contrasts @ point - values).sum()))
         gap, count = values - self._contrasts @ nearest, self._axes.shape[1]
         plane = _OnPlane(self._likelihood, origin := nearest + self._moves @ gap, self._axes)
-        found = descend(JointObjective(plane, Regulariser.none(count), np.ones(count)), plane.start())
+        found = newton(JointObjective(plane, Regulariser.none(count), np.ones(count)), plane.start())
         if found.converged and math.isfinite(found.cost):
             self._points.append(origin + self._axes @ found.point)
             return found.cost

@@ -61,11 +61,11 @@ class CoxLikelihood(JointLikelihood):
         return self.sets.hazards(self.eta(point)).cost
 
     @np.errstate(all="ignore")
-    def local(self, point: Vector, hessian: Matrix | None = None) -> Local:
+    def local(self, point: Vector, curved: bool = True) -> Local:
         sets, eta = self.sets, self.eta(point)
         hazards = sets.hazards(eta)
         expected = self.expected(hazards)
-        hessian = self.information(hazards, expected) if hessian is None else hessian
+        hessian = self.information(hazards, expected) if curved else np.zeros(0)
         gradient = self.terms.transposed_times(expected - sets.event_weights)
         return local_of(hazards.cost, gradient, hessian, float(sets.event_weights.sum()), eta)
 

@@ -11,14 +11,15 @@ from functools import partial
 import numpy as np
 from scipy.linalg import lapack
 
-from ...base.arrays import EPSILON, Matrix, Vector
+from ...base.arrays import Matrix, Vector
 from ...data.block import Block
 from ...data.rows import Rows
 from ...linalg.products import sparse_forms
 from ...losses.likelihood import Likelihood
 from ...losses.links import LOGIT
 from ...losses.shape import Shape
-from ..newton.local_model import Local, sloped_local, smooth_local
+from ..newton.local_model import Local, smooth_local
+from ..tolerances import SUM_ROUNDING
 from .likelihood import JointLikelihood
 
 # The penalty's curvature costs the terms cubed for each row, so only rows of some leverage get it exactly.
@@ -44,11 +45,8 @@ class _Unpenalised(JointLikelihood):
             start[0] = -np.diff(np.log(self.rows.reduce(outcomes) + len(start) / 2 / self.mass))[0]
         return start
 
-    def local(self, point: Vector, hessian: Matrix | None = None) -> Local:
-        found = self.rows.reduce(
-            partial(smooth_local if hessian is None else sloped_local, self.loss, point), Local.plus
-        )
-        return found if hessian is None else found._replace(hessian=hessian)
+    def local(self, point: Vector, curved: bool = True) -> Local:
+        return self.rows.reduce(partial(smooth_local, self.loss, point, curved), Local.plus)
 
 
 class FirthLikelihood(_Unpenalised):
@@ -60,23 +58,20 @@ class FirthLikelihood(_Unpenalised):
     def rough(self) -> JointLikelihood:
         return _Unpenalised(self.rows, self.loss, self.mass)
 
-    def local(self, point: Vector, hessian: Matrix | None = None) -> Local:
+    def local(self, point: Vector, curved: bool = True) -> Local:
         plain = super().local(point)
         triangle, failed = lapack.dpotrf(plain.hessian)
         if failed or not plain.finite:
             return plain._replace(cost=math.inf)
-        is_exact = hessian is None and len(point) <= WIDEST_EXACT
-        slope, curvature, third = self._penalty(point, triangle, hessian is None, is_exact)
-        if hessian is None:
-            hessian = plain.hessian + (curvature + third @ third.T / 2) / self.mass
+        slope, curvature = self._penalty(point, triangle, curved, curved and len(point) <= WIDEST_EXACT)
         logs = np.log(triangle.diagonal()) / self.mass
         # A pivot is what a subtraction left of its diagonal entry, and has that entry's rounding.
         cancelled = (plain.hessian.diagonal() / triangle.diagonal() ** 2).sum() / self.mass
         return plain._replace(
             cost=plain.cost - float(logs.sum()),
             gradient=plain.gradient + slope / self.mass,
-            hessian=hessian,
-            noise=plain.noise + 8 * EPSILON * float(np.abs(logs).sum() + cancelled),
+            hessian=plain.hessian + curvature / self.mass if curved else curvature,
+            noise=plain.noise + SUM_ROUNDING * float(np.abs(logs).sum() + cancelled),
         )
 
     def augmented_information(self, point: Vector) -> Matrix:
@@ -84,10 +79,11 @@ class FirthLikelihood(_Unpenalised):
         plain = super().local(point).hessian
         return plain + self._penalty(point, lapack.dpotrf(plain)[0], True, False)[1] / self.mass
 
-    def _penalty(self, point: Vector, triangle: Matrix, curved: bool, exact: bool) -> tuple[Vector, Matrix, Matrix]:
+    def _penalty(self, point: Vector, triangle: Matrix, curved: bool, exact: bool) -> tuple[Vector, Matrix]:
         root = lapack.dtrtri(triangle)[0]
         inverse = root @ root.T if self.rows.is_sparse else None
-        return self.rows.reduce(partial(_penalty, self.loss, point, root, inverse, curved, exact))
+        slope, curvature, third = self.rows.reduce(partial(_penalty, self.loss, point, root, inverse, curved, exact))
+        return slope, curvature + third @ third.T / 2 if exact else curvature
 
 
 def _penalty(

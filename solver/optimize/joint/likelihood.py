@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...base.arrays import EPSILON, TINY, Indices, Matrix, Vector
+from ...base.arrays import Indices, Matrix, Vector
 from ...losses.shape import Shape
 from ..newton.local_model import Local
-from ..newton.separation import feasible_direction, worst
+from ..newton.separation import feasible_direction
 from ..regulariser import Regulariser
+from ..tolerances import SUM_ROUNDING
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,11 @@ class JointLikelihood(ABC):
         """A point at which the terms have no effect."""
 
     @abstractmethod
-    def local(self, point: Vector, hessian: Matrix | None = None) -> Local:
-        """It need not work out a `hessian` that it is given."""
+    def local(self, point: Vector, curved: bool = True) -> Local:
+        """It needs a Hessian only if it is to be `curved`."""
 
     def cost(self, point: Vector) -> float:
-        return self.local(point, np.zeros(0)).cost
+        return self.local(point, False).cost
 
     @property
     def rough(self) -> "JointLikelihood":
@@ -78,9 +79,8 @@ class JointLikelihood(ABC):
 def local_of(cost: float, gradient: Vector, hessian: Matrix, slope_size: float, eta: Matrix) -> Local:
     """A chance near 1 leaves rounding in its logarithm however small that is, so every row adds to the noise."""
     reach = float(np.abs(eta).sum()) / max(eta.size, 1)
-    return Local(
-        cost, gradient, hessian, slope_size, 8 * EPSILON * (abs(cost) + eta.shape[-1] + slope_size * reach), reach
-    )
+    noise = SUM_ROUNDING * (abs(cost) + eta.shape[-1] + slope_size * reach)
+    return Local(cost, gradient, hessian, slope_size, noise, reach)
 
 
 @dataclass(frozen=True)
@@ -102,20 +102,14 @@ class JointObjective:
         return self.likelihood.cost(point) + float(self.regulariser.cost(point))
 
     def local(self, point: Vector, hessian: Matrix | None = None) -> Local:
-        return self.likelihood.local(point, self.hessian if hessian is None else hessian)
+        hessian = self.hessian if hessian is None else hessian
+        found = self.likelihood.local(point, hessian is None)
+        return found if hessian is None else found._replace(hessian=hessian)
 
     def unit(self, point: Vector) -> float:
         return 1.0
 
     def recession_direction(self, point: Vector, among: Indices | None = None) -> Vector | None:
         """The gradient is a positive mixture of all the contrasts, so it tells whether a direction lowers any."""
-        likelihood, scales = self.likelihood, self.scales
-        gain = -likelihood.local(likelihood.start(), np.zeros(0)).gradient / scales
-
-        def objections(direction: Vector) -> Matrix:
-            contrasts = likelihood.objections(direction / scales) / scales
-            contrasts /= np.abs(contrasts).max(axis=1, keepdims=True, initial=TINY)
-            return worst(direction, contrasts)
-
-        found = feasible_direction(gain, objections, self.regulariser, among)
-        return None if found is None else found / scales
+        gain = -self.likelihood.local(self.likelihood.start(), False).gradient
+        return feasible_direction(gain, self.likelihood.objections, self.regulariser, self.scales, among)

@@ -12,16 +12,15 @@ from ...base.arrays import Indices, Matrix, Vector
 from ...base.errors import NotConverged, RegressdError
 from ...base.run import require_memory
 from ...base.threads import CORES
-from ...data.block import Block
 from ...data.narrowing import on_columns
 from ...data.rows import Rows
 from ...data.sampling import sample_of
+from ...linalg.triangles import cholesky_pair
 from ...losses.loss import Loss
-from ...losses.shape import Shape
 from ..coordinates import coordinates_of
 from ..factorisation import Factor
-from ..newton.newton import SHORT_STEP, Descent, newton
-from ..newton.no_minimum import no_minimum
+from ..newton.newton import Descent, newton
+from ..newton.separation import no_minimum
 from ..regulariser import Regulariser
 from .likelihood import CoefficientLayout, JointLikelihood, JointObjective
 
@@ -59,10 +58,7 @@ class Maximum(NamedTuple):
 
     def root_of(self, information: Matrix) -> Matrix | None:
         """A root of the coefficients' covariance, from the information at the point."""
-        if not information.size:
-            return self.basis
-        triangle, failed = lapack.dpotrf(information)
-        return None if failed else self.basis @ lapack.dtrtri(triangle)[0]
+        return None if (pair := cholesky_pair(information)) is None else self.basis @ pair[1]
 
 
 @np.errstate(all="ignore")
@@ -81,7 +77,7 @@ def maximise(model: JointModel, rows: Rows, without: Sequence[int] = (), start: 
     if point is None and len(columns) and (idle := likelihood.uninformed()):
         return maximise(model, rows, [*without, *frame.moving[columns[idle]].tolist()])
     point = start if is_warm else point
-    descent = descend(objective, likelihood.start() if point is None else point)
+    descent = newton(objective, likelihood.start() if point is None else point)
     if point is None and likelihood.rough is not likelihood:
         descent = _better(descent, _from_outside(objective))
     basis = arrangement.mapped(change.__matmul__, np.eye(len(columns)))
@@ -90,17 +86,11 @@ def maximise(model: JointModel, rows: Rows, without: Sequence[int] = (), start: 
     return Maximum(objective, descent, basis, frame.moving, frame.factor)
 
 
-def descend(objective: JointObjective, start: Vector, tolerance: float = SHORT_STEP) -> Descent:
-    if not len(start):
-        return Descent(start, objective.cost(start), 0, 0.0, True, hessian=np.zeros((0, 0)))
-    return newton(objective, start, tolerance)
-
-
 def _from_outside(objective: JointObjective) -> Descent:
     """A row of high leverage can give Firth's penalty a lesser maximum near the start, which this descent avoids."""
     rough = replace(objective, likelihood=objective.likelihood.rough, may_separate=False)
     point = newton(rough, rough.likelihood.start(), PILOT_TOLERANCE, OUTWARD_STEPS).point
-    return descend(objective, min((point / 2**k for k in range(2 * OUTWARD_STEPS)), key=objective.cost))
+    return newton(objective, min((point / 2**k for k in range(2 * OUTWARD_STEPS)), key=objective.cost))
 
 
 def _better(first: Descent, second: Descent) -> Descent:
@@ -132,36 +122,19 @@ def _pilot(model: JointModel, rows: Rows, objective: JointObjective) -> Vector |
     return found.point if math.isfinite(found.cost) else None
 
 
-@dataclass(frozen=True)
-class _ByColumn:
-    """An objective whose coefficients move or stay column by column, so that a message can name terms."""
-
-    objective: JointObjective
-    columns: Indices
-    regulariser: Regulariser
-    scales: Vector
-    shape = Shape(saturating=True)
-
-    def recession_direction(self, point: Vector, among: Indices) -> Vector | None:
-        return self.objective.recession_direction(point, np.flatnonzero(np.isin(self.columns, among)))
-
-
-def column_scales(rows: Rows) -> Vector:
-    sizes = np.sqrt(rows.reduce(Block.squares) / rows.count)
-    return np.where(sizes > 0, sizes, 1.0)
-
-
 def failure(model: JointModel, rows: Rows, moving: Indices, regulariser: Regulariser, last: Vector) -> RegressdError:
     """Why a descent on the `moving` columns ended at the coefficients `last` without a minimum."""
     rows, columns = on_columns(rows, moving), model.arrangement.columns(len(moving))
-    scales = column_scales(rows)
+    scales = rows.scales()
     objective = JointObjective(model.on(rows), regulariser, scales[columns], may_separate=True)
     if objective.shape.saturating and (direction := objective.recession_direction(last)) is not None:
         sizes = np.zeros(len(moving))
         np.maximum.at(sizes, columns, np.abs(direction))
-        by_column = _ByColumn(objective, columns, Regulariser.none(len(moving)), scales)
-        terms = [model.terms[j] for j in moving]
-        return no_minimum(by_column, model.loss, last, sizes, terms, rows.intercept)  # type: ignore[arg-type]
+
+        def recedes(among: list[int]) -> bool:
+            return objective.recession_direction(last, np.flatnonzero(np.isin(columns, among))) is not None
+
+        return no_minimum(model.loss, sizes * scales, recedes, [model.terms[j] for j in moving], rows.intercept)
     return NotConverged(
         f"The search stopped short of the {model.loss.kind} likelihood's maximum. Remove near copies among the terms, "
         "correct any value far from the others, or add a ridge penalty.",

@@ -11,16 +11,17 @@ from ...base.threads import CORES
 from ...data.narrowing import on_columns
 from ...data.rows import Rows
 from ...linalg.products import WIDEST_FOR_KERNEL
+from ...linalg.triangles import SHORTEST
 from ..newton.newton import SHORT_STEP, Descent, newton
 from ..penalties.screening import screened_path
 from ..regulariser import Regulariser
 from ..solution import Solution
 from .likelihood import JointObjective
-from .maximise import JointModel, column_scales, descend, failure
+from .maximise import JointModel, failure
 
 PATH_TOLERANCE, BORROWED_STEPS = 1e-5, 4  # A path's fit takes so many steps with an earlier Hessian before its own.
 NEARLY = 0.99  # A column that is pulled this near to entering takes part in the last steps, lest they wake it.
-SINGULAR = 1e-12
+SINGULAR = 1e-12  # A scaled Hessian's eigenvalue this small is a dependency among the terms.
 
 
 class JointPath:
@@ -31,7 +32,7 @@ class JointPath:
 
     def __init__(self, model: JointModel, rows: Rows, by_column: Regulariser, anchored: bool) -> None:
         self._model, self._rows, self.columns = model, rows, model.arrangement.columns(rows.width)
-        self.likelihood, self._scales = model.on(rows), column_scales(rows)[self.columns]
+        self.likelihood, self._scales = model.on(rows), rows.scales()[self.columns]
         regulariser, count = by_column.on(self.columns), len(self.columns)
         self.regulariser = regulariser.pinned((np.arange(count) < anchored * rows.width) & ~regulariser.penalised)
         self._is_screened = regulariser.l1.any() and count > min(WIDEST_FOR_KERNEL, rows.count)
@@ -45,7 +46,7 @@ class JointPath:
 
     def gradients(self, path: Matrix) -> Matrix:
         """Of the mean loss."""
-        return np.array([self.likelihood.local(point, np.zeros(0)).gradient for point in path]) / self._rows.count
+        return np.array([self.likelihood.local(point, False).gradient for point in path]) / self._rows.count
 
     def follow(self, strengths: Vector, start: Vector) -> Matrix:
         start = self.regulariser.clipped(start)
@@ -88,7 +89,7 @@ class JointPath:
         point[own], hessian = start, None
         for strength in strengths:
             objective, found = replace(unit, regulariser=unit.regulariser.scaled(strength)), None
-            if hessian is not None and len(point):
+            if hessian is not None:
                 borrowing = replace(objective, hessian=hessian, may_separate=False)
                 point = (found := newton(borrowing, point, tolerance, BORROWED_STEPS)).point
             if found is None or not found.converged:
@@ -98,7 +99,7 @@ class JointPath:
         return np.array(path)
 
     def _checked(self, objective: JointObjective, places: Indices, start: Vector, tolerance: float) -> Descent:
-        if not (found := descend(objective, start, tolerance)).converged or found.recession is not None:
+        if not (found := newton(objective, start, tolerance)).converged or found.recession is not None:
             last = np.zeros(len(self.columns))
             last[places] = found.point
             raise failure(self._model, self._rows, self._kept(places), objective.regulariser, last)
@@ -112,5 +113,5 @@ def _degrees(objective: JointObjective, found: Descent) -> float:
         return 0.0
     information = found.hessian[np.ix_(free, free)]
     penalised = information + np.diag(2 * objective.regulariser.l2[free])
-    sizes = np.outer(*[np.sqrt(np.maximum(penalised.diagonal(), 1e-150))] * 2)
+    sizes = np.outer(*[np.sqrt(np.maximum(penalised.diagonal(), SHORTEST))] * 2)
     return round(float(np.vdot(linalg.pinvh(penalised / sizes, rtol=SINGULAR), information / sizes)), 9)

@@ -11,6 +11,7 @@ from .steps import NewtonStep
 
 ENOUGH = 1e-4  # Of the promised decrease: Armijo's condition.
 LEAST_SHARE = 1e-40  # Ends the search where a step from a wild start is so long that no share is rounding.
+MOST_SHARE = 1e6  # Ends the doubling of a step along which the cost falls for ever.
 LEVELLED = 1e-6  # Where the slopes have shrunk to this share, the cost is too flat to guide the next step.
 
 
@@ -35,7 +36,7 @@ def line_search(objective: Objective, here: Local, point: Vector, step: NewtonSt
             return None
         trial = _tried(objective, here, point, step, share)
     extending = trial.share == 1 and trial.change < -1.2 * step.decrease - 100 * here.noise
-    while extending and trial.share < 1e6 and trial.local.finite:
+    while extending and trial.share < MOST_SHARE and trial.local.finite:
         further = _tried(objective, here, point, step, 2 * trial.share)
         extending = (
             further.change < trial.change - 100 * here.noise and further.local.slope_size > LEVELLED * here.slope_size

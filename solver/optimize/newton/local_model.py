@@ -11,6 +11,7 @@ from ...data.block import Block
 from ...losses.loss import Loss
 from ...losses.shape import Kinks, Shape
 from ..kinks.hinges import Hinges, stacked
+from ..tolerances import SUM_ROUNDING
 
 
 class Local(NamedTuple):
@@ -18,7 +19,7 @@ class Local(NamedTuple):
 
     `slope_size` sums the sizes of the rows' slopes, and `noise` is the rounding in `cost`. `reach` is the size of eta.
     With `hinges`, the gradient is what they leave over. It may have entries past the coefficients' own, for
-    further variables that start at 0.
+    further variables that start at 0. A model that was not asked to be `curved` has an empty `hessian`.
     """
 
     cost: float
@@ -45,26 +46,20 @@ class Local(NamedTuple):
         return math.isfinite(self.cost + self.slope_size + self.hessian.sum())
 
 
-def sloped_local(loss: Loss, point: Vector, block: Block) -> Local:
-    """Without the hessian."""
-    eta = block.linear(point)
-    return summed(block, eta, *loss.expansion(block, eta)[:2], None)
-
-
-def smooth_local(loss: Loss, point: Vector, block: Block) -> Local:
+def smooth_local(loss: Loss, point: Vector, curved: bool, block: Block) -> Local:
     with np.errstate(all="ignore"):
-        eta = block.linear(point)
-        return summed(block, eta, *loss.expansion(block, eta))
+        values, slopes, curvatures = loss.expansion(block, eta := block.linear(point))
+        return summed(block, eta, values, slopes, curvatures if curved else None)
 
 
 def summed(block: Block, eta: Vector, values: Vector, slopes: Vector, curvatures: Vector | None) -> Local:
-    values, slopes, width = block.weighted(values), block.weighted(slopes), block.width
+    values, slopes = block.weighted(values), block.weighted(slopes)
     cost, size, slope_size, leverage, reach = _sizes(*map(np.ascontiguousarray, (values, slopes, eta)))
     if curvatures is None:
-        hessian, gradient = np.zeros((width, width)), block.transposed_times(slopes)
+        hessian, gradient = np.zeros(0), block.transposed_times(slopes)
     else:
         hessian, gradient = block.cross_products(block.weighted(curvatures), slopes)
-    return Local(cost, gradient, hessian, slope_size, 8 * EPSILON * (size + leverage), reach)
+    return Local(cost, gradient, hessian, slope_size, SUM_ROUNDING * (size + leverage), reach)
 
 
 @kernel("UniTuple(f8, 5)(V, V, V)", reorder=True)
@@ -93,9 +88,9 @@ def kinked_local(loss: Loss, block: Block, kinks: Kinks, eta: Vector, shape: Sha
             parts.append(hinges if jumps.all() else hinges.take(np.flatnonzero(jumps)))
     hinges = stacked(parts, block.width)
     slope_size = local.slope_size + float(hinges.jumps.sum()) / 2
-    return local._replace(
-        gradient=gradient, hinges=hinges, slope_size=slope_size, noise=local.noise + EPSILON * slope_size * local.reach
-    )
+    hessian = np.zeros((block.width, block.width)) if shape.straight else local.hessian
+    noise = local.noise + EPSILON * slope_size * local.reach
+    return Local(local.cost, gradient, hessian, slope_size, noise, local.reach, hinges)
 
 
 def _felt_jumps(loss: Loss, block: Block, places: Vector, jumps: Vector, eta: Vector, slopes: Vector) -> Vector:

@@ -11,7 +11,7 @@ from ...data.rows import Rows
 from ...losses.loss import Loss
 from ...losses.shape import Kinks, Shape
 from ..regulariser import Regulariser
-from .local_model import Local, kinked_local, sloped_local, smooth_local
+from .local_model import Local, kinked_local, smooth_local
 from .separation import separating_direction
 from .whole_model import WholeModel
 
@@ -60,9 +60,8 @@ class LossObjective:
         return self.loss.unit(self.sample, self.sample.linear(point))
 
     def cost(self, point: Vector) -> float:
-        return self.loss.cost(self.rows, partial(Block.linear, coefficients=point)) * self.rows.count + float(
-            self.regulariser.cost(point)
-        )
+        mean = self.loss.cost(self.rows, partial(Block.linear, coefficients=point))
+        return mean * self.rows.count + float(self.regulariser.cost(point))
 
     def costs_on(self, block: Block, points: Matrix) -> Vector:
         """C at each row of `points`, as far as `block` tells it. Infinite where it is undefined."""
@@ -86,6 +85,5 @@ class LossObjective:
             return self._whole_model.at(point)
         if self.kinks is not None:
             return kinked_local(self.loss, self.block, self.kinks, self.block.linear(point), self.shape)
-        if hessian is not None:
-            return self.rows.reduce(partial(sloped_local, self.loss, point), Local.plus)._replace(hessian=hessian)
-        return self.rows.reduce(partial(smooth_local, self.loss, point), Local.plus)
+        found = self.rows.reduce(partial(smooth_local, self.loss, point, hessian is None), Local.plus)
+        return found if hessian is None else found._replace(hessian=hessian)

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
 
-from ...base.arrays import EPSILON, Indices, Matrix, Vector
+from ...base.arrays import Indices, Matrix, Vector
 from ...base.errors import NotConverged, NotFinite, Notice
 from ...base.run import require_memory
 from ...base.threads import CORES
@@ -16,16 +15,19 @@ from ...data.block import Block
 from ...data.rows import Rows
 from ...data.sampling import sample_of, thinned
 from ...linalg.products import transposed_times
+from ...linalg.triangles import cholesky_pair
 from ...losses.loss import Loss
 from ..coordinates import Coordinates, coordinates_of
 from ..factorisation import Factor
 from ..kinks.vertex import balancing
 from ..regulariser import Regulariser
 from ..solution import Solution
+from ..tolerances import FIT_ROUNDING
+from .local_model import Local, smooth_local
 from .loss_objective import LossObjective
-from .no_minimum import no_minimum
 from .pilot import SAMPLED_ROWS, pilot_of, shape_on
 from .search import search
+from .separation import no_minimum
 
 ON_KINK = 1e-9  # In units: a row this near its kink was put on it, and then rounded.
 ZERO_SCALE = Notice(
@@ -63,9 +65,14 @@ def minimise(
     objective = LossObjective(frame.rows, simple, frame.regulariser, frame.scales, sample, shape)
     end, scaled, collapsed = search(objective, pilot, None if start is None else frame.point_of(start), seed)
     if end.recession is not None:
-        raise no_minimum(
-            objective, objective.loss, end.point, end.recession, [names[j] for j in frame.moving], rows.intercept
-        )
+        own, names = frame.regulariser, [names[j] for j in frame.moving]
+        scales = frame.scales if own.basis is None else 1 / np.linalg.norm(own.basis, axis=1)
+
+        def recedes(among: list[int]) -> bool:
+            return objective.recession_direction(end.point, np.array(among)) is not None
+
+        sizes = np.abs(own.coefficients(end.recession)) * scales
+        raise no_minimum(simple, sizes, recedes if shape.saturating else None, names, rows.intercept)
     if not math.isfinite(end.cost):
         detail = "The loss is not finite for any coefficients tried. Check where it is defined, and the units of y."
         raise NotFinite(detail, field="loss")
@@ -113,11 +120,10 @@ def _root(frame: Coordinates, hessian: Matrix | None, fixed: Indices) -> Matrix 
         return None
     if hessian is None:
         root[frame.factored] = factor.root
+    elif (pair := cholesky_pair(hessian)) is None:
+        return None
     else:
-        triangle, failed = lapack.dpotrf(hessian)
-        if failed:
-            return None
-        root[frame.moving] = frame.regulariser.coefficients(lapack.dtrtri(triangle)[0].T).T
+        root[frame.moving] = frame.regulariser.coefficients(pair[1].T).T
     if len(fixed) and len(held := np.intersect1d(fixed, frame.moving)):
         root = root @ np.linalg.qr(root[held].T, mode="complete").Q[:, len(held) :]
         root[held] = 0.0
@@ -131,20 +137,15 @@ def slopes_at(rows: Rows, loss: Loss, coefficients: Vector) -> Vector:
     """
     sample, width = sample_of(rows, SAMPLED_ROWS), rows.width
     if loss.per_row and not loss.may_have_kinks:
-        return rows.reduce(partial(_smooth_slopes, loss, coefficients))
+        return rows.reduce(partial(smooth_local, loss, coefficients, False), Local.plus).gradient
     loss = loss.simplified(sample, rows, penalised=True)
     objective = LossObjective(rows, loss, Regulariser.none(width), np.ones(width), sample, loss.shape(sample))
     local = objective.local(coefficients)
     if (hinges := local.hinges) is None:
         return local.gradient
-    tied = np.abs(hinges.gaps) <= ON_KINK * objective.unit(coefficients) + 512 * EPSILON * local.reach
+    tied = np.abs(hinges.gaps) <= ON_KINK * objective.unit(coefficients) + 8 * FIT_ROUNDING * local.reach
     slopes = local.gradient - transposed_times(hinges.x, np.where(~tied & (hinges.gaps > 0), hinges.jumps, 0.0))
     on, free = hinges.take(np.flatnonzero(tied)), np.ones(len(slopes), bool)
     free[rows.intercept : width] = coefficients[rows.intercept :] != 0
     guess = np.where(on.jumps < np.inf, on.jumps / 2, local.slope_size / max(len(on.jumps), 1))
     return (slopes - balancing(on.x[:, free], on.jumps, guess, slopes[free]) @ on.x)[:width]
-
-
-def _smooth_slopes(loss: Loss, coefficients: Vector, block: Block) -> Vector:
-    with np.errstate(all="ignore"):
-        return block.transposed_times(block.weighted(loss.derivatives(block, block.linear(coefficients))[0]))

@@ -17,7 +17,7 @@ from ...losses.quantile import Absolute
 from ...losses.shape import Shape, spread_of
 from ..nonlinear.global_search import PROGRESS, Candidates, SearchEffort, multi_start
 from .loss_objective import LossObjective
-from .newton import Descent, newton
+from .newton import HUGE_STEP, Descent, newton
 from .pilot import fit_on_sample, suspect_rows, varies_by_row
 from .robust_scale import reweighted_start
 from .starts import plain_starts
@@ -27,6 +27,8 @@ SEARCHED_ROWS = 2_000
 EFFORT = SearchEffort(draws=3_000, descents=2, patience=3, patience_in_doubt=3, most_rounds=12)
 MOST_TURNS = 2_000
 NUMBERS_AT_ONCE = 100_000
+SOLVING_WORK, SCREENING_WORK = 1e8, 5e5  # For one set of starts: the operations to find them, and losses to rate them.
+FARTHEST, VASTLY = 1e9, 1e3  # How many spreads away a start may be, and by what factor its cost must then be lower.
 SAME_MINIMUM = 1e-9  # Costs that differ by this share are taken to belong to one minimum.
 LOWER = 1e-14  # The share by which a cost must fall for the direct search to move.
 # Radii of the direct search, in units: where it stops, below which it has converged, and where it has run off.
@@ -82,7 +84,7 @@ def _rated(objective: LossObjective, found: list[Descent], descents: dict[bytes,
     """Each descent's end with the lowest cost that it shows to be within reach. `descents` keeps them by their ends."""
     found = sorted(found, key=lambda each: not each.converged)  # Of equal candidates, the first stays.
     descents |= {each.point.tobytes(): each for each in reversed(found)}
-    onward = [np.inf if each.recession is None else objective.cost(each.point + 1e6 * each.recession) for each in found]
+    onward = [np.inf if d.recession is None else objective.cost(d.point + HUGE_STEP * d.recession) for d in found]
     costs = np.fmin(np.fmin([each.cost for each in found], onward), np.inf)  # NaN counts as infinite.
     resolution = np.nan_to_num(SAME_MINIMUM * np.abs(costs) + [each.noise for each in found], posinf=0.0) / PROGRESS
     return Candidates(np.reshape([each.point for each in found], (-1, objective.rows.width)), costs, resolution)
@@ -100,7 +102,8 @@ def _promising(objective: LossObjective, point: Vector, cost: float, random: np.
     """The cheapest of many points: fits through any rows, through nearly the best's own, and scattered about it."""
     block, width = objective.block, len(point)
     residuals, unit = block.y - block.linear(point), objective.unit(point)
-    count, through = int(np.clip(min(1e8 / width**3, 5e5 / len(block)), 2, EFFORT.draws)), min(width, len(block))
+    count = int(np.clip(min(SOLVING_WORK / width**3, SCREENING_WORK / len(block)), 2, EFFORT.draws))
+    through = min(width, len(block))
     closest = np.argsort(np.abs(residuals), kind="stable")
     anywhere = random.integers(len(block), size=(count, through))
     inliers = closest[random.integers(max(len(block) // 2, 1), size=(count, through))]
@@ -114,9 +117,10 @@ def _promising(objective: LossObjective, point: Vector, cost: float, random: np.
         new = np.isfinite(costs) & ~np.isclose(costs * len(block), cost, rtol=SAME_MINIMUM, atol=0.0)
         starts += list(group[places[new][: EFFORT.descents]])
     # A far point is kept only if its cost is vastly lower. Descents themselves detect a cost that levels off.
-    far = objective.regulariser.clipped(point + _scatter(objective, random, 60, unit, spread_of(block.y) * 1e9 + unit))
+    reach = FARTHEST * spread_of(block.y) + unit
+    far = objective.regulariser.clipped(point + _scatter(objective, random, 60, unit, reach))
     costs = _costs(objective, far) * len(block)
-    if costs.min() < cost - 1e3 * (abs(cost) + 1):
+    if costs.min() < cost - VASTLY * (abs(cost) + 1):
         starts.append(far[np.argmin(costs)])
     return np.array(starts).reshape(-1, width)
 
@@ -154,7 +158,7 @@ def descend_anyhow(objective: LossObjective, start: Vector, seed: int) -> Descen
     if found.recession is not None or not math.isfinite(found.cost) or (found.converged and not objective.shape.rough):
         return found
     random, point, unit = np.random.default_rng(seed), found.point, objective.unit(found.point)
-    count = int(np.clip(1e6 / objective.rows.count, 16, 200))
+    count = int(np.clip(2 * SCREENING_WORK / objective.rows.count, 16, 200))
     cost, radius, drift = _costs(objective, point[None])[0], unit, np.zeros(len(point))
     turns = 0
     while LEAST_RADIUS < radius / unit < GREATEST_RADIUS and (turns := turns + 1) < MOST_TURNS:

@@ -12,6 +12,7 @@ from scipy.linalg import lapack
 
 from ...base.arrays import EPSILON, Matrix, Vector
 from ...base.run import checkpoint
+from ..tolerances import SUM_ROUNDING
 from .line_search import Trial, line_search
 from .objective import Objective
 from .separation import falls_along
@@ -23,6 +24,7 @@ NO_GAIN = 1e-13  # A promised share of the gain that no line search could confir
 LEVELLED = 1e-9  # Steps that gain this share of the first one's, yet do not shrink, suggest that there is no minimum.
 FLAT = 1e-8  # A curvature this far below the usual one may be that of a cost which is levelling off.
 HUGE_STEP = 1e6  # In units.
+MOST_DAMPING = 1e6  # What one shortened step may add, as a multiple of its own curvature.
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ def newton(
     hessian: Matrix | None = None,
 ) -> Descent:
     """At most `most` steps. The first uses `hessian`, if that of a nearby fit is given."""
+    if not len(start):
+        return Descent(start, objective.cost(start), 0, 0.0, True, hessian=np.zeros((0, 0)))
     state = _NewtonState(objective, start, tolerance, hessian)
     for _ in range(most):
         checkpoint()
@@ -104,7 +108,7 @@ class _NewtonState:
     def _update_scales(self) -> None:
         objective, point = self.objective, self.point
         self.unit = objective.unit(point)
-        self.rounding = 16 * EPSILON * (self.here.reach + float(objective.scales @ np.abs(point)))
+        self.rounding = 2 * SUM_ROUNDING * (self.here.reach + float(objective.scales @ np.abs(point)))
         self.gain = self.here.slope_size * self.unit + float(objective.regulariser.cost(point))
         self.first_gain = self.first_gain or self.gain
 
@@ -177,5 +181,5 @@ def _next_damping(damping: float, step: NewtonStep, trial: Trial) -> float:
     """More after a step that had to be shortened, and less after a whole one (Marquardt, 1963)."""
     if trial.share < 1:
         curvature = 2 * max(step.decrease, 0.0) / step.length / step.length  # A float's ** raises on overflow.
-        return step.damping + curvature * min(1 / trial.share - 1, 1e6) / 2
+        return step.damping + curvature * min(1 / trial.share - 1, MOST_DAMPING) / 2
     return damping / (10 if trial.change > -0.9 * step.decrease else 100)

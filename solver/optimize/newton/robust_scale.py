@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from ...base.arrays import EPSILON, Matrix, Vector
+from ...base.arrays import Matrix, Vector
 from ...base.run import checkpoint
 from ...data.block import Block
 from ...data.medians import median, middle
 from ...data.rows import Rows
 from ...losses.loss import Loss
 from ...losses.shape import spread_of
+from ..tolerances import FIT_ROUNDING
 from .loss_objective import LossObjective
 from .newton import Descent
 
@@ -31,7 +32,7 @@ def robust_scale(rows: Rows, point: Vector) -> float:
 def _least_scale(objective: LossObjective) -> Callable[[Vector], float]:
     """Stands in for a scale of zero, which leaves nothing to minimise. The fit is the limit as the scale shrinks."""
     size, spread = middle(np.abs(objective.sample.y)), spread_of(objective.sample.y)
-    return lambda point: max(LEAST_SCALE * spread, 64 * EPSILON * (float(objective.scales @ np.abs(point)) + size))
+    return lambda point: max(LEAST_SCALE * spread, FIT_ROUNDING * (float(objective.scales @ np.abs(point)) + size))
 
 
 def reweighted_start(objective: LossObjective, block: Block) -> Vector:

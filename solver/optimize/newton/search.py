@@ -1,7 +1,5 @@
 """Which descents a cost needs: one or many, from where, and on a sample first if the data is tall."""
 
-from functools import partial
-
 import numpy as np
 
 from ...base.arrays import Matrix, Vector
@@ -35,18 +33,12 @@ def search(objective: LossObjective, pilot: Block, start: Vector | None, seed: i
 def _convex(
     objective: LossObjective, start: Vector, tolerance: float, most: int = MOST_STEPS
 ) -> tuple[Descent, Loss, bool]:
-    descend = partial(_descend, most=most)
+    def descend(objective: LossObjective, start: Vector, tolerance: float, hessian: Matrix | None = None) -> Descent:
+        return newton(objective, past_corners(objective, start) if len(start) else start, tolerance, most, hessian)
+
     if objective.loss.needs_scale:
         return at_own_scale(objective, start, descend, tolerance)
     return descend(objective, start, tolerance), objective.loss, False
-
-
-def _descend(
-    objective: LossObjective, start: Vector, tolerance: float, hessian: Matrix | None = None, *, most: int
-) -> Descent:
-    if not len(start):
-        return Descent(start, objective.cost(start), 0, 0.0, True)
-    return newton(objective, past_corners(objective, start), tolerance, most, hessian)
 
 
 def _first_guess(objective: LossObjective, pilot: Block) -> Vector:

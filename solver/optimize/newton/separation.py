@@ -7,12 +7,13 @@ they are found to matter.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from ...base.arrays import TINY, Indices, Matrix, Vector
+from ...base.errors import RegressdError, listing
 from ...base.run import checkpoint
 from ...data.block import Block
 from ...data.rows import Rows
@@ -23,13 +24,17 @@ from .objective import Objective
 STILL = 1e-9  # A move this small beside the row's own size is rounding.
 MOST_ROUNDS = 200
 SAME_LOSS = 1e-9  # The share by which rounding may change a loss that has levelled off.
+DISTANCES = (2.0, 1e2, 1e5, 1e9)  # Along a ray, in steps.
+FAR = 1e15  # A linear predictor at which any loss that levels off has done so.
+MAGNIFIED = 1e3  # The linear programme would drop entries below its own tolerance.
+MOVES, MOST_TRIED = 1e-8, 12  # A term with less of a share in a direction is in it by rounding.
 LEAST_GAIN = 1e-6  # The linear programme's own tolerance can gain less than this.
 
 
 def falls_along(objective: Objective, point: Vector, direction: Vector, noise: float) -> bool:
     """Whether the cost falls all the way along a ray, without coming to a floor."""
     costs = [objective.cost(point)]
-    for distance in (2.0, 1e2, 1e5, 1e9):
+    for distance in DISTANCES:
         there = point + distance * direction
         if np.abs((objective.regulariser.clipped(there) - there) / distance).max() > STILL * np.abs(direction).max():
             return False
@@ -46,7 +51,7 @@ def falls_along(objective: Objective, point: Vector, direction: Vector, noise: f
 def _sides(loss: Loss, point: Vector, block: Block) -> tuple[Vector, Vector]:
     """1 in each row that can go up for ever at no cost, and likewise down; otherwise 0."""
     eta = block.linear(point)
-    far = 1e15 * np.maximum(np.abs(block.y), 1.0)
+    far = FAR * np.maximum(np.abs(block.y), 1.0)
     here, up, down = loss.value(block, np.array([eta, far, -far]))
     ceiling = here + SAME_LOSS * np.abs(here)
     return 1.0 * (up <= ceiling), 1.0 * (down <= ceiling)
@@ -61,15 +66,14 @@ def _row_sizes(block: Block, scales: Vector) -> Vector:
 
 def _free_moves(loss: Loss, point: Vector, scales: Vector, block: Block) -> Vector:
     up, down = _sides(loss, point, block)
-    return block.transposed_times(np.where(up != down, (up - down) / _row_sizes(block, scales), 0.0)) / scales
+    return block.transposed_times(np.where(up != down, (up - down) / _row_sizes(block, scales), 0.0))
 
 
 def _violated_rows(loss: Loss, point: Vector, scales: Vector, direction: Vector, block: Block) -> Matrix:
     """The rows that `direction` moves furthest the wrong way, each signed so that its move is positive."""
-    (up, down), sizes = _sides(loss, point, block), _row_sizes(block, scales)
-    moves = block.times(direction / scales) / sizes
+    (up, down), moves = _sides(loss, point, block), block.times(direction) / _row_sizes(block, scales)
     chosen = furthest(np.maximum(moves * (1 - up), -moves * (1 - down)), len(direction))
-    return block.take(chosen).x / scales / np.copysign(sizes, moves)[chosen, None]
+    return block.take(chosen).x * np.sign(moves[chosen, None])
 
 
 def furthest(rises: Vector, width: int) -> Indices:
@@ -78,8 +82,10 @@ def furthest(rises: Vector, width: int) -> Indices:
     return np.asarray(places[np.unique(-rises[places], return_index=True)[1][: 50 + 4 * width]])
 
 
-def worst(direction: Vector, *parts: Matrix) -> Matrix:
+def _worst(direction: Vector, scales: Vector, *parts: Matrix) -> Matrix:
+    """The rows that rise furthest, each with a largest entry of 1 once it is divided by `scales`."""
     rows = np.vstack(parts)
+    rows /= np.abs(rows / scales).max(axis=1, keepdims=True, initial=TINY)
     return np.asarray(rows[furthest(rows @ direction, len(direction))])
 
 
@@ -93,14 +99,13 @@ def separating_direction(
     scales = np.where(sizes > 0, sizes, scales) if limits.basis is None else scales
 
     def objections(direction: Vector) -> Matrix:
-        return rows.reduce(partial(_violated_rows, loss, point, scales, direction), partial(worst, direction))
+        return rows.reduce(partial(_violated_rows, loss, point, scales, direction), partial(_worst, direction, scales))
 
-    found = feasible_direction(rows.reduce(partial(_free_moves, loss, point, scales)), objections, limits, among)
-    return None if found is None else found / scales
+    return feasible_direction(rows.reduce(partial(_free_moves, loss, point, scales)), objections, limits, scales, among)
 
 
 def feasible_direction(
-    gain: Vector, objections: Callable[[Vector], Matrix], limits: Regulariser, among: Indices | None
+    gain: Vector, objections: Callable[[Vector], Matrix], limits: Regulariser, scales: Vector, among: Indices | None
 ) -> Vector | None:
     """A direction with some `gain` and no `objections`: rows that it would move up, though they must not rise."""
     from scipy.optimize import linprog
@@ -116,11 +121,32 @@ def feasible_direction(
     options = {"primal_feasibility_tolerance": STILL / 10, "dual_feasibility_tolerance": STILL / 10}
     for _ in range(MOST_ROUNDS):
         checkpoint()
-        # Scaled up, as the solver would drop entries below its own tolerance.
-        found = linprog(-gain, A_ub=1e3 * walls, b_ub=np.zeros(len(walls)), bounds=box, options=options)
+        found = linprog(-gain / scales, A_ub=MAGNIFIED * walls, b_ub=np.zeros(len(walls)), bounds=box, options=options)
         if found.x is None or -found.fun < LEAST_GAIN:
             return None
-        if not len(wrong := objections(found.x)):
-            return np.asarray(found.x)
-        walls = np.vstack([walls, wrong])
+        if not len(wrong := _worst(direction := np.asarray(found.x / scales), scales, objections(direction))):
+            return direction
+        walls = np.vstack([walls, wrong / scales])
     return None
+
+
+def no_minimum(
+    loss: Loss, sizes: Vector, recedes: Callable[[list[int]], bool] | None, names: Sequence[str], intercept: bool
+) -> RegressdError:
+    """The error, naming as few terms as are enough to cause it. `sizes` are their shares of the direction.
+
+    Where that can be decided, `recedes` says whether some terms alone have such a direction.
+    """
+    ranked = np.argsort(-sizes, kind="stable")[: max(int((sizes > MOVES * sizes.max()).sum()), 1)].tolist()
+    terms, constant = [j for j in ranked if j or not intercept] or ranked, [0] * intercept
+    if recedes and intercept and recedes(constant):
+        terms = constant
+    if recedes and len(terms) > 1:
+        terms = [j for j in terms[:MOST_TRIED] if recedes([j, *constant])] or terms
+        if not recedes(terms[:1] + constant):
+            for j in terms[: -MOST_TRIED - 1 : -1]:
+                terms = rest if (rest := [k for k in terms if k != j]) and recedes(rest + constant) else terms
+    culprits = [names[j] for j in sorted(terms)]
+    error = loss.no_minimum(listing(culprits))
+    error.facts |= {"field": "loss", "terms": culprits}
+    return error

@@ -10,13 +10,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ...base.arrays import EPSILON, Mask, Matrix, Vector
+from ...base.arrays import Mask, Matrix, Vector
 from ...data.block import Block
 from ...data.medians import middle_pair
 from ...expression.nodes import names_in
 from ...losses.shape import Kinks, Shape
 from ...losses.whole import Aggregate, WholeCost
 from ..kinks.hinges import Hinges, stacked
+from ..tolerances import SUM_ROUNDING
 from .local_model import Local, kinked_local, summed
 
 TOUCHES = 1e-12  # The share by which rounding may lift a tangent above the value that it touches.
@@ -47,7 +48,7 @@ class WholeModel:
         cost = count * float(self.cost.cost_in(self.block, eta))
         factors, curvatures = self.cost.outer_derivatives(values)
         gradient, hessian, slopes = np.zeros(width), np.zeros((width, width)), np.zeros((len(parts), width))
-        slope_size, noise, hinges, ceilings = 0.0, 4 * EPSILON * abs(cost), list[Hinges](), list[float]()
+        slope_size, noise, hinges, ceilings = 0.0, SUM_ROUNDING / 2 * abs(cost), list[Hinges](), list[float]()
         for k in reversed(range(len(parts))):
             part, (kinks, shape), factor = parts[k], self._known[k], factors[k]
             expansion = part.inner.expansion(block, eta)
@@ -70,7 +71,7 @@ class WholeModel:
                     ceilings.append(count * abs(factor) * price)
         reach, extra = float(np.abs(eta).mean()), len(ceilings)
         hessian += slopes.T @ np.nan_to_num(curvatures, posinf=0.0, neginf=0.0) @ slopes / count
-        noise += 8 * EPSILON * sum(ceilings) * float(np.abs(eta).max())
+        noise += SUM_ROUNDING * sum(ceilings) * float(np.abs(eta).max())
         gradient, hessian = np.concatenate([gradient, ceilings]), np.pad(hessian, (0, extra))
         all_hinges = stacked(hinges, width + extra) if hinges else None
         return Local(cost, gradient, hessian, slope_size + sum(ceilings), noise, reach, all_hinges)
