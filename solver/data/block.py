@@ -126,6 +126,8 @@ class Block:
 
     def squares(self, weights: Vector | None = None) -> Vector:
         """Each column's sum of squares."""
+        if self.indicators is None and weights is None:
+            return np.asarray(np.einsum("ij,ij->j", self.dense, self.dense))
         squared = replace(self, dense=self.dense**2, indicators=self.indicators and self.indicators.squared())
         return squared.transposed_times(np.ones(len(self)) if weights is None else weights)
 
