@@ -16,6 +16,8 @@ from benchmarks.interfaces import post
 from benchmarks.serving import regressd
 
 ROWS, COLUMNS = 50_000, 10
+# Under a write timeout, httpx copies the rest of the body after every send, and that time is not the server's.
+TIMEOUT = httpx.Timeout(120, write=None)
 
 
 def cost_of(name: str, rows: int, as_json: bool) -> tuple[float, float]:
@@ -29,7 +31,7 @@ def cost_of(name: str, rows: int, as_json: bool) -> tuple[float, float]:
         body = {"data": form, "files": {"data": frame.write_csv().encode()}}
     with (
         regressd() as server,
-        httpx.Client(base_url=server.url, timeout=120, trust_env=False) as client,
+        httpx.Client(base_url=server.url, timeout=TIMEOUT, trust_env=False) as client,
         ThreadPoolExecutor(1) as caller,
     ):
         post(client, "/v1/plot", files={"data": "x,y\n1,2\n2,3\n3,5"})  # Everything is loaded after this.
@@ -43,7 +45,7 @@ def cost_of(name: str, rows: int, as_json: bool) -> tuple[float, float]:
 
 def pictures() -> None:
     make_table(1_000_000, 2, "curve").write_ipc(file := io.BytesIO())
-    with regressd() as server, httpx.Client(base_url=server.url, timeout=120, trust_env=False) as client:
+    with regressd() as server, httpx.Client(base_url=server.url, timeout=TIMEOUT, trust_env=False) as client:
         dataset = orjson.loads(post(client, "/v1/datasets", files={"data": file.getvalue()}))["id"]
         for plot in ("fit", "residuals"):
             request = {"dataset": dataset, "formula": "y ~ poly(x0, 3)", "plot": plot}

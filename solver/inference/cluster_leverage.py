@@ -21,7 +21,7 @@ from ..data.table import Column, spell
 from ..estimators.coded import found_in
 from ..estimators.fit import Fit, Whitened
 from ..estimators.level_errors import level_covariance
-from .sandwich import _ALONE, FULL_LEVERAGE, POWERS, _checked, _undefined
+from .sandwich import ALONE, FULL_LEVERAGE, POWERS, checked_leverages, undefined_errors
 
 MOST_STEPS = 500
 # Lanczos's residuals, beside its start. A random start has about 1/√n of its length along any one direction.
@@ -31,13 +31,13 @@ SCORE_RESIDUAL, PROBE_RESIDUAL = 1e-10, 1e-3
 def cluster_scores(fit: Fit, found: Whitened, kind: str) -> Vector:
     """The rows' scores, such that each cluster's sum of them times the design is its adjusted score."""
     labels = found_in(fit).within.coded.block.columns[fit.spec.cluster[0]]
-    spread, roots = _within_clusters(fit, found.columns, labels), np.sqrt(_checked(found.curvatures, kind))
+    spread, roots = _within_clusters(fit, found.columns, labels), np.sqrt(checked_leverages(found.curvatures, kind))
 
     def lanczos(start: Vector, tolerance: float) -> tuple[Vector, Matrix, Matrix]:
         leverages, axes, basis = _lanczos(lambda vector: roots * spread(roots * vector), start, tolerance)
         if leverages[-1] > FULL_LEVERAGE:
             label = labels.label(labels.values[np.abs(axes[:, -1] @ basis).argmax()])
-            raise _undefined(kind, f"the cluster {shorten(spell(label))!r}{_ALONE}")
+            raise undefined_errors(kind, f"the cluster {shorten(spell(label))!r}{ALONE}")
         return leverages, axes, basis
 
     # Residuals have no part along a direction of full leverage, so it takes a random start to find one.

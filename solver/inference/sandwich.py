@@ -35,7 +35,7 @@ FULL_LEVERAGE = 1 - 1e-10
 # Scores that cancel leave rounding. An error this far below what scores of their usual size would give is only that.
 RESOLUTION = 1e-8
 CHOLESKY_RCOND = 1e-2  # Below this, the scores' squares have lost digits that QR keeps.
-_ALONE = ' alone determines a coefficient (its leverage is 1). Use "hc1", or remove the term that singles it out.'
+ALONE = ' alone determines a coefficient (its leverage is 1). Use "hc1", or remove the term that singles it out.'
 _INDEFINITE = Notice(
     "indefinite_covariance",
     "Multi-way clustering gave some combination of the coefficients a negative variance, which was set to 0 as fixest "
@@ -71,9 +71,9 @@ def row_scores(whitened: Whitened, kind: str, block: Block) -> Vector:
     """Those whose squares weigh the rows in the meat."""
     _, scores, _ = found = whitened.per_observation(block)
     if POWERS[kind]:
-        leverages = _checked(found.leverages(), kind)
+        leverages = checked_leverages(found.leverages(), kind)
         if leverages.max() > FULL_LEVERAGE:
-            raise _undefined(kind, RowText("row ", block.index[leverages.argmax()], _ALONE))
+            raise undefined_errors(kind, RowText("row ", block.index[leverages.argmax()], ALONE))
         scores = scores / (1 - leverages) ** POWERS[kind]
     return scores if block.counts is None else scores * np.sqrt(block.counts)
 
@@ -85,13 +85,13 @@ def _block_triangle(whiten: Callable[[Block], Whitened], kind: str, block: Block
     return triangle if is_sound else triangle_of(np.asfortranarray(columns * scores[:, None]))
 
 
-def _checked(values: Vector, kind: str) -> Vector:
+def checked_leverages(values: Vector, kind: str) -> Vector:
     if np.isnan(values).any():
-        raise _undefined(kind, 'this model gives its rows no leverage. Use "hc0" or "hc1".')
+        raise undefined_errors(kind, 'this model gives its rows no leverage. Use "hc0" or "hc1".')
     return values
 
 
-def _undefined(kind: str, culprit: str) -> InvalidRequest:
+def undefined_errors(kind: str, culprit: str) -> InvalidRequest:
     """`culprit` may name a row."""
     return InvalidRequest(f"{kind} is undefined here, because " + culprit, field="std_errors")
 
@@ -137,7 +137,7 @@ def _cluster_sums(whiten: Callable[[Block], Whitened], name: str, kind: str, blo
         require_memory(
             8 * len(np.unique(block.columns[name].values)) * columns.shape[1] ** 2, "the clusters' leverages"
         )
-        factors += [_checked(curvatures, kind) * column for column in columns.T]
+        factors += [checked_leverages(curvatures, kind) * column for column in columns.T]
     return [_summed(block.columns[name], columns, factors)], _size(found)
 
 
@@ -162,7 +162,7 @@ def by_clusters(
         leverages, axes = np.linalg.eigh(values[:, width:].reshape(count, width, width))
         if leverages.max() > FULL_LEVERAGE:
             label = labels.label(labels.values[leverages[:, -1].argmax()])
-            raise _undefined(kind, f"the cluster {shorten(spell(label))!r}{_ALONE}")
+            raise undefined_errors(kind, f"the cluster {shorten(spell(label))!r}{ALONE}")
         along = np.einsum("gjk,gj->gk", axes, scores) / (1 - leverages) ** POWERS[kind]
         scores = np.einsum("gjk,gk->gj", axes, along)
     else:

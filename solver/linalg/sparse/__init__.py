@@ -8,7 +8,8 @@ Fixed effects, where P is 0::
 
     design = SparseDesign([LevelBlock(worker, workers), LevelBlock(firm, firms)])  # Built once, for any weights.
     factor = Factorisation(design.gram(weights))                         # Of ZᵀWZ, which may be singular.
-    effects, within = factor.project(x, weights)                         # within = x − Z·effects
+    effects = factor.solve(design.transposed_times(x, weights))
+    within = design.residuals(x, effects)                                # x − Z·effects
     by_worker, by_firm = design.split(effects[:, 0])                     # Each has the shape (levels, q).
 
 Random effects, with q columns for each level and a q × q relative covariance factor Λ for each block::

@@ -110,10 +110,10 @@ class SparseDesign:
         self._gather([(np.ascontiguousarray(coefficients), as_rows(x), np.ascontiguousarray(beta), result)])
         return result
 
-    def residuals(self, x: Matrix, coefficients: Matrix, overwrite: bool = False) -> Matrix:
-        """x − Z·coefficients, in the place of x if it may `overwrite` that."""
+    def residuals(self, x: Matrix, coefficients: Matrix) -> Matrix:
+        """x − Z·coefficients."""
         columns, effects = as_rows(x), as_rows(-coefficients)
-        result = columns if overwrite else np.empty(columns.shape)
+        result = np.empty(columns.shape)
         self._gather([(effects[k], columns[k : k + 1], ONES, result[k]) for k in range(len(columns))])
         return result.T.reshape(x.shape)
 
@@ -227,8 +227,9 @@ class CellMatrix:
     def times(self, x: Matrix) -> Matrix:
         """A·x, for a vector or a matrix."""
         rows, entries = as_rows(x), self.values[self.design.size :]
-        products = [multiply(self.design.pattern, self.diagonal, entries, group) for group in interleaved(rows)]
-        return separated(np.array(products), len(rows)).T.reshape(x.shape)
+        for group in (sides := interleaved(rows)):
+            group[:] = multiply(self.design.pattern, self.diagonal, entries, group)
+        return separated(sides, len(rows)).T.reshape(x.shape)
 
     def row_forms(self) -> Vector:
         """zᵀAz for each row z of the design."""

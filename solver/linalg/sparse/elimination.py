@@ -25,13 +25,19 @@ class Elimination:
     """
 
     def __init__(self, pattern: Pattern, count: int, border: Border | None = None) -> None:
-        self.count, self.original, self._border = count, pattern, (border := border or Border.of(pattern, count, 0))
+        self.count, self._border = count, (border := border or Border.of(pattern, count, 0))
         self._transposed = _transpose(pattern.starts, border.ends, pattern.columns)
         room = int(len(pattern.columns) + min(border.pairs, float(pattern.size - count) ** 2))
         if room > 8 * len(pattern.columns):
             require_memory(3 * min(room, 2 * estimated_fill(pattern, border.ends)), "the links between the levels")
-        self.filled = Pattern(*_fill(pattern.starts, border.ends, pattern.columns, border.width, *self._transposed))
-        self.rest = self.filled.tail(count)
+        self.rest = rest = Pattern(
+            *_fill(pattern.starts, border.ends, pattern.columns, border.width, *self._transposed)
+        )
+        first = pattern.starts[count]
+        self.filled = Pattern(
+            np.concatenate([pattern.starts[:count], rest.starts + first]),
+            np.concatenate([pattern.columns[:first], rest.columns + np.uint32(count)]),
+        )
         # A filled row begins with the entries that it had, so only those of the rest have moved.
         shifts = (self.filled.starts - pattern.starts)[count:-1]
         self._fixed = pattern.size + int(pattern.starts[count])
@@ -41,8 +47,8 @@ class Elimination:
 
     def factorise(self, values: Vector, floors: Vector) -> Vector:
         """D, the rows of DLᵀ and S, on the filled pattern. A pivot at or below its floor counts as zero."""
-        factor = np.zeros(self.filled.size + len(self.filled.columns))
-        factor[: self._fixed], factor[self._moved] = values[: self._fixed], values[self._fixed :]
+        factor = np.concatenate([values[: self._fixed], np.zeros(len(self.rest.columns))])
+        factor[self._moved] = values[self._fixed :]
         _eliminate(self.filled.starts, self._border.ends, self.filled.columns, *self._transposed, factor, floors)
         self._border.eliminate(self.filled, factor)
         return factor
@@ -108,26 +114,28 @@ def _transpose(starts: Codes, ends: Codes, columns: Codes) -> tuple[Codes, Codes
 def _fill(
     starts: Codes, ends: Codes, columns: Codes, border: int, heads: Codes, rows: Codes, places: Codes
 ) -> tuple[Codes, Codes]:
+    """The rows after the first, with the entries that eliminating those puts in them."""
     size, count = len(starts) - 1, len(ends)
-    new_starts, filled, marks = starts.copy(), columns.copy(), np.full(size, size, np.uint32)
+    new_starts, marks = np.zeros(size - count + 1, np.uint32), np.full(size, size, np.uint32)
+    filled, own = np.empty(size, np.uint32), np.empty(size, np.uint32)
     for j in range(count, size):
-        used = np.int64(new_starts[j])
-        if used + size > len(filled):
-            filled = np.concatenate((filled, np.empty(used // 2 + size, np.uint32)))
+        used, marks[j] = np.uint32(0), j
         for p in range(starts[j], starts[j + 1]):
-            filled[used], marks[columns[p]] = columns[p], j
-            used += 1
+            own[used], marks[columns[p]], used = columns[p], j, np.uint32(used + 1)
         for t in range(heads[j], heads[j + 1]):
             for p in range(np.uint32(places[t] + 1), ends[rows[t]]):
                 if marks[columns[p]] != j:
-                    filled[used], marks[columns[p]] = columns[p], j
-                    used += 1
+                    own[used], marks[columns[p]], used = columns[p], j, np.uint32(used + 1)
         for k in range(size - border, size):
-            if marks[k] != j and k != j:
-                filled[used] = k
-                used += 1
-        new_starts[j + 1] = used
-    return new_starts, filled[: new_starts[size]]
+            if marks[k] != j:
+                own[used], used = k, np.uint32(used + 1)
+        first = np.int64(new_starts[j - count])
+        if first + used > len(filled):
+            filled = np.concatenate((filled, np.empty(first // 2 + size, np.uint32)))
+        for p in range(used):
+            filled[first + p] = own[p] - count
+        new_starts[j - count + 1] = first + used
+    return new_starts, filled[: new_starts[-1]]
 
 
 @kernel("void(u4[::1], u4[::1], u4[::1], u4[::1], u4[::1], u4[::1], f8[::1], V)")

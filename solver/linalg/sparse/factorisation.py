@@ -20,7 +20,6 @@ from .plan import Effort
 ALIASED = 1e-10  # A pivot's share of its diagonal entry, below which it is the rounding of millions of rows.
 TARGET = 1e-12  # The relative residual that leaves eight digits in the fit at a condition number of 10⁸.
 ACCEPTED = 1e-11  # The residual when it is computed afresh, which adds rounding of its own.
-THREADED = 2**16
 MOST_STEPS = {Effort.QUICK: 100, Effort.REDUCED: 5_000}
 
 
@@ -104,11 +103,6 @@ class Factorisation:
             if all(map_in_threads(are_small, range(len(solution)))):
                 return solution, misses
             self._try_harder()
-
-    def project(self, x: Matrix, weights: Vector | None = None) -> tuple[Matrix, Matrix]:
-        """The coefficients of x, or of each of its columns, on Z, and what they leave of it."""
-        effects = self.solve(self.design.transposed_times(x, weights), lengths_of(x, weights))
-        return effects, self.design.residuals(x, effects)
 
     def null_vectors(self, count: int, seed: int = 0) -> Matrix:
         """Random solutions of Av = 0, as columns. A combination cᵀu can be estimated if each has cᵀv = 0."""

@@ -38,11 +38,6 @@ class Pattern:
     def rows(self) -> Codes:
         return np.repeat(np.arange(self.size, dtype=np.uint32), np.diff(self.starts))
 
-    def tail(self, count: int) -> "Pattern":
-        """Without the first `count` rows and columns."""
-        first = self.starts[count]
-        return Pattern(self.starts[count:] - first, self.columns[first:] - np.uint32(count))
-
     def tail_values(self, values: Vector, count: int) -> Vector:
         return np.concatenate([values[count : self.size], values[self.size + self.starts[count] :]])
 
@@ -123,24 +118,3 @@ def _merge_by_row(rows: Codes, first: int, last: int, columns: Codes, low: int, 
                 latest[column[row] - offset], place[row] = seen, seen - 1
         starts[j + 1], begin = count, end
     return starts, distinct[:count], places
-
-
-@kernel("f8[::1](u4[::1], u4[::1], V, V, i8, V)")
-def complement_times(starts: Codes, columns: Codes, diagonal: Vector, entries: Vector, count: int, x: Vector) -> Vector:
-    """The product with x of the Schur complement of the first `count` rows, which must not touch each other.
-
-    Both vectors have the matrix's full size, and their first `count` entries are ignored.
-    """
-    result = np.zeros(len(x))
-    for j in range(len(x)):
-        total = 0.0
-        for p in range(starts[j], starts[j + 1]):
-            total += entries[p] * x[columns[p]]
-        if j < count:
-            multiple = -total / diagonal[j]
-        else:
-            multiple = x[j]
-            result[j] += total + diagonal[j] * x[j]
-        for p in range(starts[j], starts[j + 1]):
-            result[columns[p]] += entries[p] * multiple
-    return result

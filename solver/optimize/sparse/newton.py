@@ -150,7 +150,8 @@ def start_of(coded: Coded, loss: Likelihood, penalty: Vector, constant: Vector |
         pulls[rows] = information[rows] * (guess[rows] - flat.eta[rows]) - slopes
 
     list(map_in_threads(expand, block.runs()))
-    within = Within(coded, information, penalty, pulls)
+    # It takes two columns without a penalty to make one redundant, and only telling that needs every digit.
+    within = Within(coded, information, penalty, pulls, slack=LOOSE if np.count_nonzero(penalty == 0) < 2 else 1.0)
     return searched(block, loss, flat, within, halvings=6) or flat, within
 
 

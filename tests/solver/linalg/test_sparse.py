@@ -7,12 +7,19 @@ from scipy.sparse.csgraph import connected_components
 
 from regressd.solver.base.errors import NotConverged
 from regressd.solver.base.run import Limits, Run, running
+from regressd.solver.linalg.row_products import lengths_of
 from regressd.solver.linalg.sparse import Bordered, Factorisation, LevelBlock, SparseDesign, factorisation
 from regressd.solver.linalg.sparse.plan import Effort
 
 
 def dense(design):
     return design.times(np.eye(design.size))
+
+
+def project(factor, x, w=None):
+    """The coefficients of x on the design, and what they leave of it."""
+    effects = factor.solve(factor.design.transposed_times(x, w), lengths_of(x, w))
+    return effects, factor.design.residuals(x, effects)
 
 
 def mix(design, columns, matrices):
@@ -49,7 +56,7 @@ def test_projection_and_rank_are_those_of_dummies(seed):
     z, root = dense(design), np.sqrt(w)[:, None]
     factor = Factorisation(design.gram(w), exact=True)
     expected = x - z @ np.linalg.lstsq(z * root, x * root, rcond=1e-10)[0]
-    assert_allclose(factor.project(x, w)[1] * root, expected * root, atol=1e-9)
+    assert_allclose(project(factor, x, w)[1] * root, expected * root, atol=1e-9)
     assert factor.rank == np.linalg.matrix_rank(z * root)
     assert_allclose((w * factor.inverse().row_forms()).sum(), factor.rank)
     assert_allclose((z * root) @ factor.null_vectors(2), 0, atol=1e-9)
@@ -62,10 +69,10 @@ def test_each_panel_takes_its_route_to_the_planted_residuals(kind, iterates, cou
     design = SparseDesign(panel(kind, 4000, 903, rng, years=8)[:count])
     w = rng.random(design.n) + 0.1
     exact = Factorisation(design.gram(w), exact=True)
-    noise = exact.project(rng.normal(size=design.n), w)[1]
+    noise = project(exact, rng.normal(size=design.n), w)[1]
     assert_allclose(design.transposed_times(noise, w), 0, atol=1e-9)
     x = np.c_[noise + design.times(rng.normal(size=design.size)), noise, np.ones(design.n)]
-    assert_allclose(Factorisation(design.gram(w)).project(x, w)[1], np.c_[noise, noise, 0 * noise], atol=1e-9)
+    assert_allclose(project(Factorisation(design.gram(w)), x, w)[1], np.c_[noise, noise, 0 * noise], atol=1e-9)
     assert design.plan(Effort.QUICK).dense != iterates
     if count == 2:
         assert exact.rank == design.size - connected_components(design.rows(w).T @ design.rows(w))[0]
@@ -85,7 +92,7 @@ def test_a_chain_that_stalls_conjugate_gradients_is_eliminated():
     rng = np.random.default_rng(2)
     design = SparseDesign(chained(rng))
     assert not design.plan(Effort.QUICK).dense
-    within = Factorisation(design.gram()).project(rng.normal(size=design.n))[1]
+    within = project(Factorisation(design.gram()), rng.normal(size=design.n))[1]
     assert_allclose(within[-2000:], 0, atol=1e-8)  # Each link has a level to itself.
 
 
@@ -94,7 +101,7 @@ def test_an_unfinished_solve_is_an_error(monkeypatch):
     design = SparseDesign(chained(rng))
     monkeypatch.setitem(factorisation.MOST_STEPS, Effort.REDUCED, 3)
     with running(Run(Limits(max_memory_bytes=10**6))), pytest.raises(NotConverged, match="eight digits"):
-        Factorisation(design.gram()).project(rng.normal(size=design.n))
+        project(Factorisation(design.gram()), rng.normal(size=design.n))
 
 
 @pytest.mark.parametrize("kind", ["random", "movers", "dealt"])
