@@ -72,5 +72,7 @@ def with_ratios(rows: list[Estimate]) -> list[Estimate]:
     """Odds, rate or hazard ratios."""
     with np.errstate(over="ignore"):
         ratios = np.exp([(row.estimate, row.lower, row.upper) for row in rows]).reshape(-1, 3)
-    named = (dict(zip(("ratio", "ratio_lower", "ratio_upper"), three, strict=True)) for three in ratios.tolist())
-    return list(map(Estimate.adding, rows, named))
+    return [
+        Estimate(*row[:-1], {**row.more, "ratio": ratio, "ratio_lower": lower, "ratio_upper": upper})
+        for row, (ratio, lower, upper) in zip(rows, ratios.tolist(), strict=True)
+    ]
