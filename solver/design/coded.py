@@ -51,6 +51,10 @@ class CodedTerm:
         """Those of `Indicators`, from each category's codes."""
         return self._cells.take(codes[0], axis=1) if len(codes) == 1 else self._cells[:, *codes]
 
+    def levels_of(self, codes: Sequence[Indices]) -> Indices:
+        """Each training row's place among the combinations of levels, in the order of `columns`."""
+        return codes[0] if len(codes) == 1 else np.ravel_multi_index(codes, self.columns.shape[1:], mode="clip")
+
     @cached_property
     def _cells(self) -> Indices:
         """Like `columns`, with two more places for each category, which the codes UNKNOWN and -1 reach."""

@@ -55,12 +55,12 @@ class Layout:
         self.dense_places = np.flatnonzero(~self.is_indicator)
         self.plain_places = np.array(list(self.plain_at), np.int64)
 
-    def indicators(self, cells: Indices, values: Matrix | None = None, has_new_levels: bool = False) -> Indicators:
-        averages = self._averages if has_new_levels else None
-        return Indicators(cells, self.dense_places, self.places[-1], values, averages)
+    def indicators(self, cells: Indices, values: Matrix | None = None, levels: Indices | None = None) -> Indicators:
+        return Indicators(cells, self.dense_places, self.places[-1], values, levels=levels)
 
     @cached_property
-    def _averages(self) -> Any:
+    def averages(self) -> Any:
+        """Those of `Indicators`."""
         from scipy import sparse
 
         return sparse.vstack([term.averages() for term in self.coded], format="csr")

@@ -167,11 +167,15 @@ class _BlockBuilder:
             )
 
     def indicators(self, layout: Layout) -> Indicators:
-        cells = np.vstack([term.cells_of(list(map(self.codes, term.categories))) for term in layout.coded])
+        codes = [list(map(self.codes, term.categories)) for term in layout.coded]
+        cells = np.vstack(list(map(CodedTerm.cells_of, layout.coded, codes)))
+        levels = np.array(list(map(CodedTerm.levels_of, layout.coded, codes)), np.int32)
         has_values = any(term.numbers for term in layout.coded)
         values = np.vstack(list(map(self.coded_values, layout.coded))) if has_values else None
-        is_new = any(category.text in self.averaged for term in layout.coded for category in term.categories)
-        return layout.indicators(cells, values, is_new)
+        found = layout.indicators(cells, values, levels)
+        if any(category.text in self.averaged for term in layout.coded for category in term.categories):
+            found.averages = layout.averages
+        return found
 
     def coded_values(self, term: CodedTerm) -> Matrix:
         values = np.ones((term.parts, len(self.index)))

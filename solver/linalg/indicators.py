@@ -22,7 +22,8 @@ class Indicators:
 
     The other columns are a matrix `x`, and stand at `places`. A baseline's cell is `width`, which is no column.
     In rows to predict, a new level has a cell past that. It stands for a row of the sparse matrix `averages`,
-    which has a share for each of the design's columns.
+    which has a share for each of the design's columns. `levels`, for the sparse solve, tells the baselines apart
+    too: for each term, it numbers each row's combination of levels.
     """
 
     cells: Indices
@@ -30,17 +31,20 @@ class Indicators:
     width: int
     values: Matrix | None = None
     averages: Any = None
+    levels: Indices | None = None
 
     def take(self, rows: Indices | slice) -> "Indicators":
-        cells, values = self.cells[:, rows], None if self.values is None else self.values[:, rows]
-        return Indicators(cells, self.places, self.width, values, self.averages)
+        return replace(self, **{name: array[:, rows] for name, array in self._by_row.items()})
 
     @staticmethod
     def joined(parts: Sequence["Indicators"]) -> "Indicators":
+        arrays = {name: np.hstack([part._by_row[name] for part in parts]) for name in parts[0]._by_row}
         averages = next((part.averages for part in parts if part.averages is not None), None)
-        values = [part.values for part in parts if part.values is not None]
-        cells = np.hstack([part.cells for part in parts])
-        return replace(parts[0], cells=cells, values=np.hstack(values) if values else None, averages=averages)
+        return replace(parts[0], **arrays, averages=averages)
+
+    @property
+    def _by_row(self) -> dict[str, Any]:
+        return {name: array for name in ("cells", "values", "levels") if (array := getattr(self, name)) is not None}
 
     def with_column(self) -> "Indicators":
         """For training rows with one more column, which comes last in the design and in `x`."""

@@ -22,29 +22,35 @@ DEPENDENT = 1e-11  # A level's column of which its earlier ones leave less than 
 class LevelSet(NamedTuple):
     """The terms that have the same categories, as store and x:store do, and so are one block.
 
-    `parts` are their rows in `Indicators.cells`, and `columns` has the design's for each level and part, or -1.
+    `term` is the first of them, and `parts` are their rows in `Indicators.cells`. `columns` has the design's for
+    each level and part, or -1.
     """
 
+    term: int
     parts: list[int]
     columns: Indices
     has_values: bool
 
     def block(self, indicators: Indicators) -> LevelBlock:
-        """A row that has no column goes to level 0, which is a baseline then."""
-        level_of, levels = np.zeros(indicators.width + 1, int), len(self.columns)
-        level_of[self.columns], level_of[-1] = np.arange(levels)[:, None], 0
+        assert indicators.levels is not None
         values = indicators.values[self.parts].T if self.has_values and indicators.values is not None else None
-        return LevelBlock(level_of[indicators.cells[self.parts]].max(axis=0), levels, values)
+        return LevelBlock(indicators.levels[self.term], len(self.columns), values)
 
 
 def level_sets(layout: Layout) -> list[LevelSet]:
-    parts = [(term, columns.ravel()) for term in layout.coded for columns in term.columns]
+    owners = [k for k, term in enumerate(layout.coded) for _ in range(term.parts)]
+    columns = [table.ravel() for term in layout.coded for table in term.columns]
     members: dict[tuple[str, ...], list[int]] = {}
-    for k, (term, _) in enumerate(parts):
-        members.setdefault(tuple(category.text for category in term.categories), []).append(k)
+    for part, k in enumerate(owners):
+        members.setdefault(tuple(category.text for category in layout.coded[k].categories), []).append(part)
     return [
-        LevelSet(own, np.column_stack([parts[k][1] for k in own]), any(parts[k][0].numbers for k in own))
-        for own in members.values()
+        LevelSet(
+            owners[parts[0]],
+            parts,
+            np.column_stack([columns[part] for part in parts]),
+            any(layout.coded[owners[part]].numbers for part in parts),
+        )
+        for parts in members.values()
     ]
 
 

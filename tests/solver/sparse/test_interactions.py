@@ -87,7 +87,7 @@ def test_the_lasso_counts_the_products_of_slopes_from_codes(monkeypatch):
     assert_alike(solver.fit(DATA, "y ~ x*firm + g", **options), expected)
 
 
-@pytest.mark.parametrize("seed", range(11))
+@pytest.mark.parametrize("seed", range(12))
 def test_empty_and_aliased_cells_are_those_of_dummies(both, seed):
     """Most cells are empty, the baselines' among them, and some firms have one row or one value of x."""
     random = np.random.default_rng(seed)
@@ -190,6 +190,13 @@ def test_a_model_that_was_saved_with_its_interactions_as_columns_still_opens(mon
     monkeypatch.undo()
     assert fit.model.kind == "sparse" and "coded_interactions" not in document
     assert_allclose(solver.load_model(json.loads(document)).predict(data, "confidence").upper, expected)
+
+
+def test_the_baseline_of_a_small_category_does_not_link_all_the_levels_of_a_large_one():
+    store, arm = np.divmod(np.arange(60_000) // 2, 2)
+    y = np.random.default_rng(0).normal(size=len(arm))
+    fit = solver.fit({"store": store, "arm": arm, "y": y}, "y ~ C(store)*C(arm)")
+    assert_allclose(fit.coefficients[-1].std_error, np.sqrt(2) * fit.model.uncertainty.sigma)  # Four means of two.
 
 
 def test_a_saved_model_with_slopes_grows_in_line_with_its_levels():
