@@ -69,6 +69,13 @@ class Linear:
             result[0] = intercept if abs(intercept) > ROUNDED_INTERCEPT * abs(coefficients[0]) else 0.0
         return result
 
+    def gradients(self, places: Sequence[int]) -> Matrix:
+        """Those rows of the map that `reported` applies."""
+        rows = np.zeros((len(places), len(self.names)))
+        rows[np.arange(len(places)), places] = 1.0
+        rows[np.equal(places, 0)] -= self.design.intercept * self.design.shift
+        return rows
+
     def working(self, reported: Matrix) -> Matrix:
         result = reported.copy()
         if self.design.intercept:
