@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ..base.arrays import Vector
 from ..losses.huber import Huber
 from ..losses.quantile import Pinball
+from ..losses.shape import Derivatives
 from ..model.uncertainty import Uncertainty
 from ..optimize.sparse.within import Within
 from . import coded as shared
@@ -17,6 +17,7 @@ from . import theory
 from .fit import Deviance, Fit, Influence
 from .level_errors import sandwich_on_levels, with_levels
 from .level_fits import LargeCategories
+from .sparsity import density_at_the_fit
 
 
 class RobustCategories(LargeCategories):
@@ -31,29 +32,30 @@ class RobustCategories(LargeCategories):
             if (sigma := theory.huber_sigma(loss, fit)) is None:
                 return None
             return with_levels(fit, Uncertainty(fit.root * sigma, fit.df_residual), sigma**2)
-        if (curved := _under_curvature(fit)) is None:
-            return None
+        df, scale = fit.df_residual, fit.scale
         if isinstance(loss, Pinball):
-            scores: Vector = block.weighted(np.full(len(block), fit.scale * math.sqrt(math.prod(loss.prices))))
-        elif not isinstance(loss, Huber):
-            scores = fit.scale * math.sqrt(fit.n / fit.df_residual) * shared.found_in(curved).scores
-        else:
+            terms: Derivatives | None = density.expected if (density := density_at_the_fit(loss, fit)) else None
+        elif isinstance(loss, Huber):
             leverages = shared.Whitener.of(fit)(block).per_observation(block).leverages()
-            scores = theory.enlarged(fit.scale * shared.found_in(curved).scores, leverages)
+            terms, df = theory.weighted_huber(loss, fit, lambda _: leverages)
+        else:
+            terms, scale = theory.scores(loss, fit), scale * math.sqrt(fit.n / df)
+        if (curved := _under_curvature(fit, terms)) is None:
+            return None
         kernel = sparse.diags_array(block.per_observation(np.ones(len(block))), format="csr")
-        return sandwich_on_levels(curved, scores, kernel, fit.df_residual).uncertainty
+        return sandwich_on_levels(curved, scale * shared.found_in(curved).scores, kernel, df).uncertainty
 
     def influence(self, fit: Fit) -> Influence | None:
-        if not fit.has_theory or (curved := _under_curvature(fit)) is None:
+        if not fit.has_theory or (curved := _under_curvature(fit, theory.scores(fit.loss, fit))) is None:
             return None
         return super().influence(curved)
 
 
-def _under_curvature(fit: Fit) -> Fit | None:
-    """The same fit, with the scores and the Hessian of its loss's theory. None if that Hessian is singular."""
+def _under_curvature(fit: Fit, terms: Derivatives | None) -> Fit | None:
+    """The same fit, with the scores and the Hessian of these `terms`. None if that Hessian is singular."""
     solution = fit.solution
     assert isinstance(solution, shared.LevelSolution)
-    if (terms := theory.scores(fit.loss, fit)) is None:
+    if terms is None:
         return None
     first, block = solution.found.first, solution.found.first.coded.block
     scores, curvatures = map(block.weighted, terms(block, solution.found.eta))

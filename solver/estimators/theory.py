@@ -2,12 +2,13 @@
 
 import math
 import operator
+from collections.abc import Callable
 from functools import partial, singledispatch
 
 import numpy as np
 from scipy.linalg import lapack
 
-from ..base.arrays import EPSILON, Matrix, Vector
+from ..base.arrays import Matrix, Vector
 from ..data.block import Block
 from ..data.sampling import sample_of
 from ..linalg.products import gram
@@ -27,7 +28,7 @@ from .sparsity import density_at_the_fit
 FLAT = 1e-12  # A curvature this far below the largest is rounding.
 WELL_CONDITIONED = 30  # Below this, whitening the products instead of the columns loses under three digits.
 CODES_CONDITIONED = 1e4  # Eight digits remain, and a large category is spared a column for each level.
-ON_THE_FIT = 1e-9  # In bandwidths: a residual this small is a rounded 0.
+POOLING = 2  # Times a row's leverage. In simulations of 12 to 100 rows, 95% intervals then cover 93% to 98%.
 PROBED_ROWS = 1_000
 
 
@@ -141,8 +142,8 @@ def _(loss: Likelihood, fit: Fit) -> Uncertainty | None:
 def _(loss: Huber, fit: Fit) -> Uncertainty | None:
     """Huber (1981), "Robust Statistics", section 7.6, as in R's `summary.rlm`. It needs rows of equal precision."""
     if fit.spec.weights is not None:
-        root = _sandwich(fit, partial(_left_out, loss, fit.model, fit.root))
-        return None if root is None else Uncertainty(root, fit.df_residual)
+        terms, df = weighted_huber(loss, fit, partial(_leverages, fit.model, fit.root))
+        return None if (root := _sandwich(fit, terms)) is None else Uncertainty(root, df)
     sigma = huber_sigma(loss, fit)
     return None if sigma is None else Uncertainty(fit.root * sigma, fit.df_residual)
 
@@ -162,26 +163,47 @@ def huber_sigma(loss: Huber, fit: Fit) -> float | None:
     return math.sqrt(squares / df) * correction / share
 
 
-def _left_out(loss: Huber, model: Model, root: Matrix, block: Block, eta: Vector) -> tuple[Vector, Vector]:
-    slopes, curvatures = loss.derivatives(block, eta)
-    leverages = block.per_observation(block.weighted(np.square(model.jacobian(block) @ root).sum(axis=1)))
-    return enlarged(slopes, leverages), curvatures
+def weighted_huber(loss: Huber, fit: Fit, leverages: Callable[[Block], Vector]) -> tuple[Derivatives, float]:
+    """The terms of a sandwich that holds where a few rows have much of the weight, and its degrees of freedom.
+
+    Those shrink as the effective number of rows does (Kish, 1965).
+    """
+    eta = fit.model.eta
+
+    def sums(block: Block) -> tuple[float, float]:
+        w = block.weighted(np.ones(len(block)))
+        inside = loss.derivatives(block, eta(block))[1] / block.per_observation(np.ones(len(block)))
+        return float(inside.sum()), float(w @ block.per_observation(w))
+
+    inside, squares = fit.rows.reduce(sums)
+    return partial(_left_out, loss, leverages, inside / fit.n), max(fit.df_residual * fit.n / squares, 1.0)
 
 
-def enlarged(slopes: Vector, leverages: Vector) -> Vector:
-    """As HC3's scores are. Heavy rows pull the fit to themselves, so their residuals understate the noise."""
-    return np.divide(slopes, 1 - leverages, out=np.zeros(len(slopes)), where=1 - leverages > FLAT**0.5)
+def _left_out(
+    loss: Huber, leverages: Callable[[Block], Vector], inside: float, block: Block, eta: Vector
+) -> tuple[Vector, Vector]:
+    """A heavy row pulls the fit to itself, so its residual understates the noise, and seldom passes delta.
+
+    Its score is enlarged as HC3's are. Its curvature goes toward the share of all rows that lie `inside` delta.
+    """
+    (slopes, curvatures), own = loss.derivatives(block, eta), leverages(block)
+    slopes = np.divide(slopes, 1 - own, out=np.zeros(len(slopes)), where=1 - own > FLAT**0.5)
+    return slopes, curvatures + np.minimum(POOLING * own, 1.0) * (inside - curvatures)
+
+
+def _leverages(model: Model, root: Matrix, block: Block) -> Vector:
+    return block.per_observation(block.weighted(np.square(model.jacobian(block) @ root).sum(axis=1)))
 
 
 @scores.register
 def _(loss: Pinball, fit: Fit) -> Derivatives | None:
-    """A row on the fit counts as above it (Parente and Santos Silva, 2016), whichever way it was rounded."""
+    """Unless they are many, rows on the fit count as above it (Parente and Santos Silva, 2016)."""
     if (density := density_at_the_fit(loss, fit)) is None:
         return None
 
     def terms(block: Block, eta: Vector) -> tuple[Vector, Vector]:
-        lowered = eta - (ON_THE_FIT * density.width + 64 * EPSILON * np.abs(eta))
-        return loss.derivatives(block, lowered)[0], sum(loss.prices) * density.at(block.y - eta)
+        is_above = np.where(density.is_on_fit(block.y, eta), density.rank_score, block.y > eta)
+        return loss.prices[1] - sum(loss.prices) * is_above, sum(loss.prices) * density.at(block.y, eta)
 
     return terms
 
@@ -191,8 +213,7 @@ def _(loss: Pinball, fit: Fit) -> Uncertainty | None:
     """Powell's (1991) sandwich, in which each score has its expected size."""
     if (density := density_at_the_fit(loss, fit)) is None:
         return None
-    size, jump = math.sqrt(math.prod(loss.prices)), sum(loss.prices)
-    root = _sandwich(fit, lambda block, eta: (np.full(len(eta), size), jump * density.at(block.y - eta)))
+    root = _sandwich(fit, density.expected)
     return None if root is None else Uncertainty(root, fit.df_residual)
 
 
