@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base.arrays import EPSILON, Matrix, Vector
+from ..base.arrays import Matrix, Vector
 from ..base.run import checkpoint, require_memory
 from ..data.block import Block
-from .shape import Derivatives, Kinks, spread_of
+from .shape import ROUNDING, Derivatives, Kinks, spread_of
 
+LEAST_JUMP = 1e-9  # A smaller share of the values to its two sides is rounding.
 _RUNGS = np.concatenate([-np.geomspace(1e12, 1e-12, 13), [0.0], np.geomspace(1e-12, 1e12, 13)])[:, None]
 
 
@@ -27,7 +28,7 @@ class Switch(NamedTuple):
 def _widths(block: Block, places: Matrix) -> Vector:
     """A distance that is sure to carry eta past the rounding of a breakpoint."""
     sizes = np.abs(block.y) + np.fmax.reduce(np.abs(places), axis=0, initial=0.0)
-    return np.asarray(64 * EPSILON * (sizes + spread_of(block.y[:1_000])))
+    return np.asarray(ROUNDING * (sizes + spread_of(block.y[:1_000])))
 
 
 def breakpoints(switches: Sequence[Switch], block: Block, at_y: bool) -> Matrix:
@@ -85,7 +86,7 @@ def kinks_at(places: Matrix, block: Block, derivatives: Derivatives) -> Kinks | 
     with np.errstate(all="ignore"):
         left, right = derivatives(block, places - widths)[0], derivatives(block, places + widths)[0]
         jumps = right - left
-        real = jumps > 1e-9 * (np.abs(left) + np.abs(right))
+        real = jumps > LEAST_JUMP * (np.abs(left) + np.abs(right))
         # A true jump does not grow with the distance that it is measured over, as a curvature's share does.
         real &= ~(derivatives(block, places + 30 * widths)[0] - derivatives(block, places - 30 * widths)[0] > 2 * jumps)
     real &= np.isfinite(jumps)
@@ -102,5 +103,7 @@ def has_steps(
     widths = _widths(block, places)
     with np.errstate(all="ignore"):
         (left, left_slope, _), (right, right_slope, _) = (expansion(block, places + side * widths) for side in (-1, 1))
-        allowed = 100 * widths * (np.abs(left_slope) + np.abs(right_slope)) + 1e-9 * (np.abs(left) + np.abs(right))
+        allowed = 100 * widths * (np.abs(left_slope) + np.abs(right_slope)) + LEAST_JUMP * (
+            np.abs(left) + np.abs(right)
+        )
         return bool((np.abs(right - left) > allowed).any())

@@ -16,6 +16,9 @@ ValueAndDerivatives: TypeAlias = Callable[[Block, Matrix], tuple[Matrix, Matrix,
 
 PROBED_ROWS = 24
 MOST_REMEMBERED = 32
+ROUNDING = 64 * EPSILON  # The share of a value that the few operations of an expression may round away.
+DENT = 1e-7  # A chord that passes a cost by less than this share may only have lost digits.
+ORDINARY = 1e6  # Numbers within this factor of 1 are reached by the ladder of probes in either unit.
 _LADDER = np.geomspace(1e-14, 1e14, 300)
 
 
@@ -81,7 +84,7 @@ def probes(sample: Block, count: int = PROBED_ROWS) -> tuple[Block, Matrix]:
     ranks = np.linspace(0, len(sample) - 1, max(2, count // len(keys))).astype(int)
     block = sample.take(np.unique([np.argsort(key, kind="stable")[ranks] for key in keys]))
     unit = spread_of(sample.y)
-    ladder = _LADDER * unit if 1e-6 < unit < 1e6 else np.concatenate([_LADDER * unit, _LADDER])
+    ladder = _LADDER * unit if 1 / ORDINARY < unit < ORDINARY else np.concatenate([_LADDER * unit, _LADDER])
     both = np.concatenate([-ladder, ladder])[:, None]
     return block, np.sort(np.concatenate([block.y + both, np.zeros(len(block)) + both]), axis=0)
 
@@ -95,8 +98,8 @@ def probe_shape(sample: Block, expansion: ValueAndDerivatives, of_residuals: boo
         run, rise = np.diff(eta, axis=0), np.diff(value, axis=0)
         # An expression may lose digits near its minimum, in proportion to its values further out.
         near = np.abs(eta - block.y) <= max(spread_of(sample.y), 1.0)
-        nearby = np.minimum(np.abs(value).max(axis=0, where=near & np.isfinite(value), initial=0.0), 1e6)
-        rounding = 64 * EPSILON * (np.abs(value) + np.abs(slope) * (np.abs(eta) + np.abs(block.y)) + nearby)
-        allowed = rounding[1:] + rounding[:-1] + 1e-7 * np.abs(rise)
+        nearby = np.minimum(np.abs(value).max(axis=0, where=near & np.isfinite(value), initial=0.0), ORDINARY)
+        rounding = ROUNDING * (np.abs(value) + np.abs(slope) * (np.abs(eta) + np.abs(block.y)) + nearby)
+        allowed = rounding[1:] + rounding[:-1] + DENT * np.abs(rise)
         dented = (rise < slope[:-1] * run - allowed) | (rise > slope[1:] * run + allowed)
     return Shape(convex=not dented.any(), saturating=bool((slope[[0, -1]] == 0).any()))

@@ -17,10 +17,12 @@ from ..expression.graph import Graph
 from ..expression.nodes import Call, Name, Node, Number, names_in, rewrite, walk
 from ..expression.program import Program
 from .loss import Eta, Loss
-from .shape import Shape, probes, remembered, spread_of
+from .shape import DENT, Shape, probes, remembered, spread_of
 from .written import YHAT, Written, moves
 
 AGGREGATES = ("mean", "sum", "median", "max")
+LEVEL = 1e-12  # A cost that changes by less than this share has neither risen nor fallen.
+_MISSES = np.geomspace(1e-6, 1e3, 60)  # In spreads of y: how far off the fits are that probe convexity.
 
 
 def is_aggregate(node: Node) -> TypeGuard[Call]:
@@ -140,13 +142,13 @@ class WholeCost(Loss):
     def _passes_chords(self, sample: Block) -> bool:
         """Whether the cost lies below its chords, between fits that are off by all sorts of amounts."""
         random = np.random.default_rng(0)
-        sizes = spread_of(sample.y) * np.geomspace(1e-6, 1e3, 60)[:, None]
+        sizes = spread_of(sample.y) * _MISSES[:, None]
         errors = random.normal(size=(2, len(sizes), len(sample))) + random.normal(size=(2, len(sizes), 1))
         first, second = sample.y + sizes * errors[0], sample.y + sizes * errors[1]
         for other in (second, first + 4 * (first - sample.y)):
             ends, middle = self.cost_in(sample, np.array([first, other])), self.cost_in(sample, (first + other) / 2)
             with np.errstate(all="ignore"):
-                if (middle > ends.mean(axis=0) + 1e-7 * np.abs(ends).sum(axis=0)).any():
+                if (middle > ends.mean(axis=0) + DENT * np.abs(ends).sum(axis=0)).any():
                     return False
         return True
 
@@ -181,5 +183,5 @@ class WholeCost(Loss):
         reached = np.unique(values[np.isfinite(values)])
         costs = np.zeros(len(reached)) + self._outer[0](lambda _: reached)[0]
         costs = costs[np.isfinite(costs)]
-        changes, rounding = np.diff(costs), 1e-12 * np.abs(costs[1:])
+        changes, rounding = np.diff(costs), LEVEL * np.abs(costs[1:])
         return int((changes > rounding).any()) - int((changes < -rounding).any())

@@ -17,6 +17,7 @@ from .loss import Loss
 from .shape import Kinks, Shape, probes, remembered
 
 YHAT = Name("yhat")
+LEAST_UNIT = 1e-6  # Of a typical residual. It stands in while all the predictions are still 0.
 MOVING, RESERVED = frozenset({"yhat", "r"}), frozenset({"y", "yhat", "r"})
 
 
@@ -94,7 +95,7 @@ class Written(Loss):
     def unit(self, block: Block, eta: Vector) -> float:
         """The expression may hold a link of its own, which leaves `eta` far smaller than any residual."""
         residual = super().unit(block, eta)
-        return residual if self.of_residuals else min(residual, max(float(np.abs(eta).max()), 1e-6 * residual))
+        return residual if self.of_residuals else min(residual, max(float(np.abs(eta).max()), LEAST_UNIT * residual))
 
     @property
     def may_have_kinks(self) -> bool:

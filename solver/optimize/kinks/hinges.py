@@ -15,6 +15,7 @@ from ...base.arrays import EPSILON, Indices, Mask, Matrix, Vector
 from ...base.compiled import kernel
 from ...linalg.products import gram, times, transposed_times
 
+GAP_ROUNDING = 32 * EPSILON  # Of the numbers that a gap is the difference of.
 RIDGES = (1e-15, 1e-12, 1e-8)  # Shares of the diagonal to add, in turn, until Cholesky's method succeeds.
 
 
@@ -115,7 +116,7 @@ class Programme:
     def rounding(self, step: Vector) -> Vector:
         """How far from 0 rounding can leave the gap of a hinge that `step` lands on."""
         size = self.reach + self.unit + float(self.scales @ np.abs(step))
-        return 32 * EPSILON * size * np.maximum(self.row_sizes, 1.0)
+        return GAP_ROUNDING * size * np.maximum(self.row_sizes, 1.0)
 
     def decrease(self, step: Vector) -> float:
         """How much `step` lowers the cost."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...base.arrays import EPSILON, Indices, Mask, Matrix, Vector
 from ...base.errors import Notice, listing
+from ...losses.likelihood import Likelihood
 from ..newton.minimise import ZERO_SCALE
 from ..penalties.any_loss_route import MARGIN
 from ..penalties.grid import NullFit
@@ -28,6 +29,9 @@ class LassoRoute(RidgeRoute):
         """With the penalty per unit of strength, for the sum over these rows."""
         unit = self._regulariser_on(own).scaled(own.coded.block.weight)
         limits = Regulariser(*map(own.from_design, (unit.l1, unit.l2, unit.lower, unit.upper)))
+        held = limits.penalised | limits.bounded
+        if isinstance(self._loss, Likelihood) and ((~held).sum() > own.intercept or not np.ptp(own.coded.block.y)):
+            self._fit(own, np.where(held, np.inf, 0.0))  # It refuses unpenalised terms that separate the rows.
         return Minimiser(own, self._loss, limits), limits
 
     @cached_property

@@ -79,6 +79,29 @@ def test_intervals_cover_the_slope(loss, kind):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("tau", "rows"), [(0.9, 7), (0.99, 5), (0.5, 3)])
+def test_intervals_cover_the_slope_of_a_quantile_beside_small_levels(tau, rows):
+    random, slopes = np.random.default_rng(0), []
+    for _ in range(TRIALS):
+        store, (x, noise) = random.integers(40, size=40 * rows), random.normal(size=(2, 40 * rows))
+        data, loss = {"store": store, "x": x, "y": SLOPE * x + noise}, {"kind": "quantile", "tau": tau}
+        slopes.append(solver.fit(data, "y ~ x + C(store)", loss=loss).coefficients[1])
+    assert_about_95_percent([slope.lower <= SLOPE <= slope.upper for slope in slopes])
+    assert np.median([slope.std_error for slope in slopes]) < 1.5 * np.std([slope.estimate for slope in slopes])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("power", [0, 0.5])
+def test_huber_intervals_cover_the_slope_of_few_rows_with_skewed_weights(power):
+    random, slopes = np.random.default_rng(0), []
+    for _ in range(2 * TRIALS):
+        (x, noise), w = random.normal(size=(2, 25)), random.lognormal(0, 1.3, 25)
+        data = {"x": x, "y": SLOPE * x + noise / w**power, "w": w}
+        slopes.append(solver.fit(data, "y ~ x", loss="huber", weights="w").coefficients[1])
+    assert_about_95_percent([slope.lower <= SLOPE <= slope.upper for slope in slopes if slope.std_error > 0])
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["squared", "poisson"])
 def test_bootstrap_intervals_cover_the_slope(loss):
     random, options = np.random.default_rng(0), {"loss": loss, "std_errors": "bootstrap", "resamples": 120}
