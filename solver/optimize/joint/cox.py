@@ -1,5 +1,6 @@
 """Cox's partial likelihood with its derivatives (Therneau and Grambsch, 2000, "Modeling Survival Data")."""
 
+import math
 from collections.abc import Iterator
 from functools import cache
 
@@ -16,7 +17,7 @@ from ...linalg.products import gram
 from ...losses.cox import Survival
 from ...losses.risk_sets import Hazards
 from ..newton.local_model import Local
-from ..newton.separation import furthest
+from ..newton.separation import STILL, furthest
 from .likelihood import JointLikelihood, local_of
 
 COLUMNS_AT_ONCE = 16  # Of levels, where a result needs each one's column.
@@ -138,7 +139,10 @@ class CoxLikelihood(JointLikelihood):
         events = events[np.lexsort((moves[events], sets.last[events]))]
         lowest = events[np.unique(sets.last[events], return_index=True)[1]]
         rivals = lowest[_least_between(moves[lowest], sets.first, sets.last)]
-        chosen = furthest(moves - moves[rivals], len(direction))
+        # The event just before a row serves too, if it can. The lowest alone would rule out one level in each round.
+        follows = np.flatnonzero(sets.events[:-1] & (sets.first[1:] <= sets.last[:-1]) & (np.diff(moves) > STILL))
+        rivals[follows + 1] = follows
+        chosen = furthest(moves - moves[rivals], len(direction), math.inf)
         return self.terms.take(chosen).x - self.terms.take(rivals[chosen]).x
 
     def uninformed(self) -> list[int]:

@@ -23,6 +23,7 @@ from .objective import Objective
 
 STILL = 1e-9  # A move this small beside the row's own size is rounding.
 MOST_ROUNDS = 200
+BLOCK_NUMBERS = 2**20  # Of the rows that one block adds to the programme in a round.
 SAME_LOSS = 1e-9  # The share by which rounding may change a loss that has levelled off.
 DISTANCES = (2.0, 1e2, 1e5, 1e9)  # Along a ray, in steps.
 FAR = 1e15  # A linear predictor at which any loss that levels off has done so.
@@ -76,17 +77,23 @@ def _violated_rows(loss: Loss, point: Vector, scales: Vector, direction: Vector,
     return block.take(chosen).x * np.sign(moves[chosen, None])
 
 
-def furthest(rises: Vector, width: int) -> Indices:
-    """The places of the largest distinct `rises` that are more than rounding: enough for one round of the programme."""
-    places = np.flatnonzero(rises > STILL)
-    return np.asarray(places[np.unique(-rises[places], return_index=True)[1][: 50 + 4 * width]])
+def furthest(rises: Vector, width: int, numbers: float = BLOCK_NUMBERS) -> Indices:
+    """The places of `rises` that are more than rounding: enough for a round of the programme, within some `numbers`.
+
+    They are the largest, and others from all through the rest. The largest alone may lie in a few levels of many.
+    """
+    places, most = np.flatnonzero(rises > STILL), int(min(50 + 4 * width, 50 + numbers / width))
+    places = places[np.argsort(-rises[places], kind="stable")]
+    ranks = np.append(np.arange(most // 4), np.linspace(most // 4, len(places) - 1, most - most // 4).astype(int))
+    return places if len(places) <= most else places[ranks]
 
 
 def _worst(direction: Vector, scales: Vector, *parts: Matrix) -> Matrix:
-    """The rows that rise furthest, each with a largest entry of 1 once it is divided by `scales`."""
+    """Distinct rows that rise, each with a largest entry of 1 once it is divided by `scales`."""
     rows = np.vstack(parts)
     rows /= np.abs(rows / scales).max(axis=1, keepdims=True, initial=TINY)
-    return np.asarray(rows[furthest(rows @ direction, len(direction))])
+    distinct = np.unique(rows @ (np.random.default_rng(0).random(len(scales)) / scales), return_index=True)[1]
+    return np.asarray(rows[distinct[furthest((rows @ direction)[distinct], len(direction), math.inf)]])
 
 
 def separating_direction(
@@ -108,6 +115,7 @@ def feasible_direction(
     gain: Vector, objections: Callable[[Vector], Matrix], limits: Regulariser, scales: Vector, among: Indices | None
 ) -> Vector | None:
     """A direction with some `gain` and no `objections`: rows that it would move up, though they must not rise."""
+    from scipy import sparse
     from scipy.optimize import linprog
 
     if not gain.any():
@@ -121,12 +129,14 @@ def feasible_direction(
     options = {"primal_feasibility_tolerance": STILL / 10, "dual_feasibility_tolerance": STILL / 10}
     for _ in range(MOST_ROUNDS):
         checkpoint()
-        found = linprog(-gain / scales, A_ub=MAGNIFIED * walls, b_ub=np.zeros(len(walls)), bounds=box, options=options)
+        found = linprog(
+            -gain / scales, A_ub=MAGNIFIED * walls, b_ub=np.zeros(walls.shape[0]), bounds=box, options=options
+        )
         if found.x is None or -found.fun < LEAST_GAIN:
             return None
         if not len(wrong := _worst(direction := np.asarray(found.x / scales), scales, objections(direction))):
             return direction
-        walls = np.vstack([walls, wrong / scales])
+        walls = sparse.vstack([sparse.csr_array(part) for part in (walls, wrong / scales)])
     return None
 
 

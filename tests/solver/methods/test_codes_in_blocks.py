@@ -50,6 +50,9 @@ CASES = {
     "bounds": ("event ~ x + {}", {"loss": "logistic", "weights": "times", **BOUND}),
     "redundant level": ("event ~ x + size + {}", {"loss": "logistic", "weights": "times", **BOUND}),
     "redundant column": ("event ~ x + {} + size", {"loss": "logistic", **BOUND}),
+    "powers": ("event ~ x + poly(year, 3) + {}", {"loss": "logistic", **BOUND}),
+    "high powers": ("event ~ x + {} + poly(year, 4)", {"loss": "logistic", **BOUND}),
+    "link": ("cost ~ x + {}", {"loss": {"kind": "gamma", "link": "identity"}}),
     "multinomial": ("grade ~ x + {}", {"loss": "multinomial"}),
     "ordinal": ("grade ~ x + poly(year, 3) + {}", {"loss": "ordinal", "weights": "times"}),
     "firth": ("event ~ x + {}", {"loss": "logistic", "penalty": "firth", "interval_method": "wald"}),
@@ -64,7 +67,7 @@ def test_codes_give_the_fit_of_dummies_without_building_them(data, case, monkeyp
     expected, sizes, expand = solver.fit(data, formula.format("dummies"), **options), [0], Indicators.dense
     monkeypatch.setattr(Indicators, "dense", lambda codes, x: sizes.append(len(x) * codes.width) or expand(codes, x))
     found = solver.fit(data, formula.format("store"), **options)
-    assert max(sizes) < ROWS * LEVELS / 4
+    assert max(sizes) < ROWS * LEVELS / (1 if case == "link" else 4)  # A search fits sets of as many rows as terms.
     assert_allclose(*(table(each, "estimate", "std_error") for each in (found, expected)), rtol=1e-5, atol=1e-7)
 
 
@@ -75,11 +78,20 @@ def test_nested_categories_lose_the_same_levels_as_dummies(data):
     assert_allclose(table(found, "estimate"), table(expected, "estimate"), atol=1e-8)
 
 
-def test_a_level_without_events_is_named_under_bounds(data):
-    with pytest.raises(Separation, match="007s"):
-        solver.fit(
-            data | {"event": data["event"] * (data["store"] != "007s")}, "event ~ x + store", loss="logistic", **BOUND
-        )
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("event ~ x + g", {"loss": "logistic", **BOUND}),
+        ("Surv(t, event) ~ x + g", {}),
+        ("event ~ x + g", {"loss": "ordinal"}),
+    ],
+)
+def test_one_level_without_events_is_named_among_hundreds(formula, options):
+    g, (x, t) = np.arange(3_000) % 300, np.random.default_rng(1).random((2, 3_000))
+    event = 1.0 * (np.arange(3_000) // 300 % 2) * (g != 7)
+    with pytest.raises(Separation) as caught:
+        solver.fit({"g": np.char.add("g", g.astype(str)), "x": x, "t": t, "event": event}, formula, **options)
+    assert caught.value.facts["terms"] == ["g[g7]"]
 
 
 def test_rows_are_held_only_once_they_have_been_read_often(data):
