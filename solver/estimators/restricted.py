@@ -23,7 +23,7 @@ def _deviance(fit: Fit, mean_cost: float) -> float:
 
 def without(fit: Fit, columns: Sequence[int]) -> Deviance | None:
     """Least squares needs no refit, as its Wald tests are exact."""
-    if fit.model.kind or not isinstance(fit.loss, Likelihood) or fit.spec.bounds:
+    if not (fit.model.is_plain and isinstance(fit.loss, Likelihood)) or fit.spec.bounds:
         return None
     if not columns:
         return Deviance(_deviance(fit, fit.solution.objective), fit.solution.rank)
@@ -35,7 +35,7 @@ def without(fit: Fit, columns: Sequence[int]) -> Deviance | None:
 
 def profile(fit: Fit, j: int) -> Callable[[float], float] | None:
     """Each refit starts from the nearest value so far on the way out, and so stays in the optimum's own valley."""
-    if fit.model.kind or not isinstance(fit.loss, Likelihood | Squared):
+    if not (fit.model.is_plain and isinstance(fit.loss, Likelihood | Squared)):
         return None
     estimate, solved = float(fit.estimates[j]), {float(fit.estimates[j]): fit.estimates}
     lower, upper = fit.problem.bounds(fit.spec.bounds)

@@ -89,7 +89,7 @@ def _predicted(folds: Folds, fits: Sequence[_FoldFit], block: Block) -> Block:
     for fold, members in members_of(folds.of(block)):
         model = fits[fold].model
         with folds.holding_out(fold), np.errstate(all="ignore"):
-            if len(folds) <= FEW_FOLDS and not model.kind and model.redundancy is None:
+            if len(folds) <= FEW_FOLDS and model.is_plain and model.redundancy is None:
                 own = model.eta(block)[members, None]
             else:
                 own = model.eta(_averaged(fits[fold], block.take(members))).reshape(len(members), -1)
