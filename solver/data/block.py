@@ -59,14 +59,6 @@ class Block:
         return self.dense if self.indicators is None else self.indicators.dense(self.dense)
 
     @property
-    def x_low(self) -> Matrix | None:
-        if self.indicators is None or self.dense_low is None:
-            return self.dense_low
-        low = np.zeros((len(self), self.width), order="F")
-        low[:, self.dense_places] = self.dense_low
-        return low
-
-    @property
     def weight(self) -> float:
         return len(self) if self.w is None else float(self.w.sum())
 

@@ -17,10 +17,7 @@ from ..base.run import checkpoint, current_run, require_memory
 from ..base.threads import map_in_threads
 from ..linalg.products import WIDEST_FOR_KERNEL
 from .block import FREQUENCY, POSITION, Block, join_blocks
-from .passes import CACHED_NUMBERS as CACHED_NUMBERS
-from .passes import Census, Pass, tasks_of
-from .passes import Reader as Reader
-from .passes import block_height as block_height
+from .passes import CACHED_NUMBERS, Census, Pass, Reader, block_height, tasks_of
 from .table import Column, Source, Table
 
 T = TypeVar("T")
@@ -186,12 +183,6 @@ class Rows:
         rows._counted = self._counted
         return rows
 
-    def compact(self) -> "Rows":
-        return self if self.dense_width >= self.width else self._same_rows(width=self.dense_width)
-
-    def read_by(self, open_reader: Callable[[Table], Reader]) -> "Rows":
-        return replace(self, open_reader=open_reader)
-
     def subset(self, keep: Callable[[Block], Mask]) -> "Rows":
         """The rows that `keep` marks, with their weights scaled to mean 1 again."""
         rows = replace(self, **self._through(lambda block: block.take(keep(block))))
@@ -231,15 +222,10 @@ class Rows:
         return rows
 
     def exact(self) -> "Rows":
-        """The same rows, with `x_low` wherever the design can give it: for least squares and prediction."""
+        """The same rows, with `dense_low` wherever the design can give it: for least squares and prediction."""
         if self.with_low_parts or self.source is None:
             return self
         return self._same_rows(held=None, with_low_parts=True, streamed_passes=STREAMED_PASSES)
-
-    def kept(self) -> "Rows":
-        rows = self._same_rows(streamed_passes=0)
-        rows._hold_if_due()
-        return rows
 
     def all_blocks(self) -> Sequence[Block] | None:
         """For a method that reads them side by side. None if they do not fit in memory."""

@@ -35,7 +35,7 @@ Correction: TypeAlias = Callable[[Vector], tuple[Vector, float]]
 
 MOST_STEPS = 40
 # The last step's length, as a share of the residuals'. The error that it leaves is far smaller.
-TOLERANCE, SMALL_TOLERANCE = 1e-9, 1e-12
+TOLERANCE = 1e-9
 ACCEPTED = 1e-6  # Likewise, for steps that have stopped shrinking.
 CLOSE_FIT = 1e-4  # Residuals this small beside the target lose too many digits in plain arithmetic.
 NOISE_MARGIN = 1e3  # What is within this factor of the arithmetic's estimated error may be nothing else.
@@ -135,7 +135,9 @@ def _plain_gradient(block: Block, high: Vector, low: Vector, intercept: bool) ->
 
 
 def _exact_gradient(block: Block, high: Vector, low: Vector) -> tuple[Vector, Vector, Totals]:
-    columns, lows = exact_parts(block.x, block.x_low)
+    columns, lows = exact_parts(block.x, None if block.indicators else block.dense_low)
+    if block.indicators and block.dense_low is not None:  # The levels' sums need the extra digits too, so they expand.
+        lows[block.dense_places] = block.dense_low.T
     residuals, residual_lows = add_combination(np.ascontiguousarray(block.y), columns, lows, -high, -low)
     if block.offset is not None:
         accumulate(residuals, residual_lows, -block.offset)
@@ -150,14 +152,6 @@ def _add_gradients(
     high, low = first[0], first[1] + second[1]
     accumulate(high, low, second[0])
     return high, low, first[2] + second[2]
-
-
-def residual_products(rows: Rows, high: Vector, low: Vector, exact: bool) -> tuple[Vector, Totals]:
-    """XᵀWr and the sums for the metrics, at the coefficients high + low. `exact` is in double-double."""
-    gradient = _exact_gradient if exact else partial(_plain_gradient, intercept=rows.intercept)
-    blocks = rows.exact() if exact else rows
-    products, _, totals = blocks.reduce(partial(gradient, high=high, low=low), _add_gradients)
-    return products, totals
 
 
 def refine(rows: Rows, factor: Factor, names: Sequence[str], ridge: Vector | None = None) -> Refined:
@@ -192,7 +186,9 @@ def refine_by(
     high, low = start.copy(), np.zeros(rows.width)
     exact, previous = is_small(rows.most_rows, rows.width) or sensitivity > WELL_CONDITIONED, math.inf
     for steps in range(1, MOST_STEPS + 1):
-        products, totals = residual_products(rows, high, low, exact)
+        gradient = _exact_gradient if exact else partial(_plain_gradient, intercept=rows.intercept)
+        blocks = rows.exact() if exact else rows
+        products, _, totals = blocks.reduce(partial(gradient, high=high, low=low), _add_gradients)
         squares = totals.squares
         if ridge is not None:
             products, squares = products - ridge * high - ridge * low, squares + float((ridge * high) @ high)

@@ -47,10 +47,6 @@ class CoxLikelihood(JointLikelihood):
         self.terms = Block(x, bare.y[sets.order], sets.order, offset=offset, indicators=codes)
         self._room = cache(lambda: np.empty((x.shape[1] if codes is None else COLUMNS_AT_ONCE, sets.slots[-1])))
 
-    @property
-    def x(self) -> Matrix:
-        return self.terms.x
-
     def start(self) -> Vector:
         return np.zeros(self.terms.width)
 
