@@ -12,11 +12,10 @@ from ...data.block import Block
 from ...data.rows import Rows
 from ...design.curve import outputs_on
 from .explorer import SMALL_SAMPLE, Explorer
-from .optimum import CurveDescent
+from .optimum import SIGNIFICANT_F, CurveDescent
 from .structure import SeparableCurve
 
 FAR_OUT = 1e6  # Times the values that the data suggests.
-SIGNIFICANT_F = 10  # An F statistic that noise alone hardly reaches.
 CANCELLED = 1e-5  # Rounding of this share of the cost shows that huge terms cancel.
 
 

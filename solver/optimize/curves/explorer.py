@@ -13,6 +13,7 @@ from ...data.sampling import including, including_heavy
 from ...expression.nodes import Name
 from ..nonlinear.global_search import Candidates, SearchEffort, search
 from .landscape import CurveLandscape
+from .optimum import SIGNIFICANT_F
 from .squares import Squares
 
 POOL_ROWS = 8_000
@@ -20,7 +21,6 @@ SMALL_SAMPLE, LARGE_SAMPLE = 250, 2_000  # Rows.
 
 THOROUGH = SearchEffort(draws=1_200, descents=24, patience=2, patience_in_doubt=5, most_rounds=24)
 SECOND_LOOK = SearchEffort(draws=450, descents=8, patience=1, patience_in_doubt=3, most_rounds=10)
-START_TOLERANCE = 1e-3  # Enough for a point that only starts another descent.
 CONTENDING = 3.0  # A minimum within this factor of the lowest on a sample may be the lowest on all rows.
 
 
@@ -71,9 +71,10 @@ class Explorer:
         """For tall data, the pool's optimum from `start`, if the pool is enough to show that it is better."""
         if len(self.pool) == self.squares.rows.count:
             return start
-        squares = self.squares.on(self.pool)
-        found, before = squares.descend(start[None], START_TOLERANCE, 30)[0], squares.project(start[None])[1]
-        beyond_chance = found.squares[0] * (1 + 10 * len(start) / len(self.pool)) < before[0]
+        # The pool's optimum is about this far from that of all the rows, so a closer descent would gain nothing.
+        squares, tolerance = self.squares.on(self.pool), len(self.pool) ** -0.5
+        found, before = squares.descend(start[None], tolerance, 30)[0], squares.project(start[None])[1]
+        beyond_chance = found.squares[0] * (1 + SIGNIFICANT_F * len(start) / len(self.pool)) < before[0]
         return found.points[0] if beyond_chance else start
 
     def finalists(self, known: Matrix, effort: SearchEffort = THOROUGH) -> Candidates:

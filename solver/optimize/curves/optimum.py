@@ -17,6 +17,7 @@ from ..nonlinear.triangles import triangles_of
 
 CONVERGED = 1e-6  # The optimality that counts as converged.
 CLEARLY = 1e-4  # The share of a cost by which another must be lower to overrule a start.
+SIGNIFICANT_F = 10  # An F statistic that noise alone hardly reaches.
 ALIASED = 1e-6  # The least share of a redundant parameter's effect that names another as its partner.
 
 

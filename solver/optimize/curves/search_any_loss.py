@@ -11,13 +11,14 @@ from ...data.block import Block
 from ...losses.loss import Loss
 from ..newton.pilot import shape_on
 from .descend_any_loss import CurveCost
-from .explorer import LARGE_SAMPLE, SECOND_LOOK, START_TOLERANCE, THOROUGH, Explorer
+from .explorer import LARGE_SAMPLE, SECOND_LOOK, THOROUGH, Explorer
 from .landscape import ROUGH_TOLERANCE
 from .optimum import CurveDescent
 from .quick_look import rivals_of
 
 WINDOW = 7
 REWEIGHTINGS = 6
+START_TOLERANCE = 1e-3  # Enough for a point that only starts another descent.
 FINALISTS = 3
 NEAR_TIE = 0.02  # A cost on the sample that is higher by this share may yet be the lowest on all rows.
 LEAST_CURVATURE = 1e-6  # Of the largest. It keeps a flat row's working response within reach.

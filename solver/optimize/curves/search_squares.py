@@ -7,11 +7,10 @@ import numpy as np
 from ...base.arrays import Matrix
 from ...base.run import report_progress
 from ..nonlinear.global_search import promising
-from .choice import SIGNIFICANT_F
 from .descend_squares import finish
 from .explorer import LARGE_SAMPLE, SECOND_LOOK, SMALL_SAMPLE, THOROUGH, Explorer, averaged
 from .landscape import ROUGH_TOLERANCE
-from .optimum import CONVERGED, CurveDescent
+from .optimum import CONVERGED, SIGNIFICANT_F, CurveDescent
 from .quick_look import is_unbeaten
 from .squares import candidates_of
 

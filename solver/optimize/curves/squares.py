@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ...base.arrays import Mask, Matrix, Vector
+from ...base.arrays import Mask, Matrix, Vector, aligned
 from ...base.run import checkpoint
 from ...data.block import Block
 from ...data.passes import CACHED_NUMBERS
@@ -104,7 +104,7 @@ def _block_triangles(program: Program, names: Sequence[str], points: Matrix, blo
     width = len(program.outputs)
     batch = max(1, CACHED_NUMBERS // ((width + 2) * len(block)))
     triangles = np.empty((len(points), width, width))
-    scratch = np.empty((min(batch, len(points)), width, len(block)))
+    scratch = aligned(min(batch, len(points)) * width * len(block)).reshape(-1, width, len(block))
     for first in range(0, len(points), batch):
         checkpoint()
         some = points[first : first + batch]
