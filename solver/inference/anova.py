@@ -41,9 +41,10 @@ def _wald(delta: Delta, term: str, own: list[int], containing: list[int]) -> Joi
     """The part of the hypothesis on both sets of coefficients that is uncorrelated with that on the `containing`."""
     uncertainty, coefficients = delta.fit.model.uncertainty, delta.fit.solution.coefficients
     require_memory(6 * (len(own) + len(containing)) * len(coefficients), f"the test of {term}")
-    given, contrasts = _constraints(delta, containing), _constraints(delta, own + containing)
-    if len(given):
-        _, sizes = delta.null_space
+    directions, sizes = delta.null_space
+    is_mixed = bool(directions.size and containing)  # Only redundant terms tie the two sets together.
+    given, contrasts = _constraints(delta, containing), _constraints(delta, own + containing * is_mixed)
+    if is_mixed and len(given):
         contrasts = linalg.null_space((given / sizes) @ (contrasts / sizes).T, ESTIMABLE).T @ contrasts
     if len(given) and len(contrasts) and uncertainty is not None:
         roots = uncertainty.root_of(np.vstack([given, contrasts]))

@@ -11,6 +11,7 @@ import numpy as np
 from ..base.arrays import Mask, Matrix, Vector
 from ..base.errors import Notice, listing
 from ..data.block import Block
+from ..design.form import Linear
 from ..estimators.fit import Fit
 from ..model.joint import Arranged
 from ..model.tables import Estimate, JointTest, estimates_of
@@ -48,6 +49,8 @@ class Delta:
     def working(self, places: Sequence[int]) -> Matrix:
         """The gradients of the reported coefficients at `places`."""
         form, count = self.fit.model.form, len(self.fit.solution.coefficients)
+        if type(form) is Linear:  # An `Arranged` form has a map of its own.
+            return form.gradients(places)
         chunks = (np.eye(count, min(CHUNK, count - start), -start) for start in range(0, count, CHUNK))
         return np.hstack([form.reported(chunk)[list(places)] for chunk in chunks])
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..base.arrays import Matrix, Vector
 from ..base.errors import InvalidRequest, Notice, listing, shorten, suggestion
-from ..base.run import require_within
+from ..base.run import require_memory, require_within
 from ..expression.evaluate import evaluate
 from ..expression.functions import check_functions
 from ..expression.graph import Graph
@@ -72,6 +72,9 @@ def _equated(delta: Delta, left: Node, right: Node) -> list[Node]:
 def _independent(text: str, values: Vector, gradients: Matrix) -> list[int]:
     """The constraints that the earlier ones do not imply."""
     scaled = gradients / np.where(gradients.any(axis=0), np.abs(gradients).max(axis=0), 1.0)
+    left = np.abs(np.diagonal(np.linalg.qr(scaled.T, "r")))
+    if len(left) == len(scaled) and (left > DEPENDENT * np.linalg.norm(scaled, axis=1)).all():
+        return list(range(len(scaled)))  # As for a category's many levels, which the loop would take minutes over.
     kept: list[int] = []
     for k, row in enumerate(scaled):
         shares = np.linalg.lstsq(scaled[kept].T, row)[0]
@@ -165,12 +168,17 @@ def _squeezed(name: str) -> str:
 
 def _linearised(delta: Delta, nodes: Sequence[Node], field: str) -> tuple[Vector, Matrix]:
     """The values at the estimates, with their exact gradients."""
-    names = list(dict.fromkeys(part for node in nodes for part in walk(node) if isinstance(part, Name)))
-    require_within("max_terms", len(names) * len(nodes), f"The number of derivatives for {field}")
-    places, graph = {name: _place(delta, name, field) for name in names}, Graph()
+    pairs = list(
+        dict.fromkeys((k, part) for k, node in enumerate(nodes) for part in walk(node) if isinstance(part, Name))
+    )
+    require_within("max_terms", len(pairs), f"The number of derivatives for {field}")
+    require_memory(6 * len(nodes) * len(delta.fit.estimates), f"the gradients for {field}")
+    order = {name: j for j, name in enumerate(dict.fromkeys(name for _, name in pairs))}
+    places, graph = {name: _place(delta, name, field) for name in order}, Graph()
     roots = [graph.add(node) for node in nodes]
-    program = graph.program([*roots, *(graph.derivative(root, name) for root in roots for name in names)])
+    program = graph.program([*roots, *(graph.derivative(roots[k], name) for k, name in pairs)])
     outputs = np.array(program(lambda name: delta.fit.estimates[places[name]]), dtype=float)
-    values, slopes = outputs[: len(nodes)], outputs[len(nodes) :].reshape(len(nodes), -1)
+    values, slopes = outputs[: len(nodes)], np.zeros((len(nodes), len(order)))
+    slopes[[k for k, _ in pairs], [order[name] for _, name in pairs]] = outputs[len(nodes) :]
     with np.errstate(invalid="ignore"):
         return values, slopes @ delta.working(list(places.values()))

@@ -52,7 +52,8 @@ def _height(estimator: Estimator, fit: Fit, j: int) -> Height | None:
 
 
 def with_profiles(estimator: Estimator, fit: Fit, rows: list[Estimate]) -> tuple[list[Estimate], list[Notice]]:
-    if isinstance(fit.loss, Squared) and fit.model.is_plain and not (fit.spec.parameters or fit.spec.bounds):
+    is_linear = fit.model.is_plain or fit.solution.on_codes
+    if isinstance(fit.loss, Squared) and is_linear and not (fit.spec.parameters or fit.spec.bounds):
         return rows, []  # The profile is Wald's parabola.
     lower, upper = (
         fit.problem.bounds(fit.spec.bounds) if fit.spec.bounds else np.full((2, len(rows)), [[-np.inf], [np.inf]])

@@ -29,3 +29,11 @@ def test_a_derived_value_finds_its_term(terms, written, printed):
 def test_a_basis_is_tested_whole():
     result = solver.fit(DATA, "y ~ poly(x,2)", tests=["poly(x,2) = 0"])
     assert result.sections["tests"][0]["statistic"] == pytest.approx(result.metrics["f_statistic"])
+
+
+@pytest.mark.parametrize(("formula", "loss"), [("k ~ x", "multinomial"), ("k ~ x", "ordinal"), ("Surv(t) ~ x", "cox")])
+def test_a_derived_value_of_one_coefficient_has_its_error_in_models_with_their_own_layout(formula, loss):
+    data = DATA | {"k": T % 3}
+    name = next(iter(solver.fit(data, formula, loss=loss).estimates))
+    result = solver.fit(data, formula, loss=loss, derived={"same": f"`{name}`"})
+    assert result.sections["derived"][0]["std_error"] == pytest.approx(result.coefficients[0].std_error)
