@@ -13,11 +13,9 @@ import psutil
 from benchmarks.features import FEATURES, make_table
 from benchmarks.harness import best_time, report
 from benchmarks.interfaces import post
-from benchmarks.serving import regressd
+from benchmarks.serving import TIMEOUT, regressd
 
 ROWS, COLUMNS = 50_000, 10
-# Under a write timeout, httpx copies the rest of the body after every send, and that time is not the server's.
-TIMEOUT = httpx.Timeout(120, write=None)
 
 
 def cost_of(name: str, rows: int, as_json: bool) -> tuple[float, float]:

@@ -21,7 +21,7 @@ from numpy.testing import assert_allclose
 
 from benchmarks.features import FEATURES, make_table
 from benchmarks.harness import best_time
-from benchmarks.serving import regressd, run_server
+from benchmarks.serving import TIMEOUT, regressd, run_server
 from regressd import solver
 
 SHAPES = ((700, 6), (140_000, 13))
@@ -122,8 +122,8 @@ def main() -> None:
     with (
         regressd() as server,
         run_server(lean_command) as lean_server,
-        httpx.Client(base_url=server.url, timeout=120, trust_env=False) as ours,
-        httpx.Client(base_url=lean_server.url, timeout=120, trust_env=False) as lean,
+        httpx.Client(base_url=server.url, timeout=TIMEOUT, trust_env=False) as ours,
+        httpx.Client(base_url=lean_server.url, timeout=TIMEOUT, trust_env=False) as lean,
         tempfile.TemporaryDirectory() as folder,
     ):
         print(f"\n| Feature | Peer | Rows | {' | '.join(INTERFACES)} |\n|{' --- |' * (3 + len(INTERFACES))}")

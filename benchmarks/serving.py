@@ -14,7 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import httpx
+
 ROOT = Path(__file__).parents[1]
+# Under a write timeout, httpx copies the rest of the body after every send, and that time is not the server's.
+TIMEOUT = httpx.Timeout(120, write=None)
 
 _WRK_SCRIPT = """
 wrk.method = "POST"
