@@ -72,7 +72,7 @@ def train(
     require_memory(4 * len(places) * min(source.n_rows, block_height(len(places))), "a block of the design")
 
     whole = head is source and source.n_rows <= block_height(width)
-    height = source.n_rows if whole else min(SAMPLED_ROWS, max(SAMPLED_NUMBERS // max(len(places), 1), 8))
+    height = source.n_rows if whole else min(block_height(len(places)), SAMPLED_NUMBERS // (len(places) + 1) + 8)
     first = _first_block(reader(head), head.n_rows, height, exact=whole and is_small(source.n_rows, width))
     anchor, shift, rounding = _working_coordinates(design, first, shifted and design.intercept)
     if is_shifted := bool(np.count_nonzero(shift)):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas
 
 from ..base.arrays import Indices, Matrix, Vector
 from ..base.compiled import kernel
@@ -89,7 +90,7 @@ class Scatter(Moments):
 
     def merged(self, other: "Scatter") -> "Scatter":
         weight, excess, between = self._pooled(other)
-        products = _added(self.products, other.products, between)
+        products = blas.dger(1.0, between, between, a=(self.products + other.products).T, overwrite_a=True).T
         return Scatter(weight, self.anchor, excess, products.diagonal(), products)
 
     def among(self, columns: Indices) -> Matrix:
@@ -146,12 +147,3 @@ def _centre(columns: Matrix, w: Vector) -> tuple[float, Matrix]:
             squares += column[i] * column[i]
         sums[0, j], sums[1, j], sums[2, j] = anchor, total, squares
     return weight, sums
-
-
-@kernel("f8[:, ::1](M, M, V)")
-def _added(first: Matrix, second: Matrix, row: Vector) -> Matrix:
-    result = np.empty(first.shape)
-    for i in range(row.size):
-        for j in range(row.size):
-            result[i, j] = first[i, j] + second[i, j] + row[i] * row[j]
-    return result

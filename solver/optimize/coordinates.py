@@ -81,13 +81,10 @@ def coordinates_of(rows: Rows, loss: Loss, regulariser: Regulariser) -> Coordina
         rows = on_columns(rows, kept)
         return Coordinates(rows, regulariser, scales[kept], origin, moving[kept], moving, factor)
     whiten = Whitening.of(rows, factor.root * math.sqrt(rows.count), kept, exact=factor.needs_low)
-    rows = (rows.exact() if whiten.exact else rows).transformed(
-        whiten, width=len(kept), intercept=False, widest=rows.widest
-    )
+    rows, regulariser = rows.exact() if whiten.exact else rows, replace(regulariser, basis=whiten.basis[kept])
+    rows = rows.transformed(whiten, width=len(kept), intercept=False, widest=rows.widest)
     scales = np.where(np.isin(np.arange(len(kept)), whiten.changed), 1.0, scales[kept])
-    return Coordinates(
-        rows, replace(regulariser, basis=whiten.basis[kept]), scales, origin, moving[kept], moving, factor
-    )
+    return Coordinates(rows, regulariser, scales, origin, moving[kept], moving, factor)
 
 
 def _far_level(rows: Rows) -> float:
