@@ -142,7 +142,7 @@ class Block:
         def of(array: Any) -> Any:
             if array is None:
                 return None
-            return array[chosen] if isinstance(chosen, slice) else np.take(array.T, chosen, axis=-1).T
+            return array[chosen] if isinstance(chosen, slice) else array.T.take(chosen, axis=-1).T
 
         columns = {name: column.take(chosen) for name, column in self.columns.items()}
         indicators = self.indicators and self.indicators.take(chosen)
