@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -150,7 +151,7 @@ class Joint(Estimator):
     def profile(self, fit: Fit, j: int) -> Callable[[float], float] | None:
         found, mass = maximum_of(fit), fit.problem.rows.mass
         held = Constrained(found, fit.model.form.reported(found.basis)[[j]])
-        return lambda value: 2 * mass * held.cost(np.array([value]))
+        return cache(lambda value: 2 * mass * held.cost(np.array([value])))
 
     def likelihood_metrics(self, fit: Fit, metrics: Metrics, null: Deviance, observations: float) -> Metrics:
         """`metrics` with those that follow from their deviance. `observations` is the n of the BIC."""

@@ -1,7 +1,7 @@
 """Refits with some coefficients removed or held, for the likelihood ratios and profiles of a plain model."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -41,6 +41,7 @@ def profile(fit: Fit, j: int) -> Callable[[float], float] | None:
     lower, upper = fit.problem.bounds(fit.spec.bounds)
     lower[list(fit.solution.unestimated)] = upper[list(fit.solution.unestimated)] = 0.0
 
+    @cache  # A second search may round otherwise, and so undo the bracket about a root.
     def deviance(value: float) -> float:
         if value == estimate:
             return _deviance(fit, fit.solution.objective)

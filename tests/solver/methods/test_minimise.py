@@ -196,3 +196,12 @@ def test_bands_that_keep_being_crossed_come_to_an_end(monkeypatch):
         monkeypatch.setattr(interior_point, "NARROWEST_BAND", narrowest)
         costs.append(solver.fit(data, "y ~ 0 + x + x^2", loss=loss).solver["objective"])
     assert costs[0] == pytest.approx(costs[1], rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_profile_under_an_idle_bound_is_walds_interval(seed):
+    x, z, noise = np.random.default_rng(seed).normal(size=(3, 6_000))
+    data, options = {"x": x, "z": z, "g": np.arange(6_000) % 8, "y": x + noise}, {"bounds": {"x": [0, 9]}}
+    fits = (solver.fit(data, "y ~ x + z + C(g)", interval_method=how, **options) for how in ("profile", "wald"))
+    ends = ([[row["lower"], row["upper"]] for row in fit.to_dict()["coefficients"]] for fit in fits)
+    np.testing.assert_allclose(*ends, atol=1e-6)
