@@ -21,7 +21,7 @@ class CodedTerm:
     def __init__(self, factors: Sequence[Factor], span: slice, width: int, earlier: Sequence["CodedTerm"]) -> None:
         self.factors, self.span, self._width = factors, span, width
         # In one order, so that a:b and x:b:a number their levels alike.
-        self.categories = sorted((f for f in factors if isinstance(f, Category)), key=lambda category: category.text)
+        self.categories = sorted((f for f in factors if isinstance(f, Category)), key=lambda category: category.key)
         self.numbers = [factor for factor in factors if not isinstance(factor, Category)]
         self.parts = math.prod(map(width_of, self.numbers))
         counts = [len(category.levels) for category in self.categories]

@@ -91,6 +91,11 @@ class Category:
     def names(self) -> list[str]:
         return [f"{self.text}[{spell(level)}]" for level in self.levels[self.skipped :]]
 
+    @property
+    def key(self) -> tuple[str, str]:
+        """The same for categories whose codes are, which C(g) and C(g, "b") are not."""
+        return self.text, spell(self.levels[0])
+
     @cached_property
     def _positions(self) -> dict[Label, int]:
         return {level: position for position, level in enumerate(self.levels)}

@@ -116,7 +116,7 @@ class _BlockBuilder:
         self.dropped: Mask | None = None
         self.gaps: set[str] = set()
         self.averaged: dict[str, Mask] = {}
-        self._codes: dict[str, Indices] = {}
+        self._codes: dict[tuple[str, str], Indices] = {}
 
     def build(self, x: Matrix, low: Matrix | None) -> Block:
         reader, design, reading = self.reader, self.design, self.reader.reading
@@ -161,10 +161,8 @@ class _BlockBuilder:
         for name in names:
             self.drop_missing(name, self.reader.columns[name])
         for name in names:
-            place = layout.plain[name]
-            self.require_finite(
-                x[place : place + max(1, self.design.widths.get(name, 1))], self.design.names[place:], [name]
-            )
+            span = slice(place := layout.plain[name], place + max(1, self.design.widths.get(name, 1)))
+            self.require_finite(x[span], self.design.names[span], [name])
 
     def indicators(self, layout: Layout) -> Indicators:
         codes = [list(map(self.codes, term.categories)) for term in layout.coded]
@@ -226,9 +224,9 @@ class _BlockBuilder:
         return values
 
     def codes(self, category: Category) -> Indices:
-        if category.text not in self._codes:
-            self._codes[category.text] = self.read_codes(category, may_average=True)
-        return self._codes[category.text]
+        if (key := category.key) not in self._codes:
+            self._codes[key] = self.read_codes(category, may_average=True)
+        return self._codes[key]
 
     def read_codes(self, category: Category, may_average: bool) -> Indices:
         node = category.node

@@ -168,7 +168,7 @@ _CALENDAR = (
     "m = floor((5*floor(mod(k, 1461)/4) + 2)/153); "
 )
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
-# Within 1e-4 of 0, three terms of a series keep the digits that the plain formula would lose.
+_NEAR_ZERO = "abs(a) < 1e-4"  # There, three terms of a series keep the digits that the plain formula would lose.
 _DEFINITIONS = {
     **{sign: f"cases(a {sign} b, 1, a {opposite} b, 0)" for sign, opposite in _OPPOSITES.items()},
     **dict.fromkeys(("I", BRACKETS), "a"),
@@ -185,8 +185,8 @@ _DEFINITIONS = {
     "long_mod": "t = b*134217729; h = t - (t - b); q = floor(a/b); r = (a - q*h) - q*(b - h); r + b*(r*sign(b) < 0)",
     "log2": "log(a)/log(2)",
     "log10": "log(a)/log(10)",
-    "log1p": "cases(abs(a) < 1e-4, ((a/3 - 0.5)*a + 1)*a, a >= -1, log(1 + a))",
-    "expm1": "cases(abs(a) < 1e-4, ((a/6 + 0.5)*a + 1)*a, a != 0, exp(a) - 1)",
+    "log1p": f"cases({_NEAR_ZERO}, ((a/3 - 0.5)*a + 1)*a, a >= -1, log(1 + a))",
+    "expm1": f"cases({_NEAR_ZERO}, ((a/6 + 0.5)*a + 1)*a, a != 0, exp(a) - 1)",
     "logit": "log(a/(1 - a))",
     "tan": "sin(a)/cos(a)",
     "asin": "atan(a/sqrt((1 - a)*(1 + a)))",
@@ -194,7 +194,7 @@ _DEFINITIONS = {
     "sinh": "(expm1(a) - expm1(-a))/2",
     "cosh": "(exp(a) + exp(-a))/2",
     "tanh": "t = expm1(-2*abs(a)); -sign(a)*over(t, 2 + t)",
-    "erf": "cases(abs(a) < 1e-4, 2/sqrt(pi)*a*(1 - a^2/3), a != 0, sign(a)*(1 - erfc(abs(a))))",
+    "erf": f"cases({_NEAR_ZERO}, 2/sqrt(pi)*a*(1 - a^2/3), a != 0, sign(a)*(1 - erfc(abs(a))))",
     "ndtr": "t = erfc(abs(a)/sqrt(2))/2; cases(a < 0, t, a >= 0, 1 - t)",
     "log_cosh": "cases(abs(a) < 1, log1p(2*sinh(a/2)^2), a != 0, abs(a) + log((1 + exp(-2*abs(a)))/2))",
     "log_add_exp": "max(a, b) + log1p(exp(-abs(a - b)))",

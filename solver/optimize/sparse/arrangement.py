@@ -40,9 +40,9 @@ class LevelSet(NamedTuple):
 def level_sets(layout: Layout) -> list[LevelSet]:
     owners = [k for k, term in enumerate(layout.coded) for _ in range(term.parts)]
     columns = [table.ravel() for term in layout.coded for table in term.columns]
-    members: dict[tuple[str, ...], list[int]] = {}
+    members: dict[tuple[Any, ...], list[int]] = {}
     for part, k in enumerate(owners):
-        members.setdefault(tuple(category.text for category in layout.coded[k].categories), []).append(part)
+        members.setdefault(tuple(category.key for category in layout.coded[k].categories), []).append(part)
     return [
         LevelSet(
             owners[parts[0]],

@@ -11,6 +11,7 @@ from regressd import solver
 from regressd.solver.base.errors import NotFinite, TooLarge
 from regressd.solver.design import layout
 from regressd.solver.estimators import estimator
+from tests.solver.export import engines
 from tests.solver.partitions import Partitions
 from tests.solver.sparse.panels import assert_same, codes, panel, reloaded
 from tests.solver.sparse.test_categories import assert_alike
@@ -26,6 +27,7 @@ TERMS = [
     "C(region)*C(year)",
     "x*firm*g",
     "g:x:firm + z*C(region)",
+    'C(firm) + x:C(firm, "f007")',
 ]
 
 
@@ -45,7 +47,7 @@ def both(monkeypatch):
     return fit
 
 
-@pytest.mark.parametrize("terms", TERMS)
+@pytest.mark.parametrize("terms", [*TERMS[::2], *(pytest.param(each, marks=pytest.mark.slow) for each in TERMS[1::2])])
 @pytest.mark.parametrize(
     "options",
     [
@@ -111,6 +113,38 @@ def test_empty_and_aliased_cells_are_those_of_dummies(both, seed):
     assert not codes(found.predict(rows))
 
 
+def test_slopes_and_cells_with_gaps_agree_with_r():
+    """m <- lm(y ~ store*arm + year*store, d); car::Anova(m); glm(k ~ store*arm + year*store, poisson, d)."""
+    i = np.arange(1, 6_001)
+    i = i[~((i % 101 == 5) & (i // 101 % 3 == 0)) & ~((i % 101 == 7) & (i // 101 % 3 == 1))]
+    store, year = i % 101, 2015 + i // 7 % 9
+    data = {"store": [f"s{k:03}" for k in store], "arm": np.array(list("abc"))[i // 101 % 3], "year": year}
+    data |= {"y": np.sin(i**2 % 1000) + store * (year - 2019) / 200, "k": i**2 % 1000 % 7}
+
+    def chosen(fit):
+        rows = {row.term: (row.estimate, row.std_error) for row in fit.coefficients}
+        assert fit.solver["method"] == "sparse"
+        assert [term for term in rows if np.isnan(rows[term][0])] == ["store[s007]:arm[b]", "store[s005]:arm[c]"]
+        return [rows[term] for term in ("store[s009]", "year:store[s009]", "store[s005]:arm[b]")]
+
+    fit = solver.fit(data, "y ~ store*arm + year*store", include=["anova"])
+    expected = [[-38.93829633586, 98.68892546796], [0.0192889108384, 0.0488785537184], [-0.43907238305, 0.30650435478]]
+    assert_allclose(chosen(fit), expected, rtol=1e-8)
+    anova = [(row["sum_of_squares"], row["df"]) for row in fit.to_dict()["anova"]]
+    expected = [(28.9022426, 100), (0.2799126, 2), (124.6466356, 198), (2381.2014034, 1), (808.3733580, 100)]
+    assert_allclose(anova, expected, rtol=1e-6)
+    assert_allclose(fit.predict({"store": ["s009"], "arm": ["c"], "year": [2030]}, "prediction").upper, 1.68673862366)
+    expected = [[-55.5615093, 80.6759119], [0.02747122053, 0.03995539255], [0.36191689617, 0.25296216499]]
+    assert_allclose(chosen(solver.fit(data, "k ~ store*arm + year*store", loss="poisson")), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "onnx"])
+def test_an_export_has_each_levels_slope(both, engine):
+    found, expected = both("y ~ z*firm + firm:g")
+    rows = {name: NEW[name].tolist() for name in ("z", "firm", "g")}
+    assert_allclose(engines.run(engine, found.model, rows), expected.predict(NEW).predictions, rtol=1e-7)
+
+
 def exact_polynomial(x, y, degree):
     """The coefficients of least squares and the diagonal of the inverse, by Gauss-Jordan elimination in fractions."""
     rows, size = (
@@ -127,13 +161,14 @@ def exact_polynomial(x, y, degree):
     return table[:, size].astype(float), table[:, size + 1 :].diagonal().astype(float)
 
 
+@pytest.mark.parametrize("levels", [30, 200])
 @pytest.mark.parametrize(("origin", "step", "degree"), [(2020, 1, 1), (2020, 1, 2), (1.7e9, 600, 1)])
-def test_a_slope_for_each_level_keeps_its_digits_far_from_zero(origin, step, degree):
+def test_a_slope_for_each_level_keeps_its_digits_far_from_zero(origin, step, degree, levels):
     random = np.random.default_rng(0)
-    store, when = random.integers(200, size=8_000), random.integers(8, size=8_000)
+    store, when = random.integers(levels, size=8_000), random.integers(8, size=8_000)
     data = {"store": store, "t": origin + step * when, "y": np.sin(store) * when + when**2 + random.normal(size=8_000)}
     fit = solver.fit(data, f"y ~ 0 + C(store) + poly(t, {degree}):C(store)")
-    assert fit.solver["method"] == "sparse"
+    assert (fit.solver["method"] == "sparse") == (levels == 200)
     expected, variances = exact_polynomial(data["t"][store == 7].tolist(), data["y"][store == 7].tolist(), degree)
     found = [each for each in fit.coefficients if each.term.endswith("[7]")]
     assert_allclose([each.estimate for each in found], expected, rtol=1e-8)
