@@ -81,7 +81,7 @@ def _sandwich(fit: Fit, terms: Derivatives) -> Matrix | None:
 def _products(fit: Fit, terms: Derivatives, with_meat: bool) -> tuple[Matrix, ...]:
     """The Hessian, and the scores' products, in the coordinates of the solution's root."""
     model, root = fit.model, fit.root
-    on_codes = not model.kind and fit.rows.is_sparse
+    on_codes = model.is_plain and fit.rows.is_sparse
     late = fit.solution.facts.get("condition_number", math.inf) < (CODES_CONDITIONED if on_codes else WELL_CONDITIONED)
 
     def of(block: Block) -> tuple[Matrix, ...]:
