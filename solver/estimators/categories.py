@@ -9,7 +9,6 @@ from ..losses.custom import Custom
 from ..losses.huber import Huber
 from ..losses.likelihood import Likelihood
 from ..losses.quantile import Pinball
-from ..losses.squared import Squared
 from ..optimize.sparse.robust import is_bowl
 from .any_loss import AnyLoss
 from .coded import is_served
@@ -51,5 +50,4 @@ def _kind_for(estimator: Estimator) -> type[Estimator] | None:
         return None
     if penalty is None:
         return LargeCategories if is_convex else RobustCategories
-    # Under the squared loss, the lasso's own route already counts its products from the codes.
-    return None if 0 in penalty.given or (penalty.l1_share and isinstance(loss, Squared)) else LargePenalised
+    return None if 0 in penalty.given else LargePenalised

@@ -15,7 +15,7 @@ from ...data.sampling import sample_of
 from ...linalg.products import WIDEST_FOR_KERNEL
 from ...losses.loss import Loss
 from ..newton.minimise import minimise, slopes_at
-from ..newton.pilot import shape_on
+from ..newton.pilot import SAMPLED_ROWS, shape_on
 from ..regulariser import Regulariser
 from ..solution import Solution
 from .grid import NullFit
@@ -41,7 +41,7 @@ class AnyLossRoute:
         self._loss, self._seed = loss, seed
         self.moments = moments_of(self._rows)
         self._regulariser = regulariser = plan.regulariser(self.moments)
-        at_rest, sample = self._at_rest(self._rows, regulariser), sample_of(self._rows, 1_000)
+        at_rest, sample = self._at_rest(self._rows, regulariser), sample_of(self._rows, SAMPLED_ROWS)
         unit = at_rest.loss.unit(sample, sample.linear(at_rest.coefficients))
         self._smooth = _is_smooth(at_rest.loss, sample, self._rows)
         if method == "coordinate_descent" and not self._smooth:
@@ -51,7 +51,7 @@ class AnyLossRoute:
         is_wide = self._rows.width > min(WIDEST_FOR_KERNEL, self._rows.count)
         self._is_screened = plan.l1_share > 0 and self._smooth and is_wide
         gradient = slopes_at(self._rows, at_rest.loss, at_rest.coefficients) * MARGIN / self._rows.count
-        sizes = np.hypot(self.moments.spreads, self.moments.means * (not plan.free_intercept))[:-1]
+        sizes = plan.sizes(self.moments)[:-1]
         self.null = self._checked(NullFit(regulariser, at_rest.coefficients, gradient, sizes, unit))
         self.weights = np.ones(1) if folds is None else self._rows.reduce(partial(_fold_weights, folds))
 

@@ -28,6 +28,8 @@ SLOW = 0.5  # Steps that shrink by less than this call for a new hessian.
 FARTHEST = 10.0  # A step this long, in the loss's unit, has left the range of the quadratic model.
 TOLERANCE = 1e-6  # The error left in the model's value, in the loss's unit.
 DAMPING = 1e-10  # This share of the diagonal keeps the hessian of dependent columns definite.
+UNIT_ROWS = 200  # Enough to tell a typical residual.
+LONGEST_REACH, LONGEST_MIXTURE = 10, 5  # In last steps: how far the path, and the iterates, are extrapolated.
 FASTEST_RATE = 0.1  # Steps are not trusted to go on shrinking faster than this.
 
 
@@ -41,7 +43,7 @@ def newton_path(
 ) -> Matrix:
     """`safeguarded` finds the minimum at one strength from a start."""
     path, done, size = np.empty((len(strengths), len(start))), 0, LONGEST_BATCH
-    sample = sample_of(rows, 200)
+    sample = sample_of(rows, UNIT_ROWS)
     while done < len(strengths):
         batch = strengths[done : done + size]
         batch = batch[batch >= BATCH_FALL * batch[0]]
@@ -64,7 +66,9 @@ def _guesses(path: Matrix, strengths: Vector, batch: Vector, start: Vector, regu
     if done < 2 or not BATCH_FALL * strengths[done - 1] < batch[0]:
         return guesses
     last = strengths[done - 1]
-    guesses += np.outer(np.minimum(np.log(batch / last) / np.log(last / strengths[done - 2]), 10), start - path[-2])
+    guesses += np.outer(
+        np.minimum(np.log(batch / last) / np.log(last / strengths[done - 2]), LONGEST_REACH), start - path[-2]
+    )
     return np.asarray(
         np.clip(guesses * ((guesses * start > 0) | (regulariser.l1 == 0)), regulariser.lower, regulariser.upper)
     )
@@ -157,7 +161,9 @@ def _accelerate(at: Matrix, found: Matrix, hessian: Matrix, memory: Matrix) -> V
             along += (bent[k, j] - last_bent[j]) * steps[k, j]
         lengths[k] = math.sqrt(abs(length))
         for j in range(last.size):
-            at[k, j] = found[k, j] - (min(max(along / size, -5), 1) * (found[k, j] - last[j]) if size > 0 else 0.0)
+            at[k, j] = found[k, j] - (
+                min(max(along / size, -LONGEST_MIXTURE), 1) * (found[k, j] - last[j]) if size > 0 else 0.0
+            )
             last[j], last_step[j], last_bent[j] = found[k, j], steps[k, j], bent[k, j]
     return lengths
 

@@ -8,9 +8,9 @@ import numpy as np
 from ...base.arrays import EPSILON, Indices, Mask, Matrix, Vector
 from ...base.errors import Notice, listing
 from ...losses.likelihood import Likelihood
+from ...losses.squared import Squared
 from ..newton.minimise import ZERO_SCALE
 from ..penalties.any_loss_route import MARGIN
-from ..penalties.grid import NullFit
 from ..penalties.ties import TIED
 from ..regulariser import Regulariser
 from ..solution import Solution
@@ -19,60 +19,58 @@ from .degrees import hat_trace, is_invertible
 from .newton import SparseFit
 from .ridge import RidgeRoute
 from .robust import Minimiser
+from .sums import Sums
 from .within import Within
 
 PATH_STEP = 1e-3  # In units: a step this short ends a fit on the path. It is still taken.
 
 
 class LassoRoute(RidgeRoute):
-    def _prepared(self, own: Arrangement) -> tuple[Minimiser, Regulariser]:
-        """With the penalty per unit of strength, for the sum over these rows."""
+    def _limits(self, own: Arrangement) -> Regulariser:
+        """The penalty per unit of strength, for the sum over these rows."""
         unit = self._regulariser_on(own).scaled(own.coded.block.weight)
-        limits = Regulariser(*map(own.from_design, (unit.l1, unit.l2, unit.lower, unit.upper)))
+        return Regulariser(*map(own.from_design, (unit.l1, unit.l2, unit.lower, unit.upper)))
+
+    def _minimiser(self, own: Arrangement) -> Minimiser:
+        limits = self._limits(own)
         held = limits.penalised | limits.bounded
         if isinstance(self._loss, Likelihood) and ((~held).sum() > own.intercept or not np.ptp(own.coded.block.y)):
             self._fit(own, np.where(held, np.inf, 0.0))  # It refuses unpenalised terms that separate the rows.
-        return Minimiser(own, self._loss, limits), limits
+        return Minimiser(own, self._loss, limits)
 
     @cached_property
-    def _whole(self) -> tuple[Minimiser, Regulariser]:
-        return self._prepared(self._all)
+    def _whole(self) -> Minimiser:
+        return self._minimiser(self._all)
 
     @cached_property
     def _at_rest(self) -> SparseFit:
-        shared, limits = self._whole
-        return shared.minimum(limits.pinned(limits.penalised).scaled(0.0))
+        limits = self._limits(self._all)
+        return self._whole.minimum(limits.pinned(limits.penalised).scaled(0.0))
 
-    @cached_property
-    def null(self) -> NullFit:
-        own, found, moments = self._all, self._at_rest, self.moments
-        gradient = own.to_design(own.coded.transposed_times(found.scores)) * MARGIN / own.coded.block.weight
-        sizes = np.hypot(moments.spreads, moments.means * (not self._plan.free_intercept))[:-1]
-        scale = self._loss.unit(own.coded.block, found.eta)
-        return NullFit(self.regulariser, own.to_design(found.coefficients), gradient, sizes, scale)
+    def _is_at_rest(self, strength: float) -> bool:
+        """At the least strength that keeps every term at rest, kinks allow other minima too."""
+        return 0 < self.null.l1_top <= strength * MARGIN
 
     def path(self, fold: int | None, strengths: Vector, start: Vector | None) -> Matrix:
-        shared, limits = self._whole
-        if fold is not None and self._folds is not None:
-            training = self._all.coded.block.take(self._folds.trains(fold, self._fold_of))
-            shared, limits = self._prepared(self._arrange(training))
-        b, path = None if start is None else shared.own.from_design(start), []
-        for strength in strengths:
-            is_at_rest = fold is None and 0 < self.null.l1_top <= strength
-            b = (self._at_rest if is_at_rest else shared.minimum(limits.scaled(strength), b, PATH_STEP)).coefficients
-            path.append(shared.own.to_design(b))
-        return np.array(path)
-
-    def errors(self, fold: int, path: Matrix) -> Vector:
-        """Huber's delta is that of the fit at rest, so that all the strengths are scored alike."""
-        block, loss = self._all.coded.block.take(self._fold_of == fold), self._at_rest.loss or self._loss
-        with np.errstate(all="ignore"):
-            return np.array([loss.cost_in(block, block.linear(coefficients)) for coefficients in path])
+        own, path = self._training(fold), []
+        limits, b = self._limits(own), None if start is None else own.from_design(start)
+        if isinstance(self._loss, Squared) and not (limits.bounded & limits.movable).any() and not limits.rest.any():
+            held = limits.pinned(self._whole.redundant)
+            first = held.clipped(self._at_rest.coefficients if b is None else b)
+            path = list(Sums(own.coded, own.constant).lasso_path(held, strengths * MARGIN, first))
+        if len(path) < len(strengths):
+            shared = self._whole if fold is None else self._minimiser(own)
+        for strength in strengths[len(path) :]:
+            if fold is None and self._is_at_rest(strength):
+                path.append(self._at_rest.coefficients)
+            else:
+                path.append(shared.minimum(limits.scaled(strength), path[-1] if path else b, PATH_STEP).coefficients)
+        return own.to_design(np.array(path).T).T
 
     def solution(self, strength: float, start: Vector | None) -> Solution:
-        (shared, unit), own = self._whole, self._all
-        limits = unit.scaled(strength).pinned(shared.redundant)
-        if start is not None and 0 < self.null.l1_top <= strength:  # At that strength, kinks allow other minima too.
+        shared, own = self._whole, self._all
+        limits = self._limits(own).scaled(strength).pinned(shared.redundant)
+        if start is not None and self._is_at_rest(strength):
             limits = limits.pinned(limits.penalised)
         found = shared.minimum(limits, None if start is None else own.from_design(start))
         free, warnings = limits.free(found.coefficients), []
@@ -83,7 +81,7 @@ class LassoRoute(RidgeRoute):
             trace = hat_trace(Within(own.coded, weights, np.where(free, 2 * limits.l2, np.inf), 0 * weights))
             degrees, warnings = trace.value, trace.warnings
         elif self._plan.l1_share == 1 and free[limits.penalised].any() and is_invertible(own.coded):
-            slopes = np.abs(own.coded.transposed_times(found.scores))
+            slopes = np.abs(own.coded.transposed_times(found.scores)) * (1 + isinstance(self._loss, Squared))
             tied = limits.movable & (found.coefficients == 0) & (np.abs(slopes - limits.l1) < TIED * limits.l1)
             if warnings := self._tie_notices(free | tied):
                 degrees = float(free.sum() - len(self._aliased(free)))

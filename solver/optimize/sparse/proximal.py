@@ -81,7 +81,7 @@ class CodedCost:
                 if gap is not None:
                     return trial, steps - 1 + iterations, max(gap, EPSILON)
             length = float(np.abs(trial.eta - point.eta).max()) / self.unit
-            if length <= tolerance or (self.kinks is None and self._is_level(point, trial)):
+            if length <= tolerance or (self.loss.of_residuals and self.kinks is None and self._is_level(point, trial)):
                 return trial, steps, length
             there, halvings = trial.coefficients, 0
             while not self.gain(point, trial) >= 0 and (halvings := halvings + 1) < MOST_HALVINGS:

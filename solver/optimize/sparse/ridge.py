@@ -79,11 +79,19 @@ class RidgeRoute:
         unit = np.where(regulariser.movable, 2 * arrangement.coded.block.weight * regulariser.l2, np.inf)
         return arrangement.from_design(unit, np.inf)
 
+    def _training(self, fold: int | None) -> Arrangement:
+        if fold is None or self._folds is None:
+            return self._all
+        return self._arrange(self._all.coded.block.take(self._folds.trains(fold, self._fold_of)))
+
+    @cached_property
+    def _at_rest(self) -> SparseFit:
+        held = self.regulariser.penalised | ~self.regulariser.movable
+        return self._fit(self._all, self._all.from_design(np.where(held, np.inf, 0.0), np.inf))
+
     @cached_property
     def null(self) -> NullFit:
-        whole, block = self._all, self._all.coded.block
-        held = self.regulariser.penalised | ~self.regulariser.movable
-        found = self._fit(whole, whole.from_design(np.where(held, np.inf, 0.0), np.inf))
+        whole, block, found = self._all, self._all.coded.block, self._at_rest
         is_squared = isinstance(self._loss, Squared)
         gradient = whole.to_design(whole.coded.transposed_times(found.scores)) * (1 + is_squared) / block.weight
         sizes = self._plan.sizes(self.moments)
@@ -91,9 +99,7 @@ class RidgeRoute:
         return NullFit(self.regulariser, whole.to_design(found.coefficients), gradient, sizes[:-1], scale)
 
     def path(self, fold: int | None, strengths: Vector, start: Vector | None) -> Matrix:
-        own, loss = self._all, self._loss
-        if fold is not None and self._folds is not None:
-            own = self._arrange(own.coded.block.take(self._folds.trains(fold, self._fold_of)))
+        own, loss = self._training(fold), self._loss
         coded, unit = own.coded, self._penalty(own)
         found = Sums(coded, own.constant).ridge_path(unit / 2, strengths) if isinstance(loss, Squared) else None
         if found is not None:
@@ -125,8 +131,9 @@ class RidgeRoute:
             errors = Sums(own.coded, own.constant).squared_errors(np.array(list(map(own.from_design, path))))
             if errors is not None:
                 return errors / block.weight
+        loss = self._at_rest.loss or self._loss  # With one delta for Huber's, so that all strengths are scored alike.
         with np.errstate(all="ignore"):
-            return np.array([self._loss.cost_in(block, block.linear(coefficients)) for coefficients in path])
+            return np.array([loss.cost_in(block, block.linear(coefficients)) for coefficients in path])
 
     def solution(self, strength: float, start: Vector | None) -> Solution:
         whole = self._all

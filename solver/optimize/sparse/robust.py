@@ -14,6 +14,7 @@ from ...losses.likelihood import Likelihood
 from ...losses.loss import Loss
 from ...losses.quantile import Pinball
 from ...losses.shape import Shape, spread_of
+from ...losses.squared import Squared
 from ...losses.written import Written
 from ..kinks.central_path import REACHED
 from ..newton.loss_objective import LossObjective
@@ -106,7 +107,8 @@ class Minimiser:
         else:
             point, steps, optimality = cost.descend(start, tolerance)
         b, value = point.coefficients + self.anchor, point.value + float(limits.cost(point.coefficients))
-        parts = b, own.coded.eta(b), point.slopes, self.first, self.first, value, steps, optimality
+        half = 0.5 if isinstance(self.loss, Squared) else 1.0  # A `SparseFit` is of half the squared residual.
+        parts = b, own.coded.eta(b), half * point.slopes, self.first, self.first, half * value, steps, optimality
         return SparseFit(*parts, loss=cost.loss, collapsed=collapsed)
 
     def _scaled(self, cost: CodedCost, at: LossObjective, start: Vector, tolerance: float, _: Matrix | None) -> Descent:

@@ -1,11 +1,14 @@
-"""Ridge's path under the squared loss, from the sums of products of coded rows: one pass serves every strength.
+"""A penalty's path under the squared loss, from the sums of products of coded rows: one pass serves every strength.
 
-The path lies close to the span of a few of its points. Each strength is solved within that span, and the one whose
+Ridge's path lies close to the span of a few of its points. Each strength is solved within that span, and the one whose
 equations are met worst is solved in full and added to it, until all are met. This is the greedy reduced basis
 method (Quarteroni, Manzoni and Negri, 2016, "Reduced Basis Methods for Partial Differential Equations").
 """
 
+from collections.abc import Iterator
+
 import numpy as np
+from scipy import sparse
 
 from ...base.arrays import Matrix, Vector
 from ...base.errors import Singular
@@ -14,6 +17,8 @@ from ...linalg.products import gram
 from ...linalg.sparse import Bordered, Factorisation
 from ..penalties.ridge import NORMAL_REACH
 from ..penalties.squared_route import CANCELLED
+from ..regulariser import Regulariser
+from .lasso_path import descend
 from .within import Coded, finite
 
 PATH_RESIDUAL = 1e-8  # Of the scaled normal equations, beside the target's length.
@@ -72,6 +77,22 @@ class Sums:
             multiples = np.hstack([np.ones(strengths.shape), -amounts, -strengths * amounts])
             residuals = multiples @ np.vstack([self._side, images, shrinking])
         return None
+
+    def lasso_path(self, limits: Regulariser, strengths: Vector, start: Vector) -> Iterator[Vector]:
+        """The same plus the cost of the `limits`, whose bounds only hold at 0. It ends early if it cannot settle."""
+        pattern, size = self._levels.design.pattern, self._levels.design.size
+        links = sparse.csr_array((self._levels.values[size:], pattern.columns, pattern.starts), (size, size))
+        levels = links + links.T + sparse.diags_array(self._levels.diagonal)
+        whole = sparse.block_array([[self._corner, self._cross.T], [self._cross, levels]], format="csr")
+        matrix, b = (whole.indptr.astype(np.uint32), whole.indices.astype(np.uint32), whole.data), start - self._origin
+        for strength in strengths:
+            checkpoint()
+            diagonal = self._diagonal + (ridge := strength * limits.l2)
+            reciprocals = limits.movable / np.where(diagonal > 0, diagonal, np.inf)
+            terms = np.array([self._side, strength * limits.l1 / 2, ridge, reciprocals])
+            if not descend(*matrix, terms, PATH_RESIDUAL**2 * self._squares, b):
+                return
+            yield b + self._origin
 
     def _solve(self, penalty: Vector, side: Vector) -> Vector:
         p, solution = self._p, np.zeros(len(side))
