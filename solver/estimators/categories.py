@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ..base.run import current_run, require_memory
 from ..data.passes import block_height
+from ..design.design import INTERCEPT
 from ..linalg.sparse.design import numbers_needed
 from ..losses.custom import Custom
 from ..losses.huber import Huber
@@ -11,6 +12,7 @@ from ..losses.likelihood import Likelihood
 from ..losses.quantile import Pinball
 from ..optimize.sparse.robust import is_bowl
 from .any_loss import AnyLoss
+from .bounded_categories import BoundedCategories, BoundedRobust, starts_unbounded
 from .coded import is_served
 from .estimator import USUAL_FIELDS, Estimator
 from .least_squares import LeastSquares
@@ -19,7 +21,8 @@ from .penalised import Penalised
 from .problem import Problem
 from .robust_categories import RobustCategories
 
-SERVED = USUAL_FIELDS | {"diagnostics", "sigma", "untransform", "penalty", "path"}  # Others take the general path.
+# A request with any other field takes the general path.
+SERVED = USUAL_FIELDS | {"diagnostics", "sigma", "untransform", "penalty", "path", "bounds"}
 ROW_NUMBERS, ROBUST_ROW_NUMBERS = 10, 35  # The vectors of work that a fit holds.
 
 
@@ -37,7 +40,10 @@ def on_codes(estimator: Estimator, problem: Problem) -> tuple[Estimator, Problem
     rows = rows.joined(rows.whole())
     if isinstance(loss := estimator.spec.loss, Custom) and not is_bowl(loss.meaning, rows):
         return None
-    return kind(estimator.spec), replace(problem, rows=rows, whole=rows)
+    problem = replace(problem, rows=rows, whole=rows)
+    if issubclass(kind, BoundedCategories) and not starts_unbounded(estimator.spec, problem):
+        return None
+    return kind(estimator.spec), problem
 
 
 def _kind_for(estimator: Estimator) -> type[Estimator] | None:
@@ -48,6 +54,13 @@ def _kind_for(estimator: Estimator) -> type[Estimator] | None:
     is_convex = is_served(loss) and not (isinstance(loss, Likelihood) and loss.link not in loss.family.convex)
     if not (is_convex or isinstance(loss, Huber | Pinball | Custom)):
         return None
+    if spec.bounds and isinstance(loss, Likelihood) and loss.edges:
+        return None
+    if spec.bounds and penalty is None:
+        is_about_design = {"anova", "diagnostics"} & {*spec.include}  # They need more than the terms that stay free.
+        return None if is_about_design else BoundedCategories if is_convex else BoundedRobust
     if penalty is None:
         return LargeCategories if is_convex else RobustCategories
-    return None if 0 in penalty.given else LargePenalised
+    # The general path tells whether bounds settle unpenalised terms that are redundant or separate the rows.
+    has_loose_bounds = spec.bounds and (penalty.exclude or INTERCEPT in spec.bounds)
+    return None if 0 in penalty.given or has_loose_bounds else LargePenalised

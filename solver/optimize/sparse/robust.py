@@ -116,40 +116,39 @@ class Minimiser:
         point, steps, optimality = cost.descend(self.own.from_design(start), tolerance)
         return Descent(self.own.to_design(point.coefficients), point.value, steps, optimality, True)
 
+    def on_ties(self, found: SparseFit, limits: Regulariser) -> SparseFit:
+        """A quantile's fit, made to pass exactly through the rows that it all but fits. Its errors count those."""
+        if not isinstance(self.loss, Pinball):
+            return found
+        coded, point, reach = self.coded, found.coefficients - self.anchor, REACHED * self.unit
+        penalty = np.where(limits.free(point) & ~self.redundant, 0.0, np.inf)
+        point = _slid(coded, np.where(limits.bounded, np.inf, penalty), self.own.constant, point, reach)
+        residuals = coded.block.y - coded.times(point)
+        within = Within(coded, tied := (np.abs(residuals) <= reach).astype(float), penalty, tied * residuals)
+        point = point + within.step if np.abs(within.moves).max() <= TIE_MOVE * reach else point
+        point = limits.clipped(point * (np.abs(point) * self.first.sizes > EPSILON * self.unit) + self.anchor)
+        return replace(found, coefficients=point, eta=self.own.coded.eta(point))
+
 
 def fit_robust(own: Arrangement, loss: Loss, penalty: Vector, exact: bool) -> SparseFit:
     """`penalty` is infinite for the coefficients that are held at 0, and otherwise 0."""
     limits = Regulariser.none(len(penalty)).pinned(np.isinf(penalty))
-    found = (shared := Minimiser(own, loss, limits, exact)).minimum(limits)
-    if not isinstance(loss, Pinball):
-        return found
-    coded, unit, penalty = shared.coded, shared.unit, np.where(shared.redundant, np.inf, penalty)
-    point = _slid(coded, penalty, own.constant, found.coefficients - shared.anchor, unit)
-    point = _onto_ties(coded, penalty, point, unit)
-    point = point * (np.abs(point) * found.first.sizes > EPSILON * unit) + shared.anchor
-    return replace(found, coefficients=point, eta=own.coded.eta(point))
+    minimiser = Minimiser(own, loss, limits, exact)
+    return minimiser.on_ties(minimiser.minimum(limits), limits)
 
 
-def _slid(coded: Coded, penalty: Vector, constant: Vector | None, point: Vector, unit: float) -> Vector:
+def _slid(coded: Coded, penalty: Vector, constant: Vector | None, point: Vector, reach: float) -> Vector:
     """A level whose quantile lies between two of its rows moves to the lower one, which costs the same."""
     point, design, p = point.copy(), coded.design, coded.width
     for levels, effects, held in zip(design.blocks, design.split(point[p:]), design.split(penalty[p:]), strict=True):
         if levels.values is not None:
             continue
         residuals, falls = coded.block.y - coded.times(point), np.full(levels.levels, -np.inf)
-        np.maximum.at(falls, levels.codes, np.where(residuals <= REACHED * unit, residuals, -np.inf))
-        falls[np.isinf(falls) | (falls >= -REACHED * unit)] = 0.0
+        np.maximum.at(falls, levels.codes, np.where(residuals <= reach, residuals, -np.inf))
+        falls[np.isinf(falls) | (falls >= -reach)] = 0.0
         # A baseline moves with the intercept, if all the other levels are free to make up for that.
-        if constant is not None and np.isinf(held[0, 0]) and np.isfinite(held[1:]).all():
+        if constant is not None and np.isfinite(penalty[0]) and np.isinf(held[0, 0]) and np.isfinite(held[1:]).all():
             point += falls[0] * constant
             falls -= falls[0]
         effects[:, 0] += falls * np.isfinite(held[:, 0])
     return point
-
-
-def _onto_ties(coded: Coded, penalty: Vector, point: Vector, unit: float) -> Vector:
-    """The point that fits exactly the rows which this one all but fits. The standard errors count those rows."""
-    residuals, reach = coded.block.y - coded.times(point), REACHED * unit
-    tied = (np.abs(residuals) <= reach).astype(float)
-    within = Within(coded, tied, penalty, tied * residuals)
-    return point + within.step if np.abs(within.moves).max() <= TIE_MOVE * reach else point

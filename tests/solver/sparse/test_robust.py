@@ -19,6 +19,7 @@ def written(expression):
 
 
 QUANTILE = {"kind": "quantile", "tau": 0.3137}
+INTERVAL = {"interval": "confidence"}
 KINKED = [written("max(abs(r) - 0.3, 0)"), written("abs(r) + r^2"), written("where(r > 0, 3*r, -r)/w")]
 LOSSES = ["huber", {"kind": "huber", "delta": 1e-3}, "absolute", QUANTILE, written("log(cosh(r))"), *KINKED]
 
@@ -62,6 +63,44 @@ def test_any_loss_and_penalty_reach_the_least_cost_of_dummies(both, seed):
     formula = "y ~ " + one_of("x + C(store)", "x + C(store) + C(town)", "0 + x + C(store)")
     found, expected = both(formula, data, loss=LOSSES[seed % len(LOSSES)], **options)
     assert_allclose(found.solver["objective"], expected.solver["objective"], rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("response", "loss"),
+    [("y", "squared"), ("y", "huber"), ("y", QUANTILE), ("event", "probit"), ("count", "negative_binomial")],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bounds": {"firm": [-0.3, 0.2], "x": [None, 0.1]}, "include": ["covariance"], "validate": 2},
+        {"bounds": {"(Intercept)": [1, None], "firm[f003]": [0.5, 0.5]}, "cluster": "year", "tests": ["x = 0"]},
+        {"bounds": {"firm": [0.1, None]}, "penalty": {"kind": "elastic_net", "lambda": [5, 50], "folds": 2}},
+    ],
+)
+def test_bounds_have_the_whole_reply_of_dummies(both, response, loss, options):
+    options = options | {"loss": loss, "weights": "w", "predict": NEW} | ({} if "penalty" in options else INTERVAL)
+    assert_alike(*both(f"{response} ~ x + firm + C(region)", **options), rel=2e-4)
+
+
+def test_bounds_that_alone_give_a_term_its_estimate_are_left_to_the_general_path():
+    data = DATA | {"store": DATA["t"] % 160, "count": DATA["count"] * (DATA["t"] % 160 != 7)}
+    found = solver.fit(data, "count ~ C(store)", loss="poisson", bounds={"C(store)": [-3, None]})
+    assert found.coefficients[7].estimate == -3
+
+
+@pytest.mark.parametrize("terms", ["z + firm + C(region)", "x * firm", "0 + x + firm"])
+def test_the_least_squares_lasso_is_tuned_as_with_dummies(both, terms):
+    penalty = {"kind": "elastic_net" if "0" in terms else "lasso", "folds": 2}
+    assert_alike(*both(f"y ~ {terms}", penalty=penalty, weights="w", include=["path"]), rel=2e-4)
+
+
+def test_the_least_squares_lasso_of_very_many_levels_soft_thresholds_their_means():
+    store, y = np.arange(36_000) % 12_000, np.random.default_rng(0).normal(size=36_000)
+    penalty = {"kind": "lasso", "lambda": 3, "standardize": False}
+    found = solver.fit({"store": store, "y": y}, "y ~ 0 + C(store)", penalty=penalty)
+    means = np.bincount(store, y) / 3
+    assert_allclose([row.estimate for row in found.coefficients], means - means.clip(-0.5, 0.5), atol=1e-9)
 
 
 @pytest.mark.parametrize("band", [0, 1, 10, 1e9])

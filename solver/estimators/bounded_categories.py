@@ -1,0 +1,66 @@
+"""Bounds beside large categories, without a penalty. A fit without them tells which terms have estimates."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..base.errors import NotConverged, Separation, TooFewRows, Unbounded
+from ..losses.likelihood import Likelihood
+from ..losses.squared import Squared
+from ..optimize.newton.minimise import ZERO_SCALE
+from ..optimize.regulariser import Regulariser
+from ..optimize.solution import Solution
+from ..optimize.sparse.degrees import is_invertible
+from ..optimize.sparse.robust import Minimiser
+from ..optimize.sparse.within import Within
+from . import coded as shared
+from .level_fits import LargeCategories
+from .problem import Problem
+from .robust_categories import RobustCategories
+from .spec import FitSpec
+from .theta import estimating_theta
+
+
+def _unbounded(spec: FitSpec, problem: Problem) -> Solution:
+    """Least squares stands in for a robust loss, as the same terms have estimates under both."""
+    return LargeCategories(spec if shared.is_served(spec.loss) else replace(spec, loss=Squared())).solve(problem)
+
+
+def starts_unbounded(spec: FitSpec, problem: Problem) -> bool:
+    """Whether the terms have estimates without the bounds. Otherwise the bounds decide which do."""
+    if any(term.numbers for term in problem.design.layout.coded):
+        return False  # That fit mixes the slopes of a level, so that a bound would no longer be on one of them.
+    try:
+        return not _unbounded(spec, problem).unestimated
+    except (NotConverged, Separation, TooFewRows, Unbounded):
+        return False
+
+
+class BoundedCategories(LargeCategories):
+    @estimating_theta
+    def solve(self, problem: Problem) -> Solution:
+        start, loss = _unbounded(self.spec, problem), self.spec.loss
+        assert isinstance(start, shared.LevelSolution)
+        own, block = start.arrangement, start.arrangement.coded.block
+        limits = Regulariser.within(*map(own.from_design, problem.bounds(self.spec.bounds))).pinned(own.held)
+        first = start.found.coefficients if shared.is_served(loss) else None
+        if first is not None and limits.free(first)[~own.held].all():
+            return start
+        minimiser = Minimiser(own, loss, limits)
+        found = minimiser.on_ties(minimiser.minimum(limits, first), limits)
+        free = limits.free(found.coefficients)
+        weights = block.weighted(loss.scores(block, found.eta)[1]) if isinstance(loss, Likelihood) else block.w
+        within = Within(own.coded, weights, np.where(free, 0.0, np.inf), 0 * found.eta, exact=is_invertible(own.coded))
+        return replace(
+            start,
+            coefficients=own.to_design(found.coefficients),
+            rank=int(free.sum()),
+            root=None if found.collapsed else own.to_design(within.whole_root),
+            fixed=np.flatnonzero(own.to_design(~(free | own.held))).tolist(),
+            warnings=[*start.warnings] + [ZERO_SCALE] * found.collapsed,
+            **shared.common_facts(replace(found, within=within, first=within), loss),
+        )
+
+
+class BoundedRobust(BoundedCategories, RobustCategories):
+    pass
