@@ -43,10 +43,10 @@ class BoundedCategories(LargeCategories):
         assert isinstance(start, shared.LevelSolution)
         own, block = start.arrangement, start.arrangement.coded.block
         limits = Regulariser.within(*map(own.from_design, problem.bounds(self.spec.bounds))).pinned(own.held)
-        first = start.found.coefficients if shared.is_served(loss) else None
-        if first is not None and limits.free(first)[~own.held].all():
+        if shared.is_served(loss) and limits.free(start.found.coefficients)[~own.held].all():
             return start
         minimiser = Minimiser(own, loss, limits)
+        first = start.found.coefficients if minimiser.kinks is None else None
         found = minimiser.on_ties(minimiser.minimum(limits, first), limits)
         free = limits.free(found.coefficients)
         weights = block.weighted(loss.scores(block, found.eta)[1]) if isinstance(loss, Likelihood) else block.w
@@ -56,7 +56,7 @@ class BoundedCategories(LargeCategories):
             coefficients=own.to_design(found.coefficients),
             rank=int(free.sum()),
             root=None if found.collapsed else own.to_design(within.whole_root),
-            fixed=np.flatnonzero(own.to_design(~(free | own.held))).tolist(),
+            fixed=np.flatnonzero(~(free | own.held)[own.places]).tolist(),
             warnings=[*start.warnings] + [ZERO_SCALE] * found.collapsed,
             **shared.common_facts(replace(found, within=within, first=within), loss),
         )

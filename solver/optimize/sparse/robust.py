@@ -48,14 +48,17 @@ def is_bowl(loss: Loss, rows: Rows) -> bool:
         return np.array([loss.slope(on, on.y + away) / away for away in (-distance, distance)])
 
     with np.errstate(all="ignore"):
-        shape, near = shape_on(loss, sample, rows), slopes(sample, spread_of(sample.y))
+        shape, near = shape_on(loss, sample, rows), slopes(sample, spread := spread_of(sample.y))
         if not shape.convex or shape.rough or not (shape.straight or loss.of_residuals):
             return False
         if shape.straight:
-            return bool((slopes(block, WILD * spread_of(sample.y)) > 0).all())
-        parabola = near if (kinked := loss.kinks(sample) is not None) else loss.derivatives(sample, sample.y)[1]
-        is_near = (near > parabola / SHARP).all() and (slopes(sample, float(np.ptp(block.y))) < STEEP * parabola).all()
-        return bool(is_near) and (kinked or loss.has_smooth_slope(sample))
+            return bool((slopes(block, WILD * spread) > 0).all())
+        far = slopes(sample, float(np.ptp(block.y)))
+        if loss.kinks(sample) is not None:  # A step across a kink assumes the curvature of the side that it left.
+            bends = np.array([loss.derivatives(sample, sample.y + away)[1] for away in (-spread, spread)])
+            return bool(bends.min() > bends.max() / SHARP and (far < STEEP * near).all())
+        bend = loss.derivatives(sample, sample.y)[1]
+        return bool((near > bend / SHARP).all() and (far < STEEP * bend).all()) and loss.has_smooth_slope(sample)
 
 
 class Minimiser:
