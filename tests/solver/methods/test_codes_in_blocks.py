@@ -10,6 +10,7 @@ from regressd.solver.data.frames import as_source
 from regressd.solver.data.rows import STREAMED_PASSES
 from regressd.solver.estimators.choose import estimator_for
 from regressd.solver.linalg.indicators import Indicators
+from tests.solver.partitions import Partitions
 
 ROWS, LEVELS = 6_000, 140
 BOUND = {"bounds": {"x": [0, 0.2]}}
@@ -69,6 +70,13 @@ def test_codes_give_the_fit_of_dummies_without_building_them(data, case, monkeyp
     found = solver.fit(data, formula.format("store"), **options)
     assert max(sizes) < ROWS * LEVELS / (1 if case == "link" else 4)  # A search fits sets of as many rows as terms.
     assert_allclose(*(table(each, "estimate", "std_error") for each in (found, expected)), rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("case", ["redundant level", "high powers", "ordinal", "late entry"])
+def test_partitions_give_the_same_fit_on_codes(data, case):
+    formula, options = CASES[case]
+    fits = (solver.fit(each, formula.format("store"), **options) for each in (Partitions(data, 3), data))
+    assert_allclose(*(table(each, "estimate", "std_error") for each in fits), rtol=1e-5, atol=1e-7)
 
 
 def test_nested_categories_lose_the_same_levels_as_dummies(data):
