@@ -52,7 +52,7 @@ class SparseDesign:
         require_memory(numbers_needed(self.n, len(parts)), "the cells of the levels")
         if self.n * len(parts) ** 2 >= 2**32:
             raise TooLarge(f"{self.n:,} rows of {len(parts)} categories have more cells than can be numbered.")
-        self._largest = blocks[order[0]]
+        self.largest = blocks[order[0]]
         self._parts = [[parts.index((b, j)) for j in range(block.q)] for b, block in enumerate(blocks)]
         self._offsets = np.cumsum([0] + [blocks[b].levels for b, _ in parts]).tolist()
         self.size: int = self._offsets[-1]
@@ -77,7 +77,7 @@ class SparseDesign:
 
     def plan(self, effort: Effort) -> EliminationPlan:
         if effort not in self._plans:
-            levels, q = self._largest.levels, self._largest.q
+            levels, q = self.largest.levels, self.largest.q
             last = max(self.size - start for start in self._offsets[q:] if self.size - start <= WIDEST_BORDER)
             self._plans[effort] = make_plan(self.pattern, levels, q, last, effort)
         return self._plans[effort]

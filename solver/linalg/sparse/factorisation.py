@@ -34,7 +34,7 @@ class Factorisation:
         diagonal = matrix.diagonal
         live = (diagonal > np.finfo(float).tiny) & np.isfinite(diagonal)
         self._diagonal = np.where(live, diagonal, 0.0)
-        self._reciprocals = np.divide(1.0, diagonal, out=np.zeros(len(live)), where=live)
+        self.reciprocals = np.divide(1.0, diagonal, out=np.zeros(len(live)), where=live)
         self._factorise(Effort.EXACT if exact else Effort.QUICK)
 
     def exactly(self) -> "Factorisation":
@@ -87,12 +87,12 @@ class Factorisation:
         self, rows: Matrix, scales: Vector | None, slack: float, start: Matrix | None = None
     ) -> tuple[Sides, Matrix]:
         """The solution, and its residuals as rows. Those of the equations scaled to a unit diagonal must be small."""
-        sizes, misses = lengths_of(rows.T, self._reciprocals), np.empty(rows.shape)
+        sizes, misses = lengths_of(rows.T, self.reciprocals), np.empty(rows.shape)
         sizes = slack * (sizes if scales is None else np.maximum(sizes, scales))
 
         def are_small(group: int) -> bool:
             own, x = slice(group * LANES, (group + 1) * LANES), solution[group]
-            left, lengths = _misfits(rows[own], x, self._times(x), self._diagonal, self._reciprocals, misses[own])
+            left, lengths = _misfits(rows[own], x, self._times(x), self._diagonal, self.reciprocals, misses[own])
             return bool((left <= ACCEPTED * (sizes[own] + lengths)).all())
 
         while True:

@@ -15,7 +15,7 @@ from ...base.run import checkpoint
 from ...base.threads import map_in_threads
 from ...data.block import Block
 from ...data.table import Column
-from ...losses.families import BinomialFamily
+from ...losses.families import BinomialFamily, PoissonFamily
 from ...losses.likelihood import Likelihood
 from ...losses.loss import Loss
 from .separation import PERSISTENT, refuse_recession
@@ -27,6 +27,7 @@ PATIENCE = 8  # Steps, after which most fits have converged, and the others are 
 LOCAL = 0.01  # A step whose typical move is below this share of its largest is examined sooner.
 SHORT_STEP = 1e-7  # The most that the last step moves any row, in units. It leaves an error of about its square.
 NEAR = 1e-2  # Steps longer than this are solved loosely, as the next one mends what they miss.
+DEEPEST_FALL = -0.9  # Of a level's mean in one step. At -1 its effect would be infinite.
 LOOSE = 1e7  # Times the sparse solve's tolerance.
 SAMPLED_ROWS = 1_000  # Their mean is near enough to the response's for sums about it to keep their digits.
 ILL_CONDITIONED = 30  # Past this, the normal equations of the dense columns lose digits that refinement restores.
@@ -197,6 +198,8 @@ def descend(coded: Coded, loss: Likelihood, penalty: Vector, point: Point, exact
                 travelled = point.coefficients + within.step - passed[iteration * 3 // 4]
                 refuse_recession(coded, loss, penalty, travelled, point.eta)
         passed.append(point.coefficients)
+        if isinstance(loss.family, PoissonFamily) and loss.is_canonical and length > NEAR:
+            _scale_proportionally(within)
         if (trial := searched(block, loss, point, within)) is None:
             break
         point = trial
@@ -204,6 +207,21 @@ def descend(coded: Coded, loss: Likelihood, penalty: Vector, point: Point, exact
         f"The fit did not settle under the {loss.link} link. Some levels' means may lie at the edge of their range. "
         f'Merge rare levels, or use the link "{loss.family.canonical or "log"}".'
     )
+
+
+def _scale_proportionally(within: Within) -> None:
+    """Under Poisson's log link, a level whose Newton step is m has its exact minimum at log(1 + m).
+
+    That is the step of iterative proportional fitting (Deming and Stephan 1940). The largest block's levels have
+    the fewest rows and start furthest off, so giving it to them saves a third of the steps. It stays downhill.
+    """
+    design, p = within.coded.design, within.coded.width
+    if design.largest.values is None:
+        own, extra = slice(design.largest.levels), np.zeros(design.size)
+        steps = np.maximum(within.lone_steps[own] * (within.penalty[p:][own] == 0), DEEPEST_FALL)
+        extra[own] = np.log1p(steps) - steps
+        within.step[p:] += extra
+        within.moves = design.residuals(within.moves, -extra)
 
 
 def _information(block: Block, loss: Likelihood, eta: Vector) -> Vector:

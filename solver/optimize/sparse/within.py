@@ -108,6 +108,7 @@ class Within:
         self.factorisation, (squares, products), size, *_ = map_in_threads(call, tasks)
         self.norms: Vector = np.sqrt(squares.diagonal())
         sides[:, p] += extra[p:]
+        self._side = sides[:, p]
         start = None if before is None else before.coupling
         found, explained = self.factorisation.eliminate(sides, np.append(self.norms, size), slack, start)
         self.coupling: Matrix = found[:, :p]
@@ -124,6 +125,11 @@ class Within:
     @cached_property
     def columns(self) -> Matrix:
         return self.coded.design.residuals(self._x, self.coupling)
+
+    @property
+    def lone_steps(self) -> Vector:
+        """Each level's step if nothing else moved."""
+        return self._side * self.factorisation.reciprocals
 
     @property
     def root(self) -> Matrix:
