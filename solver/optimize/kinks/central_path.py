@@ -58,11 +58,13 @@ def centred(gaps: Vector, jumps: Vector, gain: float, unit: float, share: float 
         gain / len(gaps) * (LEAST_START if usual else 1.0),
     )
     lean = costs / (2 * product)
-    root = np.hypot(1.0, lean)
+    root = np.sqrt(1 + lean * lean)
     lesser = jumps / 2 * (1 + 1 / (root + lean)) / (1 + root)
-    dual, slack = np.where(gaps > 0, [jumps - lesser, lesser], [lesser, jumps - lesser])
-    dual = np.where(soft, dual, product / np.maximum(-gaps, unit))
-    return np.array([soft * product / slack, product / dual, dual, np.where(soft, slack, 1.0)])
+    state, greater = np.empty((4, len(gaps))), jumps - lesser
+    state[DUAL], state[SLACK] = np.where(gaps > 0, greater, lesser), np.where(gaps > 0, lesser, greater)
+    state[DUAL, ~soft], state[SLACK, ~soft] = product / np.maximum(-gaps[~soft], unit), 1.0
+    state[OVER], state[UNDER] = soft * product / state[SLACK], product / state[DUAL]
+    return state
 
 
 @kernel("Tuple((f8[::1], f8[::1]))(M, V, M, f8)")
@@ -79,6 +81,12 @@ def _eliminate(state: Matrix, gaps: Vector, predicted: Matrix, target: float) ->
     return weights, duals
 
 
+@kernel()
+def _larger(share: float, fall: float, room: float) -> float:
+    """max(share, fall/room), with a division only in the few rows that raise it."""
+    return fall / room if fall > share * room else share
+
+
 @kernel("Tuple((f8[:, ::1], f8, f8))(M, V, M, f8)", reorder=True)
 def _changes(state: Matrix, duals: Vector, predicted: Matrix, target: float) -> tuple[Matrix, float, float]:
     """The Newton step of the state that leads to `duals`, and the largest primal and dual shares it takes away."""
@@ -89,12 +97,12 @@ def _changes(state: Matrix, duals: Vector, predicted: Matrix, target: float) -> 
         more = duals[i] - dual
         lower = target - predicted[UNDER, i] * predicted[DUAL, i]
         change[DUAL, i], change[UNDER, i] = more, (lower - under * duals[i]) / dual
-        primal, dual_share = max(primal, -change[UNDER, i] / under), max(dual_share, -more / dual)
+        primal, dual_share = _larger(primal, -change[UNDER, i], under), _larger(dual_share, -more, dual)
         change[SLACK, i] = change[OVER, i] = 0.0
         if over > 0:
             upper = target - predicted[OVER, i] * predicted[SLACK, i]
             change[SLACK, i], change[OVER, i] = -more, (upper - over * (slack - more)) / slack
-            primal, dual_share = max(primal, -change[OVER, i] / over), max(dual_share, more / slack)
+            primal, dual_share = _larger(primal, -change[OVER, i], over), _larger(dual_share, more, slack)
     return change, primal, dual_share
 
 

@@ -22,8 +22,8 @@ ACCEPTED_GAP = 1e-8  # The same, if rounding ends the steps sooner.
 DAMPING = 1e-12  # This share of the diagonal keeps the levels' matrix definite where the minimum is not unique.
 BALANCED = 1e-6  # The share of a column's largest possible slope that the multipliers may leave uncancelled.
 BAND = 10  # A row is far from its kink once crossing it would gain this many times the mean product.
-BANDED_SHARE = 0.2  # The far rows are set aside once no more than this share is near.
-BAND_TRIES = 2  # After which a step on all the rows finds a better band.
+BANDED_SHARE = 0.3  # The far rows are set aside once no more than this share is near.
+BANDS, FEW_ROWS = 3, 10_000  # So many bands are tried, a step apart, for more than so many rows.
 SPARE = 0.2  # Of a row's jump: what a level's near rows must have left to each side, once they balance it.
 
 
@@ -130,62 +130,61 @@ class CodedMinimum(NamedTuple):
 @np.errstate(all="ignore")
 def minimise_coded(programme: CodedProgramme, unit: float, pull: Vector, share: float) -> CodedMinimum | None:
     """None if there is no minimum, or rounding hides it. `pull` is each row's usual slope; `share` is `centred`'s."""
-    coded, gain, iterations = programme.coded, unit * float(pull.sum()), 0
-    state = centred(programme.gaps, programme.jumps, gain, unit, share)
-    path, product = CentralPath(programme, state, np.zeros(coded.size)), gain / len(programme.gaps)
+    coded, gain = programme.coded, unit * float(pull.sum())
+    path = CentralPath(programme, centred(programme.gaps, programme.jumps, gain, unit, share), np.zeros(coded.size))
     allowed = np.where(np.isfinite(programme.penalty), BALANCED * np.sqrt(squares_of(coded, pull) * pull.sum()), np.inf)
-    while programme.curvatures is None and programme.softness is None and path.product > ACCEPTED_GAP * product:
-        if (found := _on_band(programme, path, product, allowed)) is not None:
-            return found._replace(iterations=iterations + found.iterations)
-        if (iterations := iterations + 1) > MOST_STEPS or not _advanced(path):
-            return None
-    found = _finished(programme, path, product, allowed)
-    return found and found._replace(iterations=iterations + found.iterations)
-
-
-def _advanced(path: CentralPath) -> bool:
-    with suppress(NotConverged):  # The weights grow ever more unequal, and at last defeat the sparse solve.
-        if (prediction := path.predict()) is not None:
-            path.correct(prediction)
-            return True
-    return False
+    return _finished(programme, path, gain / len(programme.gaps), allowed)
 
 
 def _finished(programme: CodedProgramme, path: CentralPath, product: float, allowed: Vector) -> CodedMinimum | None:
     """The last iterate at which no slope is left beyond the `allowed` ones. `product` is that of a gap of 1."""
-    best = None
-    for iteration in range(1, MOST_STEPS + 1):
-        if not (path.product > CLOSED_GAP * product and _advanced(path)):
-            break
-        if path.product <= ACCEPTED_GAP * product:
-            rows, own = programme.pulls(path.step, duals := path.state[DUAL].copy())
-            if (np.abs(programme.coded.transposed_times(rows) + own) <= allowed).all():
-                best = CodedMinimum(path.step, duals, path.product / product, iteration)
+    best, is_straight = None, programme.curvatures is None and programme.softness is None
+    tries = BANDS if is_straight and len(programme.slopes) > FEW_ROWS else 0
+    with suppress(NotConverged):  # The weights grow ever more unequal, and at last defeat the sparse solve.
+        for iteration in range(MOST_STEPS):
+            if tries and (near := _near_rows(programme, path)) is not None:
+                if (found := _on_band(programme, path, near, product, allowed)) is not None:
+                    return found._replace(iterations=iteration + found.iterations)
+                tries -= 1
+            if not path.product > CLOSED_GAP * product or (prediction := path.predict()) is None:
+                break
+            path.correct(prediction)
+            if path.product <= ACCEPTED_GAP * product:
+                rows, own = programme.pulls(path.step, duals := path.state[DUAL].copy())
+                if (np.abs(programme.coded.transposed_times(rows) + own) <= allowed).all():
+                    best = CodedMinimum(path.step, duals, path.product / product, iteration + 1)
     return best
 
 
-def _on_band(programme: CodedProgramme, path: CentralPath, product: float, allowed: Vector) -> CodedMinimum | None:
-    """The end of the `path` from its near rows alone. None if those are too many, or the others cross their kinks."""
-    gaps, reach = programme.gaps_after(path.step), BAND * path.product
-    distances = np.abs(programme.of_rows(gaps) * programme.of_rows(programme.jumps)).min(axis=0)
-    if (near := distances <= reach).mean() > BANDED_SHARE:
+def _near_rows(programme: CodedProgramme, path: CentralPath) -> Mask | None:
+    """Those that may yet cross a kink. None while they are too many."""
+    gaps, jumps = programme.of_rows(programme.gaps_after(path.step)), programme.of_rows(programme.jumps)
+    if (near := np.abs(gaps * jumps).min(axis=0) <= BAND * path.product).mean() > BANDED_SHARE:
         return None
-    duals, jumps, design = path.state[DUAL].copy(), programme.of_rows(programme.jumps), programme.coded.design
-    programme.of_rows(duals)[:] = jumps * ((programme.of_rows(gaps) > 0) & ~near)
+    duals, design = path.state[DUAL].copy(), programme.coded.design
+    programme.of_rows(duals)[:] = jumps * ((gaps > 0) & ~near)
     rows, own = programme.pulls(path.step, duals)
     # A level keeps all its rows unless the near ones can balance it, with some room to spare.
     least = design.transposed_times(rows) + own[programme.coded.width :]
-    most = least + design.transposed_times(jumps.sum(axis=0) * near)
-    room = np.minimum(-least, most)
+    room = np.minimum(-least, least + design.transposed_times(jumps.sum(axis=0) * near))
     for levels, rooms in zip(design.blocks, design.split(room), strict=True):
         near |= (rooms[:, 0] < SPARE * jumps.mean())[levels.codes] & (levels.values is None)
-    for _ in range(BAND_TRIES if near.mean() <= 2 * BANDED_SHARE else 0):
+    return near if near.mean() <= 2 * BANDED_SHARE else None
+
+
+def _on_band(
+    programme: CodedProgramme, path: CentralPath, near: Mask, product: float, allowed: Vector
+) -> CodedMinimum | None:
+    """The end of the `path` from the `near` rows alone. None if the others cross their kinks, even on a second try."""
+    above = programme.gaps_after(path.step) > 0
+    duals = programme.jumps * above
+    for _ in range(2):
         narrow, kept = programme.narrowed(near, duals)
         found = _finished(narrow, CentralPath(narrow, path.state.compress(kept, axis=1), path.step), product, allowed)
         if found is None:
             break
-        if not (crossed := ~kept & ((programme.gaps_after(found.step) > 0) != (gaps > 0))).any():
+        if not (crossed := ~kept & ((programme.gaps_after(found.step) > 0) != above)).any():
             duals[kept] = found.duals
             return found._replace(duals=duals)
-        near |= programme.of_rows(crossed).any(axis=0)
+        near = near | programme.of_rows(crossed).any(axis=0)
     return None

@@ -48,7 +48,8 @@ def test_the_automatic_values_of_lambda_begin_where_every_term_is_0(both, loss):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_any_loss_and_penalty_reach_the_least_cost_of_dummies(both, seed):
+def test_any_loss_and_penalty_reach_the_least_cost_of_dummies(both, monkeypatch, seed):
+    monkeypatch.setattr(hinged, "FEW_ROWS", 100)
     random, n = np.random.default_rng(seed), 4_500
 
     def one_of(*choices):
@@ -106,6 +107,7 @@ def test_the_least_squares_lasso_of_very_many_levels_soft_thresholds_their_means
 @pytest.mark.parametrize("band", [0, 1, 10, 1e9])
 def test_the_rows_that_are_set_aside_do_not_change_the_minimum(both, monkeypatch, band):
     monkeypatch.setattr(hinged, "BAND", band)
+    monkeypatch.setattr(hinged, "FEW_ROWS", 100)
     assert_alike(*both("y ~ x + firm + C(region)", loss=QUANTILE, weights="w"))
 
 
