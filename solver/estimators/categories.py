@@ -48,7 +48,9 @@ def on_codes(estimator: Estimator, problem: Problem) -> tuple[Estimator, Problem
 
 def _kind_for(estimator: Estimator) -> type[Estimator] | None:
     spec, loss, penalty = estimator.spec, estimator.spec.loss, estimator.spec.penalty
-    if type(estimator) not in (LeastSquares, AnyLoss, Penalised) or not SERVED.issuperset(spec.given):
+    # The profile of least squares is Wald's parabola, and takes no refits.
+    served = SERVED | {"interval_method"} if type(estimator) is LeastSquares else SERVED
+    if type(estimator) not in (LeastSquares, AnyLoss, Penalised) or not served.issuperset(spec.given):
         return None
     # A cost that may have several minima needs the general path's search.
     is_convex = is_served(loss) and not (isinstance(loss, Likelihood) and loss.link not in loss.family.convex)

@@ -99,10 +99,10 @@ def _least_form(products: Matrix) -> float:
 def _by_rows(within: Within, pulls: list[Vector], squares: Vector) -> float:
     """This meat is the design's own matrix under other weights, so the sparse solve inverts it."""
     weights = np.where(squares > RESOLUTION**2 * squares.mean(), squares, 0.0)
-    meat = Within(within.coded, weights, within.penalty, pulls[0], exact=True)
+    meat = Within(within.coded, weights, within.penalty, np.zeros(len(weights)), exact=True)
     if meat.is_flatter_than(within):
         return math.nan
-    moves = [meat.moves, *(meat.solve(side)[1] for side in pulls[1:])]
+    moves = [meat.solve(side)[1] for side in pulls]
     return _least_form(np.array(moves) @ np.array(pulls).T)
 
 
