@@ -14,6 +14,7 @@ from ..base.threads import map_in_threads
 from ..data.block import Block
 from ..data.codes import numbered
 from ..data.rows import Rows
+from ..data.sampling import thinned
 from ..data.totals import Totals, totals_of
 from ..linalg.row_products import sums_by
 from ..linalg.sparse import Factorisation
@@ -21,6 +22,7 @@ from ..losses.likelihood import Likelihood
 from ..losses.loss import Loss
 from ..losses.squared import Squared
 from ..model.uncertainty import Uncertainty
+from ..optimize.newton.pilot import SAMPLED_ROWS
 from ..optimize.solution import Solution
 from ..optimize.sparse.arrangement import Arrangement
 from ..optimize.sparse.newton import SparseFit, fit_coded, starting_at
@@ -68,7 +70,7 @@ def common_facts(found: SparseFit, loss: Loss) -> dict[str, Any]:
         "optimality": found.optimality,
         "totals": reduce(add, map_in_threads(totals, block.runs())),
         "facts": {"condition_number": 1.0 if factor is None else factor.condition}
-        | ({} if loss.shape(block).convex else {"optimum": "best_found"}),
+        | ({} if loss.shape(thinned(block, SAMPLED_ROWS)).convex else {"optimum": "best_found"}),
     }
 
 
