@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..base.arrays import Mask, Matrix, Vector
-from ..base.errors import Notice, TooFewRows, listing
+from ..base.errors import NotConverged, Notice, TooFewRows, listing
 from ..base.run import checkpoint, require_memory
 from ..data.block import Block
 from ..data.folds import Folds
@@ -21,15 +21,15 @@ from ..optimize.newton.minimise import ZERO_SCALE
 from ..optimize.penalties.plan import Plan
 from ..optimize.penalties.selection import Route
 from ..optimize.solution import Solution, Tuning
-from ..optimize.sparse.aliasing import INVOLVED, completed, entry_sizes, last_of_dependencies
-from ..optimize.sparse.arrangement import Arrangement
+from ..optimize.sparse.aliasing import INVOLVED, completed, entry_sizes, last_of_dependencies, null_vector
+from ..optimize.sparse.arrangement import Arrangement, level_sets
 from ..optimize.sparse.degrees import is_invertible
 from ..optimize.sparse.lasso import LassoRoute
 from ..optimize.sparse.newton import SparseFit, fit_coded
 from ..optimize.sparse.ridge import RidgeRoute
 from ..optimize.sparse.robust import fit_robust
 from ..optimize.sparse.separation import Recession
-from ..optimize.sparse.within import Within
+from ..optimize.sparse.within import Within, finite
 from . import coded as shared
 from .estimator import Estimator
 from .fit import Deviance, Fit, Influence
@@ -37,6 +37,10 @@ from .level_errors import with_levels
 from .penalised import Penalised
 from .problem import Problem
 from .theta import estimating_theta
+
+WIDEST_BY_QR = 4_000  # Columns, past which the general path takes minutes.
+INFLATED = 1e5  # A sandwich's rounding error grows with the square of this variance inflation among the levels.
+UNMOVED = 1e-11  # A true dependency moves no row by more than this share of its largest term.
 
 
 def _arranged(problem: Problem, block: Block, free: Mask | None = None) -> Arrangement:
@@ -52,6 +56,39 @@ def _fitted(problem: Problem, loss: Loss, own: Arrangement, penalty: Vector, wit
     except Recession as recession:
         moving = np.flatnonzero(recession.moving(own.coded)[own.places]).tolist()
         raise loss.no_minimum(listing(problem.design.names[j] for j in moving)) from None
+
+
+def _without_aliased(problem: Problem, own: Arrangement, within: Within) -> tuple[Arrangement, Within]:
+    block, free = problem.rows.whole(), np.ones(len(own.places), bool)
+    while len(within.aliased):
+        free[last_of_dependencies(own, within)] = False
+        own = _arranged(problem, block, free)
+        within = Within(own.coded, block.w, own.penalty, np.zeros(len(block)), exact=True)
+    return own, within
+
+
+def needs_columns(problem: Problem) -> bool:
+    """Whether slopes nearly repeat other coded terms, as year:store does store:arm, in a design that QR can take.
+
+    The sparse solve would lose digits there, or take a column for redundant. A level's own intercept does no harm.
+    """
+    layout, block = problem.design.layout, problem.rows.whole()
+    with_slopes = sum(bool(term.numbers) for term in layout.coded)
+    if (
+        not with_slopes
+        or block.width > WIDEST_BY_QR
+        or (len(level_sets(layout)) == 1 and with_slopes < len(layout.coded))
+    ):
+        return False
+    own = _arranged(problem, block, np.ones(block.width, bool))
+    try:
+        own, within = _without_aliased(problem, own, Within(own.coded, block.w, own.penalty, block.y, exact=True))
+        null, shares = null_vector(block, own, within)
+    except NotConverged:
+        return True
+    factorisation = within.factorisation
+    inflation = factorisation.inverse().diagonal * finite(factorisation.matrix.diagonal)
+    return bool(inflation.max() > INFLATED or np.abs(block.times(null)).max() > UNMOVED * shares.max())
 
 
 def _solution(
@@ -87,7 +124,7 @@ class LargeCategories(_OnCodes):
     @estimating_theta
     def solve(self, problem: Problem) -> Solution:
         block, names, loss = problem.rows.whole(), problem.design.names, self.spec.loss
-        own = _arranged(problem, block, free := np.ones(len(names), bool))
+        own = _arranged(problem, block, np.ones(len(names), bool))
         if (width := np.count_nonzero(~own.held)) > problem.rows.count:
             raise TooFewRows(
                 f"{width:,} coefficients cannot be estimated from {problem.rows.count:,} rows. "
@@ -95,18 +132,13 @@ class LargeCategories(_OnCodes):
                 field="data",
             )
         found = _fitted(problem, loss, own, own.penalty)
-        within = found.first
-        while len(within.aliased):
-            free[last_of_dependencies(own, within)] = False
-            own = _arranged(problem, block, free)
-            within = Within(own.coded, block.w, own.penalty, np.zeros(len(block)), exact=True)
-        found = found if free.all() else _fitted(problem, loss, own, own.penalty)
+        if len(found.first.aliased):
+            own = _without_aliased(problem, own, found.first)[0]
+            found = _fitted(problem, loss, own, own.penalty)
         unestimated, null, warnings = np.flatnonzero(own.held[own.places]).tolist(), None, []
         if unestimated:
-            sizes = entry_sizes(block)
-            amounts = own.held[own.places] * np.random.default_rng(0).uniform(1, 2, len(names)) / sizes
-            null = completed(amounts, block, own, found.first)
-            warnings.append(_redundancy_notice(problem, unestimated, np.abs(null * sizes) > INVOLVED))
+            null, shares = null_vector(block, own, found.first)
+            warnings.append(_redundancy_notice(problem, unestimated, shares > INVOLVED))
         solution = _solution(loss, own, found, len(names) - len(unestimated), null)
         warnings += [ZERO_SCALE] * found.collapsed
         if (factor := found.first.factor) is not None:

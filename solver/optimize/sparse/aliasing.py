@@ -49,6 +49,15 @@ def completed(amounts: Vector, block: Block, own: Arrangement, within: Within) -
     return amounts - own.reported(within.solve(within.weighted(block.times(amounts)))[0])
 
 
+def null_vector(block: Block, own: Arrangement, within: Within) -> tuple[Vector, Vector]:
+    """Random coefficients that change no row of `block`, and the size of each one's term."""
+    sizes = entry_sizes(block)
+    null = completed(
+        own.held[own.places] * np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes, block, own, within
+    )
+    return null, np.abs(null * sizes)
+
+
 def linked_sets(links: Any, used: Mask) -> Indices:
     """A label for each column. Those that are `used` share one if a chain of `links` among them joins them."""
     labels = np.full(len(used), -1)
