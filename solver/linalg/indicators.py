@@ -34,11 +34,12 @@ class Indicators:
     levels: Indices | None = None
 
     def take(self, rows: Indices | slice) -> "Indicators":
-        return replace(self, **{name: array[:, rows] for name, array in self._by_row.items()})
+        arrays: dict[str, Any] = {name: array[:, rows] for name, array in self._by_row.items()}
+        return replace(self, **arrays)
 
     @staticmethod
     def joined(parts: Sequence["Indicators"]) -> "Indicators":
-        arrays = {name: np.hstack([part._by_row[name] for part in parts]) for name in parts[0]._by_row}
+        arrays: dict[str, Any] = {name: np.hstack([part._by_row[name] for part in parts]) for name in parts[0]._by_row}
         averages = next((part.averages for part in parts if part.averages is not None), None)
         return replace(parts[0], **arrays, averages=averages)
 

@@ -52,12 +52,10 @@ class Model(Scorer):
 
     `coefficients` are in working coordinates, with their further digits in `low` where those matter.
     `precision` gives a new row its weight, on which its prediction interval depends.
-    A subclass sets `plain_rows` if a block needs only the design's columns. Its reader follows `Reading.faults`
-    and `Reading.average`, or else just raises.
+    A subclass's reader follows `Reading.faults` and `Reading.average`, or else just raises.
     """
 
     kind: ClassVar[str] = ""
-    plain_rows: ClassVar[bool] = False
     looks_up_levels: ClassVar[bool] = False  # Whether a row reads only its own level of each large category.
 
     design: Design
@@ -77,6 +75,11 @@ class Model(Scorer):
     def is_plain(self) -> bool:
         """Whether the model's value is just its `form` at the coefficients, with no further effects or predictors."""
         return not self.kind
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether its one linear predictor is the design's columns times the coefficients, and any offset."""
+        return self.is_plain and not self.design.curve
 
     @cached_property
     def form(self) -> Form:
@@ -119,7 +122,7 @@ class Model(Scorer):
     @cached_property
     def terms(self) -> Sequence[str]:
         """The parts whose sum, with a constant, is the linear predictor. A model that is no such sum has none."""
-        return self.design_terms if self.is_plain and not self.design.curve else ()
+        return self.design_terms if self.is_linear else ()
 
     @property
     def design_terms(self) -> list[str]:
@@ -151,7 +154,9 @@ class Model(Scorer):
     def summed_means(self, block: Block, weights: Vector) -> tuple[Vector, Matrix]:
         """The weighted sum of the predictions, with its gradient by the coefficients: one of each for each outcome."""
         link, eta = self.loss.link_function, self.eta(block)
-        return np.array([weights @ link.linkinv(eta)]), ((weights * link.mu_eta(eta)) @ self.jacobian(block))[None]
+        slopes = weights * link.mu_eta(eta)
+        gradient = block.transposed_times(slopes) if self.is_linear else slopes @ self.jacobian(block)
+        return np.array([weights @ link.linkinv(eta)]), gradient[None]
 
     def metrics(self, rows: Rows, eta: Eta, totals: Totals | None = None) -> Metrics:
         """Those that make sense on any rows, whether or not the model was fitted to them."""
@@ -178,8 +183,7 @@ class Model(Scorer):
 
     @cached_property
     def _has_plain_rows(self) -> bool:
-        is_simple = self.low is None and self.redundancy is None and self.series is None
-        return is_simple and (self.plain_rows or self.is_plain)
+        return self.is_linear and self.low is None and self.redundancy is None and self.series is None
 
     def predict_lone(self, source: Source, options: ScoringOptions) -> Prediction | None:
         if source.n_rows != 1 or not self._has_plain_rows or (options is not PLAIN and not self._is_brief(options)):

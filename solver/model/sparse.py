@@ -1,8 +1,7 @@
 """A linear model with large categories. It has a coefficient for each level, and never builds their columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +20,7 @@ class SparseModel(Model):
     """`null`, where some terms are redundant, has random coefficients that change no training row."""
 
     kind: ClassVar[str] = "sparse"
-    plain_rows: ClassVar[bool] = True
+    is_linear: ClassVar[bool] = True
     looks_up_levels: ClassVar[bool] = True
 
     null: Vector | None = None
@@ -30,20 +29,12 @@ class SparseModel(Model):
         eta = block.times(self.coefficients)
         return eta if block.offset is None else eta + block.offset
 
-    def summed_means(self, block: Block, weights: Vector) -> tuple[Vector, Matrix]:
-        link, eta = self.loss.link_function, self.eta(block)
-        return np.array([weights @ link.linkinv(eta)]), block.transposed_times(weights * link.mu_eta(eta))[None]
-
-    @cached_property
-    def terms(self) -> Sequence[str]:
-        return self.design_terms
-
     def spread(self, block: Block) -> Spread:
         if (indicators := block.indicators) is None or (uncertainty := self.uncertainty) is None:
             return super().spread(block)
 
         def linear(matrix: Matrix) -> Matrix:
-            return np.array(list(map(block.times, matrix.T))).reshape(-1, len(block)).T
+            return block.times(matrix.T).T
 
         if isinstance(uncertainty, LevelUncertainty):
             errors = uncertainty.mapped(uncertainty.levels.row_forms(indicators), linear)
