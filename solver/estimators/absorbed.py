@@ -235,15 +235,16 @@ class Absorbed(Estimator):
         metrics["n_dropped"] = problem.n_dropped + problem.singletons + problem.perfect
         if not isinstance(fit.loss, Squared):
             return metrics
-        # What the effects alone leave of y is the residual plus the terms' part, which instruments leave oblique.
         coefficients, factor, squares = fit.solution.coefficients, found.first.factor, fit.totals.squares
         gain = 0.0 if factor is None else fit.scale * float(np.square(factor.triangle @ coefficients).sum())
-        overlap = float(found.scores @ found.within.columns @ coefficients) if self.has_instruments else 0.0
-        within = squares + gain - 2 * fit.scale * overlap
         tested = len(coefficients) - len(fit.solution.unestimated)
         test = JointTest.of("", ratio(gain, ratio(squares, fit.df_residual)), tested, fit.df_residual)
         f_test = {} if self.spec.sigma else {"f_statistic": test.statistic, "f_p_value": test.p_value}
-        return metrics | f_test | {"r2_within": 1 - ratio(squares, within)}
+        return metrics | f_test | {"r2_within": 1 - ratio(squares, squares + self.explained(fit, gain))}
+
+    def explained(self, fit: Fit, gain: float) -> float:
+        """By how much the terms lower the sum of squares that the effects leave. `gain` is their part's squares."""
+        return gain
 
     def sections(self, fit: Fit, coefficients: list[Estimate]) -> tuple[list[Estimate], dict[str, Any], list[Notice]]:
         problem, model = fit.problem, fit.model

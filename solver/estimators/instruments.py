@@ -233,6 +233,12 @@ class AbsorbedInstruments(Instruments, Absorbed):
     def influence(self, fit: Fit) -> Influence | None:
         return Absorbed.influence(self, fit)
 
+    def explained(self, fit: Fit, gain: float) -> float:
+        """The residuals are not orthogonal to the terms' part."""
+        assert isinstance(fit.solution, TwoStageSolution)
+        stages = fit.solution.stages
+        return 2 * fit.scale * float(stages.response @ stages.terms @ stages.coefficients) - gain
+
 
 def _fields(stages: TwoStage, whole: Block, scores: Vector, instrumented: Indices) -> dict[str, Any]:
     """`optimality` is what the residuals still have in common with the projected terms, beside their length."""

@@ -214,7 +214,8 @@ class Within:
         """With only the dense columns at these `places`, whose `block` and `factor` are known. It has no penalty."""
         coded, found = self.coded, copy(self)
         found.coded = Coded(block, coded.design, coded.rounding[places])
-        found.columns, found.coupling = self.columns.T[places].T, self.coupling[:, places]
+        vars(found).pop("columns", None)
+        found._x, found.coupling = block.dense, self.coupling[:, places]
         found.penalty = found.ridge = np.zeros(found.coded.size)
         found.norms, found.factor = self.norms[places], factor
         return found

@@ -259,3 +259,9 @@ def test_a_term_that_the_effects_nearly_determine_keeps_its_digits(left):
     data = {"worker": worker, "firm": firm, "own": own, "x": shared + left * own, "y": own + noise}
     plain, near = (solver.fit(data, f"y ~ {x} | worker + firm", cluster="firm").coefficients[0] for x in ("own", "x"))
     assert_allclose([near.estimate * left, near.std_error * left], [plain.estimate, plain.std_error], rtol=1e-9)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + z | firm + year", "y ~ g | firm + year | x ~ z + I(z^2)"])
+def test_the_within_r2_is_against_the_effects_alone(formula):
+    found, alone = (solver.fit(panel(1), each, weights="w").metrics for each in (formula, "y ~ 1 | firm + year"))
+    assert_allclose(found["r2_within"], 1 - found["rss"] / alone["rss"], rtol=1e-10)
