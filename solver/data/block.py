@@ -15,7 +15,7 @@ from .table import Column
 # Entries of `Block.columns` that no table has: a row's frequency, a copy's place once rows are repeated, and the
 # weight of a row to predict.
 FREQUENCY, POSITION, PRECISION = "\0frequency", "\0position", "\0precision"
-RUN_NUMBERS = 2**20  # Shorter runs of a block lose more time in Python than they gain from the cache.
+RUN_NUMBERS = 2**19  # Shorter runs of a block lose more time in Python than they gain from the cache.
 
 
 @dataclass(slots=True)

@@ -165,31 +165,31 @@ def _ends_in(names: Sequence[str], table: Table) -> list[_Ends]:
     return list(run(_ends, [_numbers(table, name) for name in names]))
 
 
-def _numbers(table: Table, name: str) -> Vector:
+def _numbers(table: Table, name: str) -> Column:
     with suppress(RegressdError):  # It may serve as labels.
         if (column := table.column(name)).kind in ("number", "matrix"):
-            return column.values
-    return np.empty(0)
+            return column
+    return Column("number", np.empty(0))
 
 
 def _is_like_its_sample(table: Table, name: str, deviation: float | Vector) -> bool:
-    sample = _numbers(table, name)[:: max(table.n_rows // _SAMPLED_ROWS, 1)].copy(order="K")
+    sample = _numbers(table, name).values[:: max(table.n_rows // _SAMPLED_ROWS, 1)].copy(order="K")
     if not (complete := np.isfinite(sample).all(axis=tuple(range(1, sample.ndim)))).all():
         sample = sample[complete]
-    if len(sample) < 2 or _ends(sample).codes:
+    if len(sample) < 2 or _ends(Column("number", sample)).codes:
         return False
     return bool(np.all(deviation <= (1 + _SAMPLING_ERROR) * sample.std(axis=0)))
 
 
-def _ends(values: Vector) -> _Ends:
+def _ends(column: Column) -> _Ends:
     codes = Counter[float]()
+    column = column if column.complete else Column("number", column.values[~np.isnan(column.values)])
     while True:
-        low = float(np.fmin.reduce(values, None, initial=math.inf))
-        high = float(np.fmax.reduce(values, None, initial=-math.inf))
+        values, low, high = column.values, column.lowest, column.highest
         if (code := next((end for end in (low, high) if _USUAL_CODE.fullmatch(_spelled(end))), None)) is None:
             return _Ends(codes, low, high)
-        rest = values[values != code]
-        codes[code], values = values.size - rest.size, rest
+        column = Column("number", values[values != code])
+        codes[code] = values.size - column.values.size
 
 
 def _spelled(number: float) -> str:

@@ -14,6 +14,7 @@ from ..data.table import Column, Kind
 from ..design.groupings import Grouping, code_column, key_of
 from ..expression.nodes import Node
 from ..linalg import sparse
+from ..linalg.row_products import ONES, sums_by
 from ..losses.loss import Loss
 from ..optimize.sparse.separation import free_sides
 from ..optimize.sparse.within import Coded
@@ -53,19 +54,26 @@ class AbsorbedProblem(Problem):
         groupings = list(map(Grouping.checked, (":".join(map(str, term)) for term in terms), keys))
         found = list(map_in_threads(lambda key: numbered(list(key.values())), keys))
         groupings = [grouping.take(each.firsts) for grouping, each in zip(groupings, found, strict=True)]
-        codes, sides = [each.codes for each in found], free_sides(loss, block)
+        codes: Sequence[Indices] = [each.codes for each in found]
+        sides = free_sides(loss, block)
         if len(block) and (sides is not None or any(each.sizes.min() == 1 for each in found)):
             single, perfect = uninformative(codes, block.counts, sides, singletons=True)
             if len(kept := np.flatnonzero(~(single | perfect))) < len(block):
                 problem, block = problem.less(block, single, perfect), block.take(kept)
-                found = list(map_in_threads(lambda own: numbered([Column("number", own[kept])]), codes))
-                groupings = [g.take(own[kept[f.firsts]]) for g, own, f in zip(groupings, codes, found, strict=True)]
+                codes, remaining = zip(*map_in_threads(lambda own: _without_unused(own.take(kept)), codes), strict=True)
+                groupings = list(map(Grouping.take, groupings, remaining))
         if not len(block):
             raise TooFewRows(
                 "No rows are left once those that the absorbed effects fit perfectly are removed: every level has "
                 "one row, or one and the same outcome. Absorb a column with fewer levels.",
                 field="formula",
             )
-        columns = {code_column(k): Column("number", each.codes) for k, each in enumerate(found)}
+        columns = {code_column(k): Column("number", own) for k, own in enumerate(codes)}
         rows = problem.rows.joined(replace(block, columns={**block.columns, **columns}))
         return replace(problem, rows=rows, whole=rows, groupings=groupings)
+
+
+def _without_unused(codes: Indices) -> tuple[Indices, Indices]:
+    """The codes renumbered to count only the levels that occur, and those levels."""
+    occurs = sums_by(codes, int(codes.max(initial=-1)) + 1, ONES)[:, 0] > 0
+    return (np.cumsum(occurs, dtype=np.int32) - 1).take(codes), np.flatnonzero(occurs)

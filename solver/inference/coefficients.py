@@ -70,9 +70,10 @@ def _no_spread(fit: Fit, terms: list[str]) -> Notice:
 
 def with_ratios(rows: list[Estimate]) -> list[Estimate]:
     """Odds, rate or hazard ratios."""
+    if not rows:
+        return rows
+    terms, estimates, *tests, lowers, uppers, others = zip(*rows, strict=True)
     with np.errstate(over="ignore"):
-        ratios = np.exp([(row.estimate, row.lower, row.upper) for row in rows]).reshape(-1, 3)
-    return [
-        Estimate(*row[:-1], {**row.more, "ratio": ratio, "ratio_lower": lower, "ratio_upper": upper})
-        for row, (ratio, lower, upper) in zip(rows, ratios.tolist(), strict=True)
-    ]
+        ratios = zip(others, *np.exp([estimates, lowers, uppers]).tolist(), strict=True)
+    more = [{**other, "ratio": ratio, "ratio_lower": low, "ratio_upper": high} for other, ratio, low, high in ratios]
+    return list(map(Estimate, terms, estimates, *tests, lowers, uppers, more))
