@@ -58,9 +58,9 @@ def solve_any_loss(problem: Problem, loss: Loss, bounds: Bounds, seed: int, star
             minimise(rows, replace(loss, link="log"), form.names, Regulariser.within(-upper, -lower))
         found = minimise(rows, loss, form.names, Regulariser.within(lower, upper), start, seed)
     except NotConverged as error:
-        working = np.array(list(error.facts["last_iterate"].values()))
-        _refuse_edges(rows, loss, working)
-        error.facts["last_iterate"] = dict(zip(form.names, form.reported(working).tolist(), strict=True))
+        if len(working := np.array(list(error.facts["last_iterate"].values()))):
+            _refuse_edges(rows, loss, working)
+            error.facts["last_iterate"] = dict(zip(form.names, form.reported(working).tolist(), strict=True))
         raise
     _refuse_edges(rows, loss, found.coefficients)
     factor, unpinned = found.factor, [name for j, name in enumerate(form.names) if lower[j] < upper[j]]

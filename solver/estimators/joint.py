@@ -107,9 +107,9 @@ class Joint(Estimator):
                     last_iterate=dict(zip(model.names, found.coefficients.tolist(), strict=True)),
                 )
         except NotConverged as error:
-            working = np.array(list(error.facts["last_iterate"].values()))
-            reported = self.form(design).reported(working).tolist()
-            error.facts["last_iterate"] = dict(zip(model.names, reported, strict=True))
+            if len(working := np.array(list(error.facts["last_iterate"].values()))):
+                reported = self.form(design).reported(working).tolist()
+                error.facts["last_iterate"] = dict(zip(model.names, reported, strict=True))
             raise
         end, factor, notices, redundancy = found.descent, found.factor, [], None
         assert factor is not None

@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from ...base.arrays import TINY, Indices, Matrix, Vector
-from ...base.errors import RegressdError, listing
+from ...base.errors import NotConverged, RegressdError, listing
 from ...base.run import checkpoint
 from ...data.block import Block
 from ...data.rows import Rows
@@ -132,12 +132,20 @@ def feasible_direction(
         found = linprog(
             -gain / scales, A_ub=MAGNIFIED * walls, b_ub=np.zeros(walls.shape[0]), bounds=box, options=options
         )
-        if found.x is None or -found.fun < LEAST_GAIN:
+        if found.x is None:
+            break
+        if -found.fun < LEAST_GAIN:
             return None
         if not len(wrong := _worst(direction := np.asarray(found.x / scales), scales, objections(direction))):
             return direction
         walls = sparse.vstack([sparse.csr_array(part) for part in (walls, wrong / scales)])
-    return None
+    if among is not None:  # It only narrows down the terms of a separation that is already proven.
+        return None
+    raise NotConverged(
+        "The cost is nearly flat in some direction, and the search could not tell whether the terms separate the "
+        "outcomes, which would make their estimates infinite. Merge rare levels, or add a ridge penalty.",
+        last_iterate={},
+    )
 
 
 def no_minimum(
