@@ -65,14 +65,16 @@ def durbin_watson(rows: Rows, residuals: Callable[[Block], Vector], time: str | 
 
 
 def breusch_pagan(
-    rows: Rows, columns: Callable[[Block], Matrix], width: int, residuals: Callable[[Block], Vector]
+    rows: Rows, columns: Callable[[Block], Matrix] | None, width: int, residuals: Callable[[Block], Vector]
 ) -> dict[str, Any] | None:
-    """n·R² of the squared residuals, which are of about unit size, on a constant and `columns`.
+    """n·R² of the squared residuals, which are of about unit size, on a constant and `columns`, or else on the design.
 
     Koenker (1981), "A note on studentizing a test for heteroscedasticity".
     """
     step = partial(_auxiliary, columns, rows.intercept, residuals)
     auxiliary = replace(rows.transformed(step, width=width + (not rows.intercept), intercept=True), anchor=1.0)
+    if columns is None:
+        auxiliary.widest = rows.widest
     if rows.intercept:
         auxiliary.rounding = rows.rounding
     factor, totals = factorise(auxiliary), tally(auxiliary, Squared(), lambda block: block.y)
@@ -84,7 +86,9 @@ def breusch_pagan(
 
 
 def _auxiliary(
-    columns: Callable[[Block], Matrix], intercept: bool, residuals: Callable[[Block], Vector], block: Block
+    columns: Callable[[Block], Matrix] | None, intercept: bool, residuals: Callable[[Block], Vector], block: Block
 ) -> Block:
+    if columns is None:
+        return replace(block, y=np.square(residuals(block)), w=block.counts, offset=None, columns={}, dense_low=None)
     x = columns(block) if intercept else np.vstack([np.ones(len(block)), columns(block).T]).T
     return Block(x, np.square(residuals(block)), block.index, block.counts, gaps=block.gaps)

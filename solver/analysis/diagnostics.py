@@ -15,8 +15,9 @@ import numpy as np
 from ..base.arrays import TINY, Indices, Matrix, Vector
 from ..base.errors import Interrupted, Notice, RegressdError, RowText, listing
 from ..data.block import Block, join_blocks
+from ..design.form import matrix_of
 from ..estimators.estimator import Estimator
-from ..estimators.fit import Fit, Influence, Whitened
+from ..estimators.fit import CodedScores, Fit, Influence, Whitened
 from ..estimators.goodness import is_overdispersed
 from ..inference.bootstrap import refitted
 from ..inference.sandwich import FULL_LEVERAGE
@@ -112,7 +113,7 @@ def diagnose(estimator: Estimator, fit: Fit) -> tuple[dict[str, Any], list[Notic
         name: [entries[k] for k in _largest(measures[measure])] for name, measure in ROW_LISTS.items()
     }
     residuals = partial(by_row.standardised, math.sqrt(totals.squares / totals.weight))
-    columns = model.jacobian
+    columns = None if model.is_linear and rows.intercept else model.jacobian
     testable = noisy and not isinstance(model.loss, Likelihood) and (is_curve or factor is not None)
     report |= {
         "vif": [] if factor is None else inflation_factors(fit.problem, factor),
@@ -136,8 +137,8 @@ def _row_diagnostics(fit: Fit, parts: Influence | None, factor: Factor | None) -
     if isinstance(loss, Likelihood):
         # Against a variance that is too small for all of them, every row would look like an outlier.
         dispersion = fit.pearson / df if loss.free_dispersion or is_overdispersed(fit) else 1.0
-        return _RowDiagnostics(fit.model, None, parts.whiten, dispersion, df, False)
-    whiten, is_squared = parts.whiten, isinstance(loss, Squared)
+        return _RowDiagnostics(fit.model, None, parts.coded or parts.whiten, dispersion, df, False)
+    whiten, is_squared = parts.coded or parts.whiten, isinstance(loss, Squared)
 
     def sums(block: Block) -> tuple[float, float]:
         _, scores, curvatures = whiten(block)
@@ -156,12 +157,16 @@ def _plain_leverages(fit: Fit, factor: Factor | None) -> Callable[[Block], Vecto
 
         return level_leverages(fit)
     root = fit.root if fit.spec.parameters and fit.solution.root is not None else factor.root if factor else None
-    return None if root is None else partial(_leverages, fit.model, root)
+    return None if root is None else partial(_leverages, fit.model, root, fit.coded_scores(_design, root))
 
 
-def _leverages(model: Model, root: Matrix, block: Block) -> Vector:
-    columns = model.jacobian(block) @ root
-    return block.per_observation(block.weighted(np.einsum("ij,ij->i", columns, columns)))
+def _design(block: Block) -> Whitened:
+    return Whitened.of_scores(block, matrix_of(block))
+
+
+def _leverages(model: Model, root: Matrix, coded: CodedScores | None, block: Block) -> Vector:
+    found = Whitened.of_scores(block, model.gradients(block) @ root) if coded is None else coded(block)
+    return block.per_observation(block.weighted(found.lengths()))
 
 
 def _first_row(block: Block) -> Block:
@@ -175,7 +180,7 @@ def _flips(
     if parts is None or by_row.whiten is None or math.isnan(distance):
         return None
     if by_row.is_exact and not parts.omits_levels:
-        found = by_row.whiten(row).per_observation(row)
+        found = parts.whiten(row).per_observation(row)
         without = fit.solution.coefficients + parts.root @ found.columns[0] * (found.scores / (1 - found.leverages()))
     elif distance > DOMINANT:
         position = row.index[0]

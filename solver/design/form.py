@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -81,6 +81,11 @@ class Linear:
         if self.design.intercept:
             result[0] += self.design.shift @ reported
         return result
+
+
+def matrix_of(block: Block) -> Any:
+    """The whole design, as scipy's sparse matrix if it has codes."""
+    return block.dense if block.indicators is None else block.indicators.sparse(block.dense)
 
 
 def form_of(design: Design) -> Form:

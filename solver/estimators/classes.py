@@ -17,7 +17,7 @@ from ..model.classes import ClassModel, classes_of
 from ..model.metrics import Metrics
 from ..optimize.joint.classes import class_weights
 from ..optimize.joint.maximise import maximise
-from .fit import Deviance, Fit, Influence, Whitened
+from .fit import Deviance, Fit, Influence, Whitened, whitened
 from .joint import Joint
 from .problem import Problem
 
@@ -35,8 +35,11 @@ class ClassFit(Joint):
         assert isinstance(fit.model, ClassModel)
         # A cluster's leverage needs all its rows at once, so it is not given.
         power = 0.0 if self.spec.cluster else {"hc2": 0.5, "hc3": 1.0}.get(str(self.spec.error_kind), 0.0)
-        whiten = partial(_levered, fit.model, fit.root, power) if power else partial(_whitened, fit.model, fit.root)
-        return Influence(fit.rows, fit.root, whiten, math.inf, fit.solution.rank) if fit.has_theory else None
+        if not fit.has_theory:
+            return None
+        of = partial(_scores, fit.model)
+        whiten = partial(_levered, fit.model, fit.root, power) if power else partial(whitened, of, fit.root)
+        return Influence(fit.rows, fit.root, whiten, math.inf, fit.solution.rank, coded=fit.coded_scores(of, fit.root))
 
     def metrics(self, fit: Fit) -> Metrics:
         return self.likelihood_metrics(fit, fit.model.metrics(fit.rows, fit.model.eta), self._null(fit), fit.n)
@@ -53,8 +56,8 @@ class ClassFit(Joint):
         return Deviance(2 * rows.mass * found.descent.cost, count - 1)
 
 
-def _whitened(model: ClassModel, root: Matrix, block: Block) -> Whitened:
-    return Whitened.of_scores(block, -model.log_chance(block, block.y.astype(np.intp))[1] @ root)
+def _scores(model: ClassModel, block: Block) -> Whitened:
+    return Whitened.of_scores(block, -model.log_chance(block, block.y.astype(np.intp))[1])
 
 
 def _levered(model: ClassModel, root: Matrix, power: float, block: Block) -> Whitened:
@@ -67,7 +70,7 @@ def _levered(model: ClassModel, root: Matrix, power: float, block: Block) -> Whi
     logs, slopes = zip(*(model.log_chance(block, np.full(len(block), k)) for k in range(count)), strict=True)
     roots, rows = np.exp(np.array(logs).T / 2), np.arange(len(block))
     # Each row's expected information is the square of its matrix in `factors`.
-    factors = np.stack([np.nan_to_num(each) @ root for each in slopes], axis=1)
+    factors = np.stack([each @ root for each in slopes], axis=1)
     scores, factors = -factors[rows, own], factors * roots[:, :, None]
     factors *= np.sqrt(block.per_observation(block.weighted(np.ones(len(block)))))[:, None, None]
     leverages, axes = np.linalg.eigh(factors @ factors.mT)

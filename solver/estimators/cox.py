@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +29,7 @@ from ..model.tables import Estimate
 from ..optimize.joint.cox import CoxLikelihood
 from ..optimize.joint.likelihood import JointLikelihood
 from ..optimize.solution import Solution
-from .fit import Deviance, Fit, Influence, Whitened
+from .fit import Deviance, Fit, Influence, Whitened, whitened
 from .joint import Joint, JointSolution, maximum_of
 from .problem import Problem
 from .proportional_hazards import hazard_notices, hazard_tests
@@ -153,10 +153,11 @@ class CoxFit(Joint):
         if not fit.has_theory:
             return None
         found, likelihood = maximum_of(fit), _likelihood_of(fit.solution)
-        whitening = np.linalg.lstsq(found.basis, fit.root)[0] if found.basis.size else np.zeros((0, 0))
-        block = likelihood.block.with_design(-likelihood.score_residuals(found.descent.point) @ whitening, None)
-        rows = replace(Rows.of(block), mass=fit.problem.rows.mass).counted(as_given=True)
-        return Influence(rows, fit.root, lambda block: Whitened.of_scores(block, block.x), math.inf, fit.solution.rank)
+        root = np.asarray(np.linalg.solve(found.basis[moving := found.moving[1:] - 1], fit.root[moving]), float)
+        rows = replace(Rows.of(likelihood.block), mass=fit.problem.rows.mass).counted(as_given=True)
+        of = partial(Whitened.of_scores, shares=likelihood.score_residuals(found.descent.point))
+        whiten, coded = partial(whitened, of, root), fit.coded_scores(of, root)
+        return Influence(rows, fit.root, whiten, math.inf, fit.solution.rank, coded=coded)
 
     def metrics(self, fit: Fit) -> Metrics:
         block, sets = self._sets(fit.problem, fit.solution)

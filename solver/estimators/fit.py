@@ -4,14 +4,16 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..base.arrays import Matrix, Vector
+from ..base.run import current_run
 from ..data.block import Block
 from ..data.rows import Rows
 from ..data.totals import Totals
+from ..linalg.products import sparse_forms
 from ..losses.joint import JointLoss
 from ..losses.likelihood import Likelihood
 from ..losses.loss import Loss
@@ -21,6 +23,10 @@ from ..model.model import Model
 from ..optimize.solution import Solution
 from .problem import Problem
 from .spec import FitSpec
+
+WELL_CONDITIONED = 30  # Below this, whitening the products instead of the columns loses under three digits.
+CODES_CONDITIONED = 1e4  # Eight digits remain, and a large category is spared a column for each level.
+CODES_ALLOWED, SPARSE_COPIES = 8, 10  # For the estimate of memory: a row's codes, and the numbers held for an entry.
 
 
 @dataclass
@@ -83,6 +89,17 @@ class Fit:
     def has_theory(self) -> bool:
         """Whether the solution's root can give standard errors."""
         return self.solution.root is not None and (self.df_residual > 0 or self.has_known_scale)
+
+    @property
+    def whitens_late(self) -> bool:
+        """Whether sums over the design's own columns keep enough digits to be multiplied by the root afterwards."""
+        limit = CODES_CONDITIONED if self.problem.rows.is_sparse else WELL_CONDITIONED
+        return bool(self.solution.facts.get("condition_number", math.inf) < limit)
+
+    def coded_scores(self, of: Callable[[Block], "Whitened"], root: Matrix) -> "CodedScores | None":
+        """If the design has codes, and its digits allow."""
+        rows = self.problem.rows
+        return CodedScores(of, root) if rows.dense_width < rows.width and self.whitens_late and root.size else None
 
     @property
     def has_known_scale(self) -> bool:
@@ -159,12 +176,59 @@ class Whitened(NamedTuple):
         return len(self.columns.T)
 
 
+class _Unwhitened(Whitened):
+    source: "CodedScores"
+
+    def per_observation(self, block: Block) -> Whitened:
+        return self.source.marked(super().per_observation(block))
+
+    def lengths(self) -> Vector:
+        rows: Any = self.columns
+        return sparse_forms(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data, self.source.inverse)
+
+    @property
+    def rank(self) -> float:
+        return len(self.source.root.T)
+
+
+@dataclass(frozen=True)
+class CodedScores:
+    """Gives scores whose `columns` are a sparse matrix or a linear operator, and are yet to be multiplied by `root`."""
+
+    of: Callable[[Block], Whitened]
+    root: Matrix
+
+    def __call__(self, block: Block) -> Whitened:
+        return self.marked(self.of(block))
+
+    def marked(self, parts: Whitened) -> Whitened:
+        found = _Unwhitened(*parts)
+        found.source = self
+        return found
+
+    def has_room(self, rows: Rows) -> bool:
+        """Whether memory allows the scores of all these rows at once. A row has some for each linear predictor."""
+        entries = (rows.dense_width + CODES_ALLOWED) * math.ceil(len(self.root) / rows.width if rows.width else 1)
+        return 8 * SPARSE_COPIES * rows.most_rows * entries <= current_run().limits.max_memory_bytes
+
+    @cached_property
+    def inverse(self) -> Matrix:
+        return self.root @ self.root.T
+
+
+def whitened(of: Callable[[Block], Whitened], root: Matrix, block: Block) -> Whitened:
+    """The scores `of` a block, with their columns times `root`."""
+    columns, scores, curvatures = of(block)
+    return Whitened((root.T @ columns.T).T if isinstance(columns, np.ndarray) else columns @ root, scores, curvatures)
+
+
 @dataclass(frozen=True)
 class Influence:
     """The parts of a sandwich: root·rootᵀ inverts the Hessian, and `whiten` gives the scores of a block of `rows`.
 
     `df` is that of the tests. `parameters` is what "hc1" adjusts for, which clusters do by default if `adjusted`.
     With `omits_levels`, large categories have coefficients, but their own part of the inverse is not in `root`.
+    `coded` gives the same scores as `whiten`, without a column for each level.
     """
 
     rows: Rows
@@ -174,3 +238,4 @@ class Influence:
     parameters: float
     adjusted: bool = False
     omits_levels: bool = False
+    coded: CodedScores | None = None

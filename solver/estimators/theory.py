@@ -22,12 +22,10 @@ from ..losses.squared import Squared
 from ..losses.written import Written
 from ..model.model import Model
 from ..model.uncertainty import Uncertainty
-from .fit import Fit, Influence, Whitened
+from .fit import Fit, Influence, Whitened, whitened
 from .sparsity import density_at_the_fit
 
 FLAT = 1e-12  # A curvature this far below the largest is rounding.
-WELL_CONDITIONED = 30  # Below this, whitening the products instead of the columns loses under three digits.
-CODES_CONDITIONED = 1e4  # Eight digits remain, and a large category is spared a column for each level.
 POOLING = 2  # Times a row's leverage. In simulations of 12 to 100 rows, 95% intervals then cover 93% to 98%.
 PROBED_ROWS = 1_000
 
@@ -52,13 +50,15 @@ def influence(fit: Fit) -> Influence | None:
         return None
     df = math.inf if fit.has_known_scale else fit.df_residual
     adjusted = isinstance(loss, Squared) and not fit.spec.parameters  # As in R, whose other models get HC0.
-    return Influence(fit.rows, root, partial(_whitened, fit.model, root, terms), df, fit.solution.rank, adjusted)
+    of = partial(_scores, fit.model, terms)
+    coded = fit.coded_scores(of, root) if fit.model.is_linear else None
+    return Influence(fit.rows, root, partial(whitened, of, root), df, fit.solution.rank, adjusted, coded=coded)
 
 
-def _whitened(model: Model, root: Matrix, terms: Derivatives, block: Block) -> Whitened:
+def _scores(model: Model, terms: Derivatives, block: Block) -> Whitened:
     with np.errstate(all="ignore"):
         slopes, curvatures = terms(block, model.eta(block))
-    return Whitened((root.T @ model.jacobian(block).T).T, block.weighted(slopes), block.weighted(curvatures))
+    return Whitened(model.gradients(block), block.weighted(slopes), block.weighted(curvatures))
 
 
 def _bread(fit: Fit, terms: Derivatives) -> Matrix | None:
@@ -80,17 +80,15 @@ def _sandwich(fit: Fit, terms: Derivatives) -> Matrix | None:
 
 def _products(fit: Fit, terms: Derivatives, with_meat: bool) -> tuple[Matrix, ...]:
     """The Hessian, and the scores' products, in the coordinates of the solution's root."""
-    model, root = fit.model, fit.root
-    on_codes = model.is_plain and fit.rows.is_sparse
-    late = fit.solution.facts.get("condition_number", math.inf) < (CODES_CONDITIONED if on_codes else WELL_CONDITIONED)
+    model, root, late = fit.model, fit.root, fit.whitens_late
 
     def of(block: Block) -> tuple[Matrix, ...]:
         with np.errstate(all="ignore"):
             slopes, curvatures = map(block.weighted, terms(block, model.eta(block)))
             weights = [curvatures, block.per_observation(np.square(slopes))] if with_meat else [curvatures]
-            if late and on_codes:
+            if late and model.is_linear:
                 return tuple(map(block.gram, weights))
-            columns = model.jacobian(block) if late else (root.T @ model.jacobian(block).T).T
+            columns = model.jacobian(block) if late else (root.T @ model.gradients(block).T).T
             return tuple(gram(columns, w) for w in weights)
 
     return tuple(root.T @ part @ root if late else part for part in fit.rows.reduce(of))
@@ -192,7 +190,7 @@ def _left_out(
 
 
 def _leverages(model: Model, root: Matrix, block: Block) -> Vector:
-    return block.per_observation(block.weighted(np.square(model.jacobian(block) @ root).sum(axis=1)))
+    return block.per_observation(block.weighted(np.square(model.gradients(block) @ root).sum(axis=1)))
 
 
 @scores.register

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -28,6 +28,9 @@ from ..linalg.products import gram
 from ..linalg.row_products import sums_by
 from ..linalg.triangles import stack_triangles, triangle_of
 from ..model.uncertainty import Uncertainty
+
+if TYPE_CHECKING:
+    from .coded_meat import CodedMeat
 
 # The power of 1 - leverage that divides each score.
 POWERS = {"hc0": 0.0, "hc1": 0.0, "hc2": 0.5, "hc3": 1.0}
@@ -51,6 +54,19 @@ def _uncertainty(influence: Influence, meat_root: Matrix, size: float) -> Uncert
     )
 
 
+def _on_codes(influence: Influence, kind: str | None = None) -> "CodedMeat | None":
+    """All the rows' scores, if they can stay on codes. With a `kind`, they are its `row_scores`."""
+    rows, coded = influence.rows, influence.coded
+    if coded is None or not coded.has_room(rows):
+        return None
+    from .coded_meat import CodedMeat  # It needs scipy's sparse matrices, which are slow to import.
+
+    found = coded(block := rows.whole())
+    if kind is not None and POWERS[kind] and np.isnan(found.curvatures).any():
+        return None
+    return CodedMeat(block, found.columns, found.scores if kind is None else row_scores(found, kind, block), coded.root)
+
+
 def _size(found: Whitened) -> float:
     return float(np.square(found.scores) @ np.einsum("ij,ij->i", found.columns, found.columns))
 
@@ -59,12 +75,10 @@ def by_rows(influence: Influence, kind: str) -> Uncertainty:
     """As R's `vcovHC`."""
     if not influence.root.shape[1]:
         return Uncertainty(influence.root, influence.df)
-    triangle, n = (
-        influence.rows.reduce(partial(_block_triangle, influence.whiten, kind), stack_triangles),
-        influence.rows.n,
-    )
-    adjustment = n / (n - influence.parameters) if kind == "hc1" else 1.0
-    return _uncertainty(influence, triangle.T * math.sqrt(adjustment), float(np.linalg.norm(triangle)))
+    if (coded := _on_codes(influence, kind)) is None or (root := coded.root_by_rows()) is None:
+        root = influence.rows.reduce(partial(_block_triangle, influence.whiten, kind), stack_triangles).T
+    adjustment = influence.rows.n / (influence.rows.n - influence.parameters) if kind == "hc1" else 1.0
+    return _uncertainty(influence, root * math.sqrt(adjustment), float(np.linalg.norm(root)))
 
 
 def row_scores(whitened: Whitened, kind: str, block: Block) -> Vector:
@@ -151,6 +165,10 @@ def by_clusters(
         return _multi_way(influence, names, adjustment, form)
     if not width:
         return Uncertainty(influence.root, influence.df), rows.n, []
+    if not POWERS[kind] and (coded := _on_codes(influence)):
+        cells, count, _ = next(cluster_cells(coded.block, names))
+        if (root := coded.root_by_cells(cells, count)) is not None:
+            return _uncertainty(influence, root * math.sqrt(adjustment * count / (count - 1)), coded.size), count, []
     if isinstance(influence.whiten, Whitener) and not POWERS[kind]:  # It holds all the rows.
         values, size = influence.whiten.cluster_sums(names[0])
     else:
@@ -197,13 +215,17 @@ def _multi_way(
     influence: Influence, names: Sequence[str], adjustment: float, form: Form
 ) -> tuple[Uncertainty, int, list[Notice]]:
     """Cameron, Gelbach and Miller (2011), "Robust inference with multiway clustering": inclusion and exclusion."""
-    block = _all_scores(influence, names, "multi-way clustering")
-    fewest, meat = len(block), np.zeros((block.x.shape[1],) * 2)
-    for cells, count, sign in cluster_cells(block, names):
-        sums = sums_by(cells, count, block.x)
-        fewest, meat = min(fewest, count), meat + sign * sums.T @ sums
+    if coded := _on_codes(influence):
+        subsets = list(cluster_cells(coded.block, names))
+        meat, size_of_scores = coded.signed(subsets), coded.size
+    else:
+        block = _all_scores(influence, names, "multi-way clustering")
+        subsets = list(cluster_cells(block, names))
+        sums = ((sign, sums_by(cells, count, block.x)) for cells, count, sign in subsets)
+        meat = sum((sign * each.T @ each for sign, each in sums), np.zeros((block.width, block.width)))
+        size_of_scores = float(np.linalg.norm(block.x))
+    fewest = min(count for _, count, _ in subsets)
     values, vectors = np.linalg.eigh(meat * (adjustment * fewest / (fewest - 1)))
-    size_of_scores = float(np.linalg.norm(block.x))
     found = _uncertainty(influence, vectors * np.sqrt(np.maximum(values, 0.0)), size_of_scores)
     if values[0] > -RESOLUTION * size_of_scores**2 / len(values):
         return found, fewest, []
@@ -238,8 +260,13 @@ def series_order(block: Block, lags: int, time: str, panel: str | None) -> tuple
 
 def newey_west(influence: Influence, lags: int, time: str, panel: str | None) -> Uncertainty:
     """Newey and West (1987), within each series. Bartlett's weights make the meat a sum of squared moving sums."""
+    n = influence.rows.count
+    if coded := _on_codes(influence):
+        order, series = series_order(coded.block, lags, time, panel)
+        if (root := coded.root_in_series(order, series[order], lags)) is not None:
+            return _uncertainty(influence, root * math.sqrt(n / (n - influence.parameters)), coded.size)
     block = _all_scores(influence, [time, *([panel] if panel else [])], "Newey-West errors")
-    n, (order, series) = len(block), series_order(block, lags, time, panel)
+    order, series = series_order(block, lags, time, panel)
     require_memory(3 * (length := n + lags * (int(series.max()) + 1)) * block.x.shape[1], "Newey-West errors")
     spaced = np.zeros((length + lags + 1, block.x.shape[1]))  # Zeros between the series keep their sums apart.
     spaced[np.arange(n) + lags * (series[order] + 1) + 1] = block.x[order]

@@ -118,9 +118,12 @@ class Indicators:
         return as_sparse(self.cells, 1.0 if self.values is None else self.values, self._cell_count)
 
     def sparse(self, x: Matrix) -> Any:
-        """The whole design of training rows, as scipy's sparse matrix."""
-        places = np.broadcast_to(self.places[:, None], x.T.shape)
-        return as_sparse(places, x.T, self.width) + self.by_cell()[:, : self.width]
+        """The whole design, as scipy's sparse matrix."""
+        is_column, places = self.cells < self.width, np.broadcast_to(self.places[:, None], x.T.shape)
+        values: Any = np.vstack([x.T, is_column if self.values is None else is_column * self.values])
+        result = as_sparse(np.vstack([places, self.cells * is_column]), values, self.width)
+        result.eliminate_zeros()
+        return result if self.averages is None else result + self.by_cell()[:, self.width + 1 :] @ self.averages
 
     def dense(self, x: Matrix) -> Matrix:
         """The whole design."""
@@ -131,6 +134,15 @@ class Indicators:
         if self.averages is not None:
             result[:-1] += (self.by_cell()[:, self.width + 1 :] @ self.averages).T.toarray()
         return result[:-1].T
+
+
+def side_by_side(parts: Sequence[Any]) -> Any:
+    """Matrices with the same rows, as one. It is sparse if any of them is."""
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.vstack([part.T for part in parts]).T
+    from scipy import sparse
+
+    return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
 
 
 def as_sparse(cells: Indices, values: Matrix | float, width: int) -> Any:

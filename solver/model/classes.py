@@ -44,14 +44,14 @@ class ClassModel(Model, ABC):
         return model
 
     @abstractmethod
-    def by_coefficients(self, block: Block, slopes: Matrix) -> Matrix:
-        """Each row's derivatives by the coefficients, from those by `eta`."""
+    def by_coefficients(self, block: Block, slopes: Matrix) -> Any:
+        """Each row's derivatives by the coefficients, from those by `eta`. They are sparse if the block has codes."""
 
-    def log_chance(self, block: Block, classes: Indices) -> tuple[Vector, Matrix]:
+    def log_chance(self, block: Block, classes: Indices) -> tuple[Vector, Any]:
         """That of one class in each row, with its derivatives by the coefficients."""
         with np.errstate(all="ignore"):
             logs, slopes = self.loss.log_chance(classes, self.eta(block))
-            return logs, self.by_coefficients(block, slopes)
+            return logs, self.by_coefficients(block, np.where(logs[:, None] == -np.inf, 0.0, slopes))
 
     def mean(self, block: Block) -> Vector:
         return np.asarray(np.exp(self.loss.log_chances(self.eta(block)).max(axis=0)))
@@ -61,7 +61,7 @@ class ClassModel(Model, ABC):
         for k in range(len(classes_of(self.design))):
             logs, slopes = self.log_chance(block, np.full(len(block), k))
             sums.append((shares := weights * np.exp(logs)).sum())
-            gradients.append(shares @ np.nan_to_num(slopes))
+            gradients.append(shares @ slopes)
         return np.array(sums), np.array(gradients)
 
     def metrics(self, rows: Rows, eta: Eta, totals: Totals | None = None) -> Metrics:

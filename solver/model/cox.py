@@ -17,6 +17,7 @@ from ..data.table import Kind, Label, Source, spell
 from ..data.totals import Totals
 from ..design.design import Design
 from ..design.faults import Faults
+from ..design.form import matrix_of
 from ..design.reader import Reading
 from ..losses.cox import Survival
 from ..losses.loss import Eta
@@ -116,6 +117,14 @@ class CoxModel(Model):
 
     def jacobian(self, block: Block) -> Matrix:
         return (block.x - self.centre)[:, 1:]
+
+    def gradients(self, block: Block) -> Any:
+        if block.indicators is None:
+            return self.jacobian(block)
+        from scipy.sparse.linalg import aslinearoperator
+
+        centre = aslinearoperator(np.ones((len(block), 1))) @ aslinearoperator(self.centre[None, 1:])
+        return aslinearoperator(matrix_of(block)[:, 1:]) - centre
 
     def reading(self, response: bool, lenient: bool = False) -> Reading:
         plain = super().reading(response, lenient)

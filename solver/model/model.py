@@ -19,7 +19,7 @@ from ..data.table import Kind, Label, Source, Table
 from ..data.totals import Totals
 from ..design.design import Design
 from ..design.faults import Faults
-from ..design.form import Form, form_of
+from ..design.form import Form, form_of, matrix_of
 from ..design.one_row import one_row
 from ..design.reader import Reading
 from ..design.training import rows_under
@@ -118,6 +118,10 @@ class Model(Scorer):
 
     def jacobian(self, block: Block) -> Matrix:
         return self.form.jacobian(block, self.coefficients)
+
+    def gradients(self, block: Block) -> Any:
+        """The `jacobian`, which is a sparse matrix or a linear operator where that spares a column for each level."""
+        return matrix_of(block) if self.is_linear else self.jacobian(block)
 
     @cached_property
     def terms(self) -> Sequence[str]:
@@ -246,7 +250,7 @@ class Model(Scorer):
 
     def spread(self, block: Block) -> Spread:
         assert self.uncertainty is not None
-        return Spread(self.uncertainty.errors(self.jacobian(block)), self.uncertainty.df, self.uncertainty.sigma)
+        return Spread(self.uncertainty.errors(self.gradients(block)), self.uncertainty.df, self.uncertainty.sigma)
 
     def outputs(self, block: Block, options: PredictionOptions) -> Outputs:
         eta, linkinv = self.eta(block), self.loss.link_function.linkinv
@@ -271,7 +275,7 @@ class Model(Scorer):
 
     def unsupported(self, block: Block) -> Mask | None:
         """The rows that the fit says nothing about, if there can be any."""
-        return None if self.redundancy is None else np.asarray(self.redundancy.is_broken_by(block.x).any(axis=1))
+        return None if self.redundancy is None else np.any(self.redundancy.is_broken_by(matrix_of(block)), axis=1)
 
     def unsupported_notice(self, count: int) -> Notice:
         assert self.redundancy is not None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from ..base.arrays import Matrix
 from ..data.block import Block
 from ..data.table import spell
 from ..design.design import Design
+from ..design.form import matrix_of
+from ..linalg.indicators import side_by_side
 from ..optimize.joint.likelihood import CoefficientLayout
 from .classes import ClassModel, classes_of
 from .joint import Arranged
@@ -34,8 +37,9 @@ class MultinomialModel(ClassModel):
     def eta(self, block: Block) -> Matrix:
         return np.array([block.times(own) for own in self.coefficients.reshape(-1, len(self.design.names))]).T
 
-    def by_coefficients(self, block: Block, slopes: Matrix) -> Matrix:
-        return (slopes.T[:, None] * block.x.T).reshape(-1, len(block)).T
+    def by_coefficients(self, block: Block, slopes: Matrix) -> Any:
+        x = matrix_of(block)
+        return side_by_side([x * own[:, None] for own in slopes.T])
 
 
 MODEL = MultinomialModel

@@ -15,6 +15,8 @@ from ..base.arrays import Matrix, Vector
 from ..data.block import Block
 from ..data.table import spell
 from ..design.design import Design
+from ..design.form import matrix_of
+from ..linalg.indicators import side_by_side
 from ..optimize.joint.likelihood import CoefficientLayout
 from .classes import ClassModel, classes_of
 from .joint import Arranged
@@ -54,8 +56,8 @@ class OrdinalModel(ClassModel):
     def eta(self, block: Block) -> Matrix:
         return (self.thresholds[:, None] - block.linear(self.slopes)).T
 
-    def by_coefficients(self, block: Block, slopes: Matrix) -> Matrix:
-        return np.vstack([slopes.T, -slopes.sum(axis=1) * block.x.T[1:]]).T
+    def by_coefficients(self, block: Block, slopes: Matrix) -> Any:
+        return side_by_side([slopes, matrix_of(block)[:, 1:] * -slopes.sum(axis=1, keepdims=True)])
 
 
 MODEL = OrdinalModel

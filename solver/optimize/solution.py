@@ -25,10 +25,10 @@ class Redundancy:
     combinations: Matrix
     scales: Vector
 
-    def is_broken_by(self, x: Matrix) -> Mask:
-        """For each row of a design, whether each redundant column is other than that combination."""
-        redundant, others = x[:, self.columns], np.delete(x, self.columns, axis=1)
-        sizes = np.abs(redundant) + np.abs(others) @ np.abs(self.combinations) + self.scales
+    def is_broken_by(self, x: Any) -> Mask:
+        """For each row of a design, dense or sparse, whether each redundant column is other than that combination."""
+        redundant, others = x[:, self.columns], x[:, np.delete(np.arange(x.shape[1]), self.columns)]
+        sizes = abs(redundant) + abs(others) @ np.abs(self.combinations) + self.scales
         return np.asarray(np.abs(redundant - others @ self.combinations) > ESTIMABLE * sizes)
 
 

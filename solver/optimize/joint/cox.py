@@ -1,8 +1,9 @@
 """Cox's partial likelihood with its derivatives (Therneau and Grambsch, 2000, "Modeling Survival Data")."""
 
 import math
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -117,16 +118,39 @@ class CoxLikelihood(JointLikelihood):
             checkpoint()
             yield from zip(x.T, self._means(x, hazards).T, strict=True)
 
-    def score_residuals(self, point: Vector) -> Matrix:
-        """Each row's share of the log-likelihood's gradient, for a weight of 1 (Lin and Wei, 1989)."""
-        require_memory(3 * len(self.block) * len(point), "the score residuals of every row")
-        sets, hazards = self.sets, self.sets.hazards(self.eta(point))
+    def score_residuals(self, point: Vector) -> Any:
+        """Each row's share of the cost's gradient, for a weight of 1 (Lin and Wei, 1989).
+
+        Every row has a share in every level's, so they are a linear operator, and not a matrix.
+        """
+        from scipy.sparse.linalg import LinearOperator
+
+        sets, terms, hazards = self.sets, self.terms, self.sets.hazards(self.eta(point))
         steps, risks, ties = sets.slot_weights / hazards.totals, hazards.risks / sets.weights, np.diff(sets.slots)
-        exposures, residuals = sets.exposures(steps), np.zeros((len(self.block), len(point)), order="F")
-        for j, (x, means) in enumerate(self.columns(hazards)):
-            at_event = x - (np.bincount(sets.slot_times, means) / ties)[sets.last]
-            residuals[sets.order, j] = sets.events * at_event - risks * (x * exposures - sets.exposures(steps * means))
-        return residuals
+        excess = risks * sets.exposures(steps) - sets.events
+
+        def sums(x: Vector, weights: Vector, scales: Vector) -> Vector:
+            return np.asarray(sets.sums(x[None], weights, scales, np.empty((1, len(steps))))[0])
+
+        def times(direction: Vector) -> Vector:
+            means = sums(x := terms.times(direction), hazards.risks, 1 / hazards.totals)
+            at_event, residuals = (np.bincount(sets.slot_times, means) / ties)[sets.last], np.zeros(len(self.block))
+            residuals[sets.order] = excess * x + sets.events * at_event - risks * sets.exposures(steps * means)
+            return residuals
+
+        def transposed_times(values: Vector) -> Vector:
+            at_event = np.bincount(sets.last, sets.events * (u := values[sets.order]), len(ties)) / ties
+            pulls = (at_event[sets.slot_times] - sums(u, risks, steps)) / hazards.totals
+            return terms.transposed_times(excess * u + hazards.risks * sets.exposures(pulls))
+
+        def each(product: Callable[[Vector], Vector], height: int, columns: Matrix) -> Matrix:
+            require_memory(3 * height * columns.shape[1], "the score residuals of every row")
+            checkpoint()
+            return np.reshape(list(self._map(product, list(np.ascontiguousarray(columns.T)))), (-1, height)).T
+
+        shape = len(self.block), len(point)
+        products = {"matmat": partial(each, times, shape[0]), "rmatmat": partial(each, transposed_times, shape[1])}
+        return LinearOperator(shape, lambda column: times(column.ravel()), dtype=float, **products)
 
     def objections(self, direction: Vector) -> Matrix:
         """No row may gain on an event while it is at risk."""

@@ -5,12 +5,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 from regressd import solver
-from regressd.solver.base.errors import Separation
+from regressd.solver.base.errors import NotConverged, Separation
 from regressd.solver.data.frames import as_source
 from regressd.solver.data.rows import STREAMED_PASSES
 from regressd.solver.estimators.choose import estimator_for
 from regressd.solver.linalg.indicators import Indicators
+from regressd.solver.optimize.newton import separation
 from tests.solver.partitions import Partitions
+from tests.solver.sparse.panels import assert_same
 
 ROWS, LEVELS = 6_000, 140
 BOUND = {"bounds": {"x": [0, 0.2]}}
@@ -40,6 +42,9 @@ def data():
         "start": start,
         "stop": start + np.ceil(20 * random.exponential(np.exp(-eta))) / 4,
         "site": random.integers(3, size=ROWS),
+        "t": random.permutation(ROWS),
+        "town": random.integers(20, size=ROWS),
+        "family": random.integers(2_000, size=ROWS),
     }
 
 
@@ -62,14 +67,61 @@ CASES = {
 }
 
 
+@pytest.fixture
+def both(data, monkeypatch):
+    """Fits on codes and on dummies. The first may expand no more than a `share` of its rows at once."""
+
+    def fit(formula, share=0.25, **options):
+        expected, sizes, expand = solver.fit(data, formula.format("dummies"), **options), [0], Indicators.dense
+        monkeypatch.setattr(Indicators, "dense", lambda own, x: sizes.append(len(x) * own.width) or expand(own, x))
+        found = solver.fit(data, formula.format("store"), **options)
+        assert max(sizes) < ROWS * LEVELS * share
+        assert_allclose(*(table(each, "estimate", "std_error") for each in (found, expected)), rtol=1e-5, atol=1e-7)
+        return found, expected
+
+    return fit
+
+
 @pytest.mark.parametrize("case", CASES)
-def test_codes_give_the_fit_of_dummies_without_building_them(data, case, monkeypatch):
+def test_codes_give_the_fit_of_dummies_without_building_them(both, case):
     formula, options = CASES[case]
-    expected, sizes, expand = solver.fit(data, formula.format("dummies"), **options), [0], Indicators.dense
-    monkeypatch.setattr(Indicators, "dense", lambda codes, x: sizes.append(len(x) * codes.width) or expand(codes, x))
-    found = solver.fit(data, formula.format("store"), **options)
-    assert max(sizes) < ROWS * LEVELS / (1 if case == "link" else 4)  # A search fits sets of as many rows as terms.
-    assert_allclose(*(table(each, "estimate", "std_error") for each in (found, expected)), rtol=1e-5, atol=1e-7)
+    both(formula, 1 if case == "link" else 0.25, **options)  # A search fits sets of as many rows as terms.
+
+
+@pytest.mark.parametrize("case", ["redundant column", "multinomial", "ordinal", "cox", "late entry"])
+@pytest.mark.parametrize(
+    "errors",
+    [
+        {"std_errors": "hc1"},
+        {"cluster": "town"},
+        {"cluster": "family", "std_errors": "hc1"},
+        {"cluster": ["town", "family"]},
+        {"std_errors": "hac", "time": "t", "panel": "site", "frequency": None},
+    ],
+    ids=str,
+)
+def test_codes_give_the_robust_errors_and_the_intervals_of_dummies(both, case, errors):
+    formula, options = CASES[case]
+    fits = both(formula.replace("poly(year, 3)", "year"), predict=True, interval="confidence", **options | errors)
+    assert_allclose(*([each.prediction.lower, each.prediction.upper] for each in fits), rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber", {"kind": "custom", "expression": "r^4"}], ids=str)
+def test_codes_give_the_leverages_and_the_diagnostics_of_dummies(both, loss):
+    fits = both("y ~ x + {}", loss=loss, weights="w", frequency="times", std_errors="hc3", include="diagnostics")
+    found, expected = (each.sections["diagnostics"] for each in fits)
+    for report in (found, expected):
+        report["vif"] = [row["value"] for row in report["vif"]]
+        for row in (*report["largest_errors"], *report["most_influential"], *report["highest_leverage"]):
+            row["flips"] = row["flips"] and len(row["flips"])
+    assert_same(found, expected, 1e-5)
+
+
+def test_a_baseline_with_tiny_residuals_keeps_the_digits_of_its_robust_error(data):
+    is_first = data["store"] == "000s"
+    y = np.where(is_first, 1e-7, 1.0) * data["y"]
+    found = solver.fit({"y": y, "store": data["store"]}, "y ~ store", std_errors="hc0")
+    assert_allclose(found.coefficients[0].std_error, y[is_first].std() / is_first.sum() ** 0.5, rtol=1e-6)
 
 
 @pytest.mark.parametrize("case", ["redundant level", "high powers", "ordinal", "late entry"])
@@ -100,6 +152,14 @@ def test_one_level_without_events_is_named_among_hundreds(formula, options):
     with pytest.raises(Separation) as caught:
         solver.fit({"g": np.char.add("g", g.astype(str)), "x": x, "t": t, "event": event}, formula, **options)
     assert caught.value.facts["terms"] == ["g[g7]"]
+
+
+@pytest.mark.parametrize("loss", ["logistic", "multinomial"])
+def test_a_search_for_separation_that_runs_out_of_rounds_gives_no_fit(loss, monkeypatch):
+    monkeypatch.setattr(separation, "MOST_ROUNDS", 1)
+    data = {"x": [1, 2, 3, 4, 5, 6, 7, 8], "z": [0, 0, 0, 0, 0, 0, 1, 1], "y": [0, 1, 0, 1, 1, 0, 1, 1]}
+    with pytest.raises(NotConverged, match="could not tell whether the terms separate"):
+        solver.fit(data, "y ~ x + z", loss=loss)
 
 
 def test_rows_are_held_only_once_they_have_been_read_often(data):
