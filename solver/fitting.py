@@ -12,7 +12,7 @@ from .base.run import report_progress
 from .base.threads import serial_blas
 from .data.frames import Data, as_source
 from .data.table import Source
-from .estimators.choose import estimator_for, posed
+from .estimators.choose import estimator_for, fitted_to
 from .estimators.estimator import QUESTION_FIELDS, Estimator
 from .estimators.fit import Fit
 from .estimators.spec import FitSpec
@@ -69,8 +69,8 @@ def load_model(document: Mapping[str, Any]) -> "Model | GroupedModel":
 
 def fit_source(estimator: Estimator, source: Source, new_rows: Source | None = None) -> FitResult:
     """One model for all of a prepared `source`. `new_rows` is `source` itself to predict the training rows."""
-    estimator, problem = posed(estimator, source)
-    spec, found = estimator.spec, estimator.fitted(problem)
+    estimator, found = fitted_to(estimator, source)
+    spec = estimator.spec
     report_progress("inference", 0.0)
     metrics = {"n": 0, "n_dropped": found.problem.n_dropped} | estimator.metrics(found)
     inference = infer(estimator, found)

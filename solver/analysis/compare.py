@@ -20,7 +20,7 @@ from ..data.rows import Rows
 from ..data.table import Column, Source, Table
 from ..design.outline import Outline
 from ..design.weighting import Weighting
-from ..estimators.choose import estimator_for, posed
+from ..estimators.choose import estimator_for, fitted_to
 from ..estimators.estimator import QUESTION_FIELDS, Estimator
 from ..estimators.spec import FitSpec
 from ..inference.notices import fit_notices
@@ -196,8 +196,7 @@ def _entry(each: Estimator | Model, source: Source, frequency: str | None) -> _E
     own = each.spec.subset and source.find(each.spec.subset)
     source = with_columns(source, {own: lambda table: table.column(_COMMON)}, ()) if own else source
     estimator = replace(each, spec=replace(each.spec, subset=own or _COMMON)).settled(source)
-    estimator, problem = posed(estimator, estimator.prepared(source))
-    fit = estimator.fitted(problem)
+    estimator, fit = fitted_to(estimator, estimator.prepared(source))
     metrics, inference = estimator.metrics(fit), infer(estimator, fit)
     fit.model = replace(fit.model, uncertainty=inference.uncertainty)
     report: dict[str, Any] = {"formula": fit.spec.formula, "loss": fit.loss.to_dict(), "metrics": metrics}

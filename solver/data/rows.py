@@ -152,6 +152,13 @@ class Rows:
         return self.width - self.dense_width > WIDEST_FOR_KERNEL
 
     @property
+    def has_slopes(self) -> bool:
+        """Whether some codes come with values, as those of x:store do. Such columns may be nearly dependent."""
+        return self.dense_width < self.width and self.reduce(
+            lambda block: block.indicators is not None and block.indicators.values is not None, max
+        )
+
+    @property
     def is_local(self) -> bool:
         """Whether all of the data is within this process's reach at once."""
         return self.held is not None or isinstance(self.source, Table)

@@ -4,45 +4,30 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..base.errors import NotConverged, Separation, TooFewRows, Unbounded
 from ..losses.likelihood import Likelihood
 from ..losses.squared import Squared
 from ..optimize.newton.minimise import ZERO_SCALE
 from ..optimize.regulariser import Regulariser
 from ..optimize.solution import Solution
+from ..optimize.sparse.convex import Minimiser
 from ..optimize.sparse.degrees import is_invertible
-from ..optimize.sparse.robust import Minimiser
 from ..optimize.sparse.within import Within
 from . import coded as shared
 from .level_fits import LargeCategories
 from .problem import Problem
 from .robust_categories import RobustCategories
-from .spec import FitSpec
 from .theta import estimating_theta
-
-
-def _unbounded(spec: FitSpec, problem: Problem) -> Solution:
-    """Least squares stands in for a robust loss, as the same terms have estimates under both."""
-    return LargeCategories(spec if shared.is_served(spec.loss) else replace(spec, loss=Squared())).solve(problem)
-
-
-def starts_unbounded(spec: FitSpec, problem: Problem) -> bool:
-    """Whether the terms have estimates without the bounds. Otherwise the bounds decide which do."""
-    if any(term.numbers for term in problem.design.layout.coded):
-        return False  # That fit mixes the slopes of a level, so that a bound would no longer be on one of them.
-    try:
-        return not _unbounded(spec, problem).unestimated
-    except (NotConverged, Separation, TooFewRows, Unbounded):
-        return False
 
 
 class BoundedCategories(LargeCategories):
     @estimating_theta
     def solve(self, problem: Problem) -> Solution:
-        start, loss = _unbounded(self.spec, problem), self.spec.loss
+        spec, loss = self.spec, self.spec.loss
+        # Least squares stands in for a robust loss, as the same terms have estimates under both.
+        start = LargeCategories(spec if shared.is_served(loss) else replace(spec, loss=Squared())).solve(problem)
         assert isinstance(start, shared.LevelSolution)
         own, block = start.arrangement, start.arrangement.coded.block
-        limits = Regulariser.within(*map(own.from_design, problem.bounds(self.spec.bounds))).pinned(own.held)
+        limits = Regulariser.within(*map(own.from_design, problem.bounds(spec.bounds))).pinned(own.held)
         if shared.is_served(loss) and limits.free(start.found.coefficients)[~own.held].all():
             return start
         minimiser = Minimiser(own, loss, limits)

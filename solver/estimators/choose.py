@@ -7,8 +7,8 @@ from ..data.table import Source
 from ..expression.nodes import BRACKETS, bar_parts, is_call, summands, walk
 from ..expression.parser import Formula, parse_formula
 from .estimator import Estimator, has_large_categories
+from .fit import Fit
 from .least_squares import is_least_squares
-from .problem import Problem
 from .spec import FitSpec
 
 
@@ -43,11 +43,12 @@ def estimator_for(spec: FitSpec) -> Estimator:
     return estimator
 
 
-def posed(estimator: Estimator, source: Source) -> tuple[Estimator, Problem]:
+def fitted_to(estimator: Estimator, source: Source) -> tuple[Estimator, Fit]:
     """Only the data tells whether a design has large categories, which the sparse solve then takes if it can."""
     problem = estimator.pose(source)
-    if not has_large_categories(problem):
-        return estimator, problem
-    from .categories import on_codes
+    if has_large_categories(problem):
+        from .categories import fitted_on_codes
 
-    return on_codes(estimator, problem) or (estimator, problem)
+        if found := fitted_on_codes(estimator, problem):
+            return found
+    return estimator, estimator.fitted(problem)

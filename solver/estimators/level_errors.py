@@ -29,11 +29,10 @@ def with_levels(fit: Fit, plain: Uncertainty, dispersion: float) -> LevelUncerta
 
 
 class Sandwich(NamedTuple):
-    """For scores over their `unit`, the meat is [[levels, cross], [crossᵀ, corner]]. `size` is the dense scores'."""
+    """For scores over their `unit`, the meat is [[levels, cross], [crossᵀ, corner]]."""
 
     uncertainty: LevelUncertainty
     unit: float
-    size: float
     levels: Meat
     cross: Matrix
     corner: Matrix
@@ -50,7 +49,6 @@ def sandwich_on_levels(fit: Fit, scores: Vector, kernel: Any, df: float, adder: 
     scores = scores / unit
     levels = within.coded.design.rows(scores / fit.scale)
     dense = within.columns @ (within.root / math.sqrt(fit.scale)) * scores[:, None]
-    size = float(np.linalg.norm(dense))
     if adder is not None:
         levels, dense = adder @ levels, adder @ dense
     lengths = np.diff(levels.indptr).astype(float)
@@ -65,4 +63,4 @@ def sandwich_on_levels(fit: Fit, scores: Vector, kernel: Any, df: float, adder: 
     solved = np.vstack([np.zeros((within.coded.width, cross.shape[1])), covariance.factorisation.solve(cross)])
     partner = unit * (own.reported(solved) + fit.root @ corner / 2)
     found = LevelUncertainty(root=fit.root * unit, df=df, partner=partner, levels=covariance)
-    return Sandwich(found, unit, size, meat, cross, corner)
+    return Sandwich(found, unit, meat, cross, corner)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from ..base.arrays import Mask, Matrix, Vector
-from ..base.errors import NotConverged, Notice, TooFewRows, listing
+from ..base.errors import Notice, TooFewRows, listing
 from ..base.run import checkpoint, require_memory
 from ..data.block import Block
 from ..data.folds import Folds
@@ -22,14 +22,14 @@ from ..optimize.penalties.plan import Plan
 from ..optimize.penalties.selection import Route
 from ..optimize.solution import Solution, Tuning
 from ..optimize.sparse.aliasing import INVOLVED, completed, entry_sizes, last_of_dependencies, null_vector
-from ..optimize.sparse.arrangement import Arrangement, level_sets
+from ..optimize.sparse.arrangement import Arrangement
+from ..optimize.sparse.convex import fit_robust
+from ..optimize.sparse.convex_route import ConvexRoute
 from ..optimize.sparse.degrees import is_invertible
-from ..optimize.sparse.lasso import LassoRoute
 from ..optimize.sparse.newton import SparseFit, fit_coded
-from ..optimize.sparse.ridge import RidgeRoute
-from ..optimize.sparse.robust import fit_robust
+from ..optimize.sparse.ridge_route import RidgeRoute
 from ..optimize.sparse.separation import Recession
-from ..optimize.sparse.within import Within, finite
+from ..optimize.sparse.within import Within
 from . import coded as shared
 from .estimator import Estimator
 from .fit import Deviance, Fit, Influence
@@ -37,10 +37,6 @@ from .level_errors import with_levels
 from .penalised import Penalised
 from .problem import Problem
 from .theta import estimating_theta
-
-WIDEST_BY_QR = 4_000  # Columns, past which the general path takes minutes.
-INFLATED = 1e5  # A sandwich's rounding error grows with the square of this variance inflation among the levels.
-UNMOVED = 1e-11  # A true dependency moves no row by more than this share of its largest term.
 
 
 def _arranged(problem: Problem, block: Block, free: Mask | None = None) -> Arrangement:
@@ -58,37 +54,15 @@ def _fitted(problem: Problem, loss: Loss, own: Arrangement, penalty: Vector, wit
         raise loss.no_minimum(listing(problem.design.names[j] for j in moving)) from None
 
 
-def _without_aliased(problem: Problem, own: Arrangement, within: Within) -> tuple[Arrangement, Within]:
-    block, free = problem.rows.whole(), np.ones(len(own.places), bool)
-    while len(within.aliased):
-        free[last_of_dependencies(own, within)] = False
+def _without_aliased(problem: Problem, free: Mask) -> tuple[Arrangement, Within]:
+    """The `free` columns, less each that follows from those before it, and their equations."""
+    block, free = problem.rows.whole(), free.copy()
+    while True:
         own = _arranged(problem, block, free)
         within = Within(own.coded, block.w, own.penalty, np.zeros(len(block)), exact=True)
-    return own, within
-
-
-def needs_columns(problem: Problem) -> bool:
-    """Whether slopes nearly repeat other coded terms, as year:store does store:arm, in a design that QR can take.
-
-    The sparse solve would lose digits there, or take a column for redundant. A level's own intercept does no harm.
-    """
-    layout, block = problem.design.layout, problem.rows.whole()
-    with_slopes = sum(bool(term.numbers) for term in layout.coded)
-    if (
-        not with_slopes
-        or block.width > WIDEST_BY_QR
-        or (len(level_sets(layout)) == 1 and with_slopes < len(layout.coded))
-    ):
-        return False
-    own = _arranged(problem, block, np.ones(block.width, bool))
-    try:
-        own, within = _without_aliased(problem, own, Within(own.coded, block.w, own.penalty, block.y, exact=True))
-        null, shares = null_vector(block, own, within)
-    except NotConverged:
-        return True
-    factorisation = within.factorisation
-    inflation = factorisation.inverse().diagonal * finite(factorisation.matrix.diagonal)
-    return bool(inflation.max() > INFLATED or np.abs(block.times(null)).max() > UNMOVED * shares.max())
+        if not len(within.aliased):
+            return own, within
+        free[last_of_dependencies(own, within)] = False
 
 
 def _solution(
@@ -124,7 +98,7 @@ class LargeCategories(_OnCodes):
     @estimating_theta
     def solve(self, problem: Problem) -> Solution:
         block, names, loss = problem.rows.whole(), problem.design.names, self.spec.loss
-        own = _arranged(problem, block, np.ones(len(names), bool))
+        own = _arranged(problem, block, every := np.ones(len(names), bool))
         if (width := np.count_nonzero(~own.held)) > problem.rows.count:
             raise TooFewRows(
                 f"{width:,} coefficients cannot be estimated from {problem.rows.count:,} rows. "
@@ -133,12 +107,12 @@ class LargeCategories(_OnCodes):
             )
         found = _fitted(problem, loss, own, own.penalty)
         if len(found.first.aliased):
-            own = _without_aliased(problem, own, found.first)[0]
+            own = _without_aliased(problem, every)[0]
             found = _fitted(problem, loss, own, own.penalty)
         unestimated, null, warnings = np.flatnonzero(own.held[own.places]).tolist(), None, []
         if unestimated:
-            null, shares = null_vector(block, own, found.first)
-            warnings.append(_redundancy_notice(problem, unestimated, shares > INVOLVED))
+            null = null_vector(block, own, found.first, unestimated)
+            warnings.append(_redundancy_notice(problem, unestimated, np.abs(null * entry_sizes(block)) > INVOLVED))
         solution = _solution(loss, own, found, len(names) - len(unestimated), null)
         warnings += [ZERO_SCALE] * found.collapsed
         if (factor := found.first.factor) is not None:
@@ -178,7 +152,7 @@ def idle_directions(fit: Fit, every: bool) -> tuple[Matrix, Vector] | None:
     solution, block = fit.solution, fit.problem.rows.whole()
     if not isinstance(solution, shared.LevelSolution) or solution.null is None:
         return None
-    if not every:
+    if not every or solution.tuning is not None:  # A penalised fit's equations are not those of the dependencies.
         return solution.null[:, None], entry_sizes(block)
     columns = np.array(solution.unestimated)
     require_memory(4 * len(columns) * block.width, "the dependencies among the terms")
@@ -207,12 +181,15 @@ def _averaged(problem: Problem, solution: Solution) -> Vector:
 
 class LargePenalised(_OnCodes, Penalised):
     def _plan(self, problem: Problem) -> Plan:
-        """The sparse solve finds the redundant terms itself."""
-        return self._plan_as_written(problem)
+        plan = self._plan_as_written(problem)
+        if plan.loose.sum() <= plan.free_intercept:
+            return plan
+        own = _without_aliased(problem, plan.loose)[0]
+        return plan.without(np.flatnonzero(own.held[own.places] & plan.loose))
 
     def route(self, problem: Problem, plan: Plan, folds: Folds | None) -> Route:
         loss, arrange = self.spec.loss, partial(_arranged, problem)
-        route = (RidgeRoute if plan.is_ridge and shared.is_served(loss) else LassoRoute)(
+        route = (RidgeRoute if plan.is_ridge and shared.is_served(loss) else ConvexRoute)(
             problem.rows.whole(),
             arrange,
             plan,
@@ -227,11 +204,7 @@ class LargePenalised(_OnCodes, Penalised):
     def _at(self, tuning: Tuning, problem: Problem, plan: Plan, route: Route | None, start: Vector | None) -> Solution:
         solution = super()._at(tuning, problem, plan, route, start)
         assert isinstance(solution, shared.LevelSolution)
-        columns = solution.arrangement.columns[solution.found.first.redundant].tolist()
-        if not (redundant := [j for j in columns if not plan.penalised[j]]):
+        if not plan.redundant:
             return solution
-        names = listing(plan.names[j] for j in redundant)
-        notice = Notice(
-            "redundant_terms", f"These unpenalised terms follow from others: {names}. Their estimates are null."
-        )
-        return replace(solution, unestimated=redundant, warnings=[*solution.warnings, notice])
+        null = null_vector(problem.rows.whole(), *_without_aliased(problem, plan.loose), plan.redundant)
+        return replace(solution, null=null)

@@ -146,8 +146,7 @@ class Penalised(Estimator):
             spec = replace(self.spec, penalty=None, include=(), method=method)
             return replace((LeastSquares if is_least_squares(spec) else AnyLoss)(spec).solve(problem), tuning=tuning)
         solution = route.solution(tuning.lambda_ / problem.rows.n, start)
-        redundant = [] if plan.redundancy is None else plan.redundancy.columns.tolist()
-        warnings = list(solution.warnings)
+        redundant, warnings = plan.redundant, list(solution.warnings)
         if redundant:
             names = listing(plan.names[j] for j in redundant)
             detail = (

@@ -17,6 +17,7 @@ from ..data.block import Block
 from ..estimators.coded import LevelSolution, Whitener
 from ..estimators.fit import Fit, Influence
 from ..estimators.level_errors import Sandwich, sandwich_on_levels
+from ..linalg.row_products import lengths_of
 from ..model.level_covariance import CANCELLED, LevelUncertainty
 from ..model.tables import JointTest
 from ..optimize.sparse.within import Within
@@ -24,6 +25,7 @@ from .cluster_leverage import cluster_scores
 from .sandwich import POWERS, RESOLUTION, cluster_cells, default_lags, row_scores, series_order
 
 WIDEST_TEST = 3_000  # Terms up to which a dense matrix may serve the test of them all.
+DRAWS = 3
 
 
 def level_sandwich(fit: Fit, parts: Influence, kind: str) -> tuple[LevelUncertainty, dict[str, Any]]:
@@ -54,12 +56,20 @@ def level_sandwich(fit: Fit, parts: Influence, kind: str) -> tuple[LevelUncertai
     kernel = sparse.diags_array(weights * adjustment, format="csr")
     made = sandwich_on_levels(fit, scores, kernel, parts.df, adder, lags)
     pulls = [side / made.unit for side in _pulls(fit, within)]
+    # Each row's squared score if it were only rounding, as it is in a level that is fitted exactly.
+    w, squares = block.weighted(np.ones(len(block))), np.square(scores / made.unit)
+    noise = RESOLUTION**2 * np.mean(squares / w**2) * w**2
+    level_noise = within.coded.design.gram(noise).diagonal / fit.scale**2
     if adder is None:
-        chi_square = _by_rows(within, pulls, adjustment * (scores / made.unit) ** 2)
+        chi_square = _by_rows(within, pulls, adjustment * squares * (squares > noise))
     else:
-        chi_square = _by_sums(fit, within, pulls, made) if kernel.shape[0] >= solution.rank else math.nan
+        chi_square = _by_sums(fit, within, pulls, made, level_noise) if kernel.shape[0] >= solution.rank else math.nan
     test = JointTest.of("", chi_square, solution.rank - solution.arrangement.intercept, df)
-    resolution = parts.root * (RESOLUTION * made.unit * made.size / max(len(made.corner), 1) ** 0.5)
+    # A few random columns stand for the root of the levels' own rounding, as only its order of magnitude matters.
+    draws = np.random.default_rng(0).standard_normal((len(level_noise), DRAWS)) / math.sqrt(DRAWS)
+    of_levels = solution.arrangement.basis @ (draws.T * np.sqrt(level_noise) * within.factorisation.reciprocals).T
+    of_dense = parts.root * lengths_of(found.columns, noise)
+    resolution = made.unit * np.hstack([of_dense, of_levels])
     return replace(made.uncertainty, resolution=resolution, slopes=(test.statistic, test.p_value)), facts
 
 
@@ -91,22 +101,21 @@ def _pulls(fit: Fit, within: Within) -> list[Vector]:
     return [fit.scale * within.weighted(side) for side in sides]
 
 
-def _least_form(products: Matrix) -> float:
-    """Wald's statistic is βᵀ·H·M⁻¹·H·β, at the intercept that makes it least."""
-    return float(products[0, 0] - (products[0, 1] ** 2 / products[1, 1] if len(products) > 1 else 0.0))
+def _least_form(sides: Matrix, solved: Matrix) -> float:
+    """Wald's statistic is βᵀ·H·M⁻¹·H·β, at the intercept that makes it least. Each of the `sides` is `solved` by M."""
+    mix = np.array([1.0, -(solved[1] @ sides[0]) / (solved[1] @ sides[1])] if len(sides) > 1 else [1.0])
+    return float((mix @ solved) @ (mix @ sides))
 
 
-def _by_rows(within: Within, pulls: list[Vector], squares: Vector) -> float:
+def _by_rows(within: Within, pulls: list[Vector], weights: Vector) -> float:
     """This meat is the design's own matrix under other weights, so the sparse solve inverts it."""
-    weights = np.where(squares > RESOLUTION**2 * squares.mean(), squares, 0.0)
     meat = Within(within.coded, weights, within.penalty, np.zeros(len(weights)), exact=True)
     if meat.is_flatter_than(within):
         return math.nan
-    moves = [meat.solve(side)[1] for side in pulls]
-    return _least_form(np.array(moves) @ np.array(pulls).T)
+    return _least_form(np.array(pulls), np.array([meat.solve(side)[1] for side in pulls]))
 
 
-def _by_sums(fit: Fit, within: Within, each: list[Vector], made: Sandwich) -> float:
+def _by_sums(fit: Fit, within: Within, each: list[Vector], made: Sandwich, level_noise: Vector) -> float:
     meat, cross, corner = made.levels, made.cross, made.corner
     design, pulls = within.coded.design, np.array(each).T
     if design.size > WIDEST_TEST:
@@ -117,9 +126,10 @@ def _by_sums(fit: Fit, within: Within, each: list[Vector], made: Sandwich) -> fl
     sides = np.vstack([design.transposed_times(pulls) / fit.scale, dense_sides])
     whole[held] = whole[:, held] = sides[held] = 0.0
     whole[held, held] = 1.0
-    floors = CANCELLED * whole.diagonal()
+    floors = CANCELLED * whole.diagonal() + np.append(level_noise, np.zeros(len(corner)))
+    floors[held] = 0.0
     lower, failed = linalg.lapack.dpotrf(whole.T, lower=True, overwrite_a=True, clean=False)
     if failed or (lower.diagonal() ** 2 <= floors).any():
         return math.nan
     whitened = linalg.solve_triangular(lower, sides, lower=True, check_finite=False)
-    return _least_form(whitened.T @ whitened)
+    return _least_form(whitened.T, whitened.T)

@@ -80,9 +80,9 @@ def coordinates_of(rows: Rows, loss: Loss, regulariser: Regulariser) -> Coordina
     if factor.sensitivity <= WHITEN_ABOVE:
         rows = on_columns(rows, kept)
         return Coordinates(rows, regulariser, scales[kept], origin, moving[kept], moving, factor)
-    whiten = Whitening.of(rows, factor.root * math.sqrt(rows.count), kept, exact=factor.needs_low)
+    whiten = Whitening.of(rows, factor.root * math.sqrt(rows.count), kept, factor.needs_low, factor.suits_codes(rows))
     rows, regulariser = rows.exact() if whiten.exact else rows, replace(regulariser, basis=whiten.basis[kept])
-    rows = rows.transformed(whiten, width=len(kept), intercept=False, widest=rows.widest)
+    rows = rows.transformed(whiten, width=len(kept), intercept=False, widest=max(rows.widest, len(whiten.changed)))
     scales = np.where(np.isin(np.arange(len(kept)), whiten.changed), 1.0, scales[kept])
     return Coordinates(rows, regulariser, scales, origin, moving[kept], moving, factor)
 

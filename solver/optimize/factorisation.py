@@ -58,6 +58,10 @@ class Factor:
         """Whether predictions would lose digits without those of the coefficients beyond a double."""
         return self.sensitivity > 10 * WELL_CONDITIONED
 
+    def suits_codes(self, rows: Rows) -> bool:
+        """Whether codes may stay as they are when the other columns are whitened. Slopes may be the ill ones."""
+        return not (self.needs_low and rows.has_slopes)
+
     @property
     def partners(self) -> Indices:
         """The kept columns that take part in making a redundant one."""
@@ -215,7 +219,8 @@ def cholesky_qr2(rows: Rows, factor: Factor) -> Factor:
     exact = factor.route == "qr" or (
         small and rows.width <= WIDEST_FOR_CUBIC_WORK and lost > TOLERATED_LOSS["small"] ** 2
     )
-    whiten = Whitening.of(rows, factor.root, factor.kept, exact, keep_codes=rows.is_sparse and not exact)
+    keep_codes = rows.is_sparse and not exact and factor.suits_codes(rows)
+    whiten = Whitening.of(rows, factor.root, factor.kept, exact, keep_codes)
     squares = (rows.exact() if exact else rows).reduce(lambda block: whiten(block).gram(block.w))
     if len(whiten.changed) < len(factor.kept):
         rest = np.linalg.solve(whiten.basis[factor.kept], factor.root[factor.kept])

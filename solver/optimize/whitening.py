@@ -23,7 +23,7 @@ class Whitening:
     exact: bool
 
     @classmethod
-    def of(cls, rows: Rows, root: Matrix, kept: Indices, exact: bool, keep_codes: bool = True) -> "Whitening":
+    def of(cls, rows: Rows, root: Matrix, kept: Indices, exact: bool, keep_codes: bool) -> "Whitening":
         """Codes stay as they are, with the intercept. The other columns become orthogonal to them too."""
         if not (keep_codes and rows.dense_width < rows.width):
             return cls(root, kept, np.arange(len(kept)), exact)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...base.arrays import Mask, Vector
+from ...base.arrays import Indices, Mask, Vector
 from ...base.errors import InvalidRequest
 from ...data.narrowing import on_columns
 from ...data.rows import Rows
@@ -25,7 +25,7 @@ class Plan:
     """What does not depend on the training rows. `free_intercept` says that there is one, without bounds.
 
     `factor` is that of the unpenalised terms, if there are any besides the intercept. Those that others of
-    them determine are in `redundancy`, and are held at 0.
+    them determine are `redundant`, and are held at 0. `redundancy` tells how, unless the fit is on codes.
     """
 
     names: list[str]
@@ -37,13 +37,24 @@ class Plan:
     free_intercept: bool
     rounding: Vector
     factor: Factor | None = None
+    redundant: Sequence[int] = ()
     redundancy: Redundancy | None = None
 
     @property
     def is_ridge(self) -> bool:
         """Whether there are neither L1 terms nor bounds, but for those that hold redundant terms at 0."""
         bounded = np.isfinite(self.lower) | np.isfinite(self.upper)
-        return self.l1_share == 0 and bounded.sum() == (len(self.redundancy.columns) if self.redundancy else 0)
+        return self.l1_share == 0 and bounded.sum() == len(self.redundant)
+
+    @property
+    def loose(self) -> Mask:
+        """The terms that have neither a penalty nor bounds."""
+        return np.asarray(~self.penalised & np.isinf(self.lower) & np.isinf(self.upper))
+
+    def without(self, redundant: Indices) -> "Plan":
+        lower, upper = self.lower.copy(), self.upper.copy()
+        lower[redundant] = upper[redundant] = 0.0
+        return replace(self, lower=lower, upper=upper, redundant=redundant.tolist())
 
     def constant(self, moments: Moments) -> Mask:
         """The columns that vary by no more than rounding, which standardising would blow up."""
@@ -85,7 +96,7 @@ def plan_of(
 
 
 def without_redundant(plan: Plan, rows: Rows) -> Plan:
-    loose = np.flatnonzero(~plan.penalised & np.isinf(plan.lower) & np.isinf(plan.upper))
+    loose = np.flatnonzero(plan.loose)
     if len(loose) <= plan.free_intercept:
         return plan
     factor = factorise(on_columns(rows, loose))
@@ -95,6 +106,4 @@ def without_redundant(plan: Plan, rows: Rows) -> Plan:
     combinations = np.zeros((rows.width, len(redundant)))
     combinations[loose[factor.kept]] = factor.redundancy.combinations
     redundancy = Redundancy(redundant, np.delete(combinations, redundant, axis=0), factor.redundancy.scales)
-    lower, upper = plan.lower.copy(), plan.upper.copy()
-    lower[redundant] = upper[redundant] = 0.0
-    return replace(plan, lower=lower, upper=upper, factor=factor, redundancy=redundancy)
+    return replace(plan.without(redundant), factor=factor, redundancy=redundancy)

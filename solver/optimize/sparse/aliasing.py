@@ -1,5 +1,6 @@
 """Which columns of a coded design to leave out: as in R, each one that follows from those before it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from .arrangement import Arrangement, upper_triangle
 from .within import Within
 
 INVOLVED = 1e-7  # The share of a dependency below which a column has no part in it.
+UNMOVED = 1e-11  # A true dependency moves no row by more than this share of its largest term.
 DRAWS = 32  # Null vectors at a time. They settle as many dependencies in each set of linked columns.
 
 
@@ -49,13 +51,16 @@ def completed(amounts: Vector, block: Block, own: Arrangement, within: Within) -
     return amounts - own.reported(within.solve(within.weighted(block.times(amounts)))[0])
 
 
-def null_vector(block: Block, own: Arrangement, within: Within) -> tuple[Vector, Vector]:
-    """Random coefficients that change no row of `block`, and the size of each one's term."""
-    sizes = entry_sizes(block)
-    null = completed(
-        own.held[own.places] * np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes, block, own, within
-    )
-    return null, np.abs(null * sizes)
+def null_vector(block: Block, own: Arrangement, within: Within, redundant: Sequence[int]) -> Vector:
+    """Random coefficients that change no row of `block`, given the `redundant` columns, which `own` holds at 0."""
+    amounts = np.zeros(block.width)
+    amounts[list(redundant)] = np.random.default_rng(0).uniform(1, 2, len(redundant))
+    return completed(amounts / entry_sizes(block), block, own, within)
+
+
+def is_idle(block: Block, null: Vector) -> bool:
+    """Whether these coefficients change no row, as opposed to changing them very little."""
+    return bool(np.abs(block.times(null)).max() <= UNMOVED * np.abs(null * entry_sizes(block)).max())
 
 
 def linked_sets(links: Any, used: Mask) -> Indices:

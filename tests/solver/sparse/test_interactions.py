@@ -241,3 +241,37 @@ def test_a_saved_model_with_slopes_grows_in_line_with_its_levels():
         return len(json.dumps(fit.model.to_dict()))
 
     assert size(2_400) < 9 * size(300)
+
+
+@pytest.mark.parametrize("n", [700, 8_000])
+def test_slopes_that_nearly_repeat_another_term_keep_their_digits(n):
+    """With the year's square and no intercept of its own, each firm's columns all but span its cells with g."""
+    data = panel(n=n, firms=40)
+    fit = solver.fit(data, "y ~ poly(year, 2):firm + firm:g", predict=True)
+    # The cells span each firm's intercept, so a centred year gives the same fit. Each firm is a fit of its own.
+    year, expected = data["year"] - 2002, np.empty(n)
+    for rows in map(data["firm"].__eq__, np.unique(data["firm"])):
+        x = np.column_stack([year, year**2, *map(data["g"].__eq__, "abc")])[rows]
+        expected[rows] = x @ np.linalg.lstsq(x, data["y"][rows])[0]
+    assert_allclose(fit.predictions, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "absolute"}, {"bounds": {"x": [None, 0]}}])
+def test_a_small_table_keeps_the_digits_of_slopes_on_a_timestamp(options):
+    data = panel(n=700, firms=70)
+    late, early = (solver.fit(data | {"t": data["t"] + start}, "y ~ x + t*firm", **options) for start in (1.7e9, 0))
+    assert late.solver["method"] != "sparse"
+    assert_allclose(late.solver["objective"], early.solver["objective"], rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("terms", "exclude"), [("x + firm:g", ["firm:g"]), ("x + C(town) + firm", ["firm", "C(town)"])]
+)
+@pytest.mark.parametrize("kind", ["ridge", "lasso"])
+def test_unpenalised_levels_that_follow_from_others_are_those_of_dummies(both, terms, exclude, kind):
+    data = DATA | {"town": np.unique(DATA["firm"], return_inverse=True)[1] // 2}
+    data["g"] = np.where(DATA["firm"] == "f003", "a", DATA["g"])
+    new = {name: values[:3] for name, values in data.items()} | {"firm": ["f003"] * 3, "g": [*"abc"], "town": [1, 1, 5]}
+    found, expected = both(f"y ~ {terms}", data, penalty={"kind": kind, "lambda": 30, "exclude": exclude}, predict=new)
+    assert_alike(found, expected)
+    assert "not_estimable" in codes(found)

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 
 from regressd import solver
 from regressd.solver.base.errors import InvalidRequest
+from regressd.solver.design import layout
+from regressd.solver.estimators import estimator
 from regressd.solver.linalg import bartlett
 from regressd.solver.model import level_storage
 from tests.solver.sparse.panels import assert_same, reloaded
@@ -102,3 +104,35 @@ def test_a_meat_that_was_saved_whole_still_opens(both):
     parts = {"starts": meat.indptr.tolist(), "columns": meat.indices.tolist(), "values": meat.data.tolist()}
     document["state"]["levels"]["meat"] = {"kernel": {"width": meat.shape[1], **parts}}
     assert_same(solver.load_model(document).predict(NEW, "confidence").upper, expected.predict(NEW, "confidence").upper)
+
+
+@pytest.mark.parametrize("options", [{"std_errors": "hc1"}, {"cluster": "store"}, {"std_errors": "hac", "time": "t"}])
+def test_levels_that_are_fitted_exactly_have_no_errors_and_no_joint_test(both, options):
+    data = CLUSTERED | {"firm": np.append(["a", "b", "c"], DATA["firm"][3:])}
+    found, expected = both("y ~ firm + firm:x + C(region)", data, **options)
+    assert_alike(found, expected)
+    assert np.isnan(found.metrics["f_statistic"])
+    found, expected = both("y ~ firm", data, **options)
+    assert_alike(found, expected)
+    assert np.isnan([row.std_error for row in found.coefficients[:3]]).all()
+
+
+def test_the_joint_test_keeps_the_lightest_levels(both):
+    w = 10.0 ** (4 * np.sin(np.unique(DATA["firm"], return_inverse=True)[1]))
+    assert_alike(*both("y ~ x + firm", DATA | {"w": w}, weights="w", std_errors="hc1"))
+
+
+def test_a_sandwich_keeps_its_digits_where_only_light_rows_link_the_levels(monkeypatch):
+    firm = np.unique(DATA["firm"], return_inverse=True)[1]
+    is_link = DATA["t"] % 100 == 0
+    data = DATA | {"region": np.where(is_link, DATA["region"], firm % 12), "w": np.where(is_link, 1e-7, 1.0)}
+
+    def errors():
+        fit = solver.fit(data, "y ~ x + firm + C(region)", weights="w", std_errors="hc1")
+        return [row.std_error for row in fit.coefficients]
+
+    monkeypatch.setattr(layout, "MANY_LEVELS", 10**9)
+    expected = errors()
+    monkeypatch.setattr(layout, "MANY_LEVELS", 8)
+    monkeypatch.setattr(estimator, "LARGE_CATEGORIES", 10)
+    assert_allclose(errors(), expected, rtol=1e-5)

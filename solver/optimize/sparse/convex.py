@@ -89,14 +89,14 @@ class Minimiser:
             if isinstance(loss, Pinball) and constant is not None:
                 residuals = self._sample.y - self._sample.linear(own.to_design(self._start))
                 self._start = self._start + constant * np.quantile(residuals, loss.prices[0] / sum(loss.prices))
-        self.redundant = np.isin(np.arange(len(held)), self.first.redundant) & (held == 0)
+        self._redundant = np.isin(np.arange(len(held)), self.first.redundant) & (held == 0)
         sizes = np.sqrt(squares_of(self.coded, block.weighted(np.ones(len(block)))) / block.weight)
         self._sizes, self.kinks = np.where(sizes > 0, sizes, 1.0), loss.kinks(block)
         self._straight = self.kinks is not None and loss.shape(self._sample).straight
 
     def minimum(self, limits: Regulariser, start: Vector | None = None, tolerance: float = SHORT_STEP) -> SparseFit:
         """Its `within` is only `first`."""
-        own, limits, share = self.own, limits.pinned(self.redundant), COLD if start is None else WARM
+        own, limits, share = self.own, limits.pinned(self._redundant), COLD if start is None else WARM
         cost = CodedCost(self.coded, self.loss, limits, self.unit, self._sizes, self.kinks, self._straight, share)
         start, collapsed = limits.clipped(self._start if start is None else start - self.anchor), False
         if self.loss.needs_scale:
@@ -124,7 +124,7 @@ class Minimiser:
         if not isinstance(self.loss, Pinball):
             return found
         coded, point, reach = self.coded, found.coefficients - self.anchor, REACHED * self.unit
-        penalty = np.where(limits.free(point) & ~self.redundant, 0.0, np.inf)
+        penalty = np.where(limits.free(point) & ~self._redundant, 0.0, np.inf)
         point = _slid(coded, np.where(limits.bounded, np.inf, penalty), self.own.constant, point, reach)
         residuals = coded.block.y - coded.times(point)
         within = Within(coded, tied := (np.abs(residuals) <= reach).astype(float), penalty, tied * residuals)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...base.arrays import EPSILON, Indices, Mask, Matrix, Vector
+from ...base.arrays import Indices, Mask, Matrix, Vector
 from ...base.errors import Notice, listing
 from ...losses.likelihood import Likelihood
 from ...losses.squared import Squared
@@ -15,17 +15,17 @@ from ..penalties.ties import TIED
 from ..regulariser import Regulariser
 from ..solution import Solution
 from .arrangement import Arrangement
+from .convex import Minimiser
 from .degrees import hat_trace, is_invertible
 from .newton import SparseFit
-from .ridge import RidgeRoute
-from .robust import Minimiser
+from .route import CodedRoute
 from .sums import Sums
 from .within import Within
 
 PATH_STEP = 1e-3  # In units: a step this short ends a fit on the path. It is still taken.
 
 
-class LassoRoute(RidgeRoute):
+class ConvexRoute(CodedRoute):
     def _limits(self, own: Arrangement) -> Regulariser:
         """The penalty per unit of strength, for the sum over these rows."""
         unit = self._regulariser_on(own).scaled(own.coded.block.weight)
@@ -55,9 +55,8 @@ class LassoRoute(RidgeRoute):
         own, path = self._training(fold), []
         limits, b = self._limits(own), None if start is None else own.from_design(start)
         if isinstance(self._loss, Squared) and not (limits.bounded & limits.movable).any() and not limits.rest.any():
-            held = limits.pinned(self._whole.redundant)
-            first = held.clipped(self._at_rest.coefficients if b is None else b)
-            path = list(Sums(own.coded, own.constant).lasso_path(held, strengths * MARGIN, first))
+            first = limits.clipped(self._at_rest.coefficients if b is None else b)
+            path = list(Sums(own.coded, own.constant).lasso_path(limits, strengths * MARGIN, first))
         if len(path) < len(strengths):
             shared = self._whole if fold is None else self._minimiser(own)
         for strength in strengths[len(path) :]:
@@ -69,16 +68,14 @@ class LassoRoute(RidgeRoute):
 
     def solution(self, strength: float, start: Vector | None) -> Solution:
         shared, own = self._whole, self._all
-        limits = self._limits(own).scaled(strength).pinned(shared.redundant)
+        limits = self._limits(own).scaled(strength)
         if start is not None and self._is_at_rest(strength):
             limits = limits.pinned(limits.penalised)
         found = shared.minimum(limits, None if start is None else own.from_design(start))
         free, warnings = limits.free(found.coefficients), []
         degrees = float(min(free.sum(), len(own.coded.block)))
         if limits.l2[free].any() and shared.kinks is None:
-            block = own.coded.block
-            weights = block.weighted((found.loss or self._loss).derivatives(block, found.eta)[1] + EPSILON)
-            trace = hat_trace(Within(own.coded, weights, np.where(free, 2 * limits.l2, np.inf), 0 * weights))
+            trace = hat_trace(self._curved(found, np.where(free, 2 * limits.l2, np.inf)))
             degrees, warnings = trace.value, trace.warnings
         elif self._plan.l1_share == 1 and free[limits.penalised].any() and is_invertible(own.coded):
             slopes = np.abs(own.coded.transposed_times(found.scores)) * (1 + isinstance(self._loss, Squared))
