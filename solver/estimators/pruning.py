@@ -9,7 +9,7 @@ from ..base.arrays import Indices, Mask, Vector
 from ..base.errors import Notice, counted, listing
 from ..base.run import checkpoint
 from ..base.threads import map_in_threads
-from ..linalg.row_products import ONES, sums_by
+from ..linalg.row_products import as_factor, sums_by
 
 FEW_SEARCHES = 8  # Passes over the rows that cost less than sorting them by level.
 
@@ -21,14 +21,16 @@ def uninformative(
 
     Removing some makes more. So each level keeps its sums, and a round looks only at the levels that have changed.
     """
-    terms = list(map_in_threads(lambda own: _Levels(own, counts, sides), codes))
+    leanings = sides if sides is None or counts is None else sides * counts
+    values = as_factor(counts), leanings, np.arange(float(len(codes[0]))) if singletons else None
+    terms = list(map_in_threads(lambda own: _Levels(own, values), codes))
     single, perfect = np.zeros((2, len(codes[0])), bool)
     while any(len(term.changed) for term in terms):
         checkpoint()
         leaving = []
         for marks, found in ((single, _Levels.singletons), (perfect, _Levels.settled))[not singletons :]:
             for term in terms:
-                rows = term.rows_of(found(term))
+                rows = found(term)
                 leaving.append(rows := rows[~(single[rows] | perfect[rows])])
                 marks[rows] = True
         for term in terms:
@@ -37,33 +39,35 @@ def uninformative(
 
 
 class _Levels:
-    """One term's. `sizes` count each level's remaining observations, and `leanings` add up their free sides."""
+    """One term's. Over each level's remaining rows, `sums` add up the observations, free sides and rows' numbers."""
 
-    def __init__(self, codes: Indices, counts: Vector | None, sides: Vector | None) -> None:
-        self.codes, self.counts, self.searches = codes, counts, 0
-        self.sides, levels = sides if sides is None or counts is None else sides * counts, int(codes.max()) + 1
-        self.sizes = sums_by(codes, levels, ONES, counts)[:, 0]
-        self.leanings = 0 * self.sizes if self.sides is None else sums_by(codes, levels, self.sides)[:, 0]
-        self.changed = np.flatnonzero(self.sizes)
+    def __init__(self, codes: Indices, values: Sequence[Vector | None]) -> None:
+        self.codes, self.values, self.searches, levels = codes, values, 0, int(codes.max()) + 1
+        self.sums = [np.zeros(levels) if x is None else sums_by(codes, levels, x)[:, 0] for x in values]
+        self.changed: Indices = np.arange(levels)
 
     def singletons(self) -> Indices:
-        return np.extract(self.sizes[self.changed] == 1, self.changed)
+        """A level's only row has the sum of its rows' numbers."""
+        sizes, _, numbers = self.sums
+        return np.asarray(numbers[self.changed[sizes[self.changed] == 1]], np.intp)
 
     def settled(self) -> Indices:
-        sizes = self.sizes[self.changed]
-        return np.extract((sizes == np.abs(self.leanings[self.changed])) & (sizes > 0), self.changed)
+        sizes, leanings = (each[self.changed] for each in self.sums[:2])
+        return self._rows_of(self.changed[(sizes == np.abs(leanings)) & (sizes > 0)])
 
     def remove(self, rows: Indices) -> None:
-        np.subtract.at(self.sizes, self.codes[rows], 1.0 if self.counts is None else self.counts[rows])
-        np.subtract.at(self.leanings, self.codes[rows], 0.0 if self.sides is None else self.sides[rows])
-        self.changed = np.unique(self.codes[rows])
+        ordered = np.sort(codes := self.codes[rows])
+        self.changed = ordered[np.diff(ordered, prepend=-1) > 0]  # np.unique is far slower.
+        for sums, x in zip(self.sums, self.values, strict=True):
+            if x is not None:
+                np.subtract.at(sums, codes, x[rows] if x.size else 1.0)
 
-    def rows_of(self, levels: Indices) -> Indices:
+    def _rows_of(self, levels: Indices) -> Indices:
         if not len(levels):
             return levels
         self.searches += 1
         if self.searches <= FEW_SEARCHES:
-            chosen = np.zeros(len(self.sizes), bool)
+            chosen = np.zeros(len(self.sums[0]), bool)
             chosen[levels] = True
             return np.flatnonzero(chosen.take(self.codes))
         order, starts = self._members

@@ -10,7 +10,7 @@ from ...base.compiled import kernel
 from ...base.run import checkpoint, require_memory
 from ...base.threads import map_in_threads
 from .elimination import backward, forward
-from .lanes import LANES, Sides, empty_sides, interleaved, separated
+from .lanes import LANES, Sides, axpy, empty_sides, interleaved, load, separated, store, zeros
 from .multiply import multiply
 from .pattern import Codes, Pattern
 
@@ -123,32 +123,35 @@ class IterativeCore:
             _advance(x, residual, direction, times()[count:], squares)
 
 
-@kernel("b1(f8[:, ::1], M, V, f8[::1], V)", reorder=True)
+@kernel("b1(f8[:, ::1], M, V, f8[::1], V)")
 def _turn(direction: Matrix, residual: Matrix, preconditioner: Vector, squares: Vector, limits: Vector) -> bool:
     """The next directions, and whether any side needs one. A side that is finished has a square of 0."""
-    for k in range(LANES):
-        square = 0.0
-        for j in range(len(residual) if squares[k] else 0):
-            square += preconditioner[j] * residual[j, k] ** 2
-        ratio, squares[k] = square / squares[k], square if square > limits[k] else 0.0
-        for j in range(len(residual) if squares[k] else 0):
-            direction[j, k] = ratio * direction[j, k] + preconditioner[j] * residual[j, k]
+    total, by_side = zeros(), np.empty((1, LANES))
+    for j in range(len(residual)):
+        total = axpy(axpy(preconditioner[j], load(residual, j), zeros()), load(residual, j), total)
+    store(by_side, 0, total)
+    for k, square in enumerate(by_side[0]):
+        goes_on = squares[k] > 0 and square > limits[k]
+        by_side[0, k], squares[k] = (square / squares[k], square) if goes_on else (0.0, 0.0)
+    ratios = load(by_side, 0)
+    for j in range(len(residual)):
+        store(direction, j, axpy(ratios, load(direction, j), axpy(preconditioner[j], load(residual, j), zeros())))
     return bool(squares.any())
 
 
-@kernel("void(f8[:, ::1], f8[:, ::1], M, M, f8[::1])", reorder=True)
+@kernel("void(f8[:, ::1], f8[:, ::1], M, M, f8[::1])")
 def _advance(x: Matrix, residual: Matrix, direction: Matrix, image: Matrix, squares: Vector) -> None:
-    for k in range(LANES):
-        curvature = 0.0
-        for j in range(len(x) if squares[k] else 0):
-            curvature += direction[j, k] * image[j, k]
-        if not curvature > 0:
-            squares[k] = 0.0
-            continue
-        length = squares[k] / curvature
-        for j in range(len(x)):
-            x[j, k] += length * direction[j, k]
-            residual[j, k] -= length * image[j, k]
+    total, by_side = zeros(), np.empty((1, LANES))
+    for j in range(len(x)):
+        total = axpy(load(direction, j), load(image, j), total)
+    store(by_side, 0, total)
+    for k, curvature in enumerate(by_side[0]):
+        by_side[0, k], squares[k] = (squares[k] / curvature, squares[k]) if curvature > 0 else (0.0, 0.0)
+    lengths = load(by_side, 0)
+    opposite = axpy(-1.0, lengths, zeros())
+    for j in range(len(x)):
+        store(x, j, axpy(lengths, load(direction, j), load(x, j)))
+        store(residual, j, axpy(opposite, load(image, j), load(residual, j)))
 
 
 @kernel("f8[::1](u4[::1], u4[::1], V, V, i8)")

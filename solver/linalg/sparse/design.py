@@ -66,6 +66,7 @@ class SparseDesign:
         self._firsts = np.cumsum([0] + [len(each) for each in columns]).tolist()
         ends = [each[1:] + np.uint32(first) for each, first in zip(starts, self._firsts, strict=False)]
         self.pattern = Pattern(np.concatenate([np.zeros(1, np.uint32), *ends]), np.concatenate(columns))
+        self.effort = Effort.QUICK  # To begin with. What fell short under some weights is not tried under others.
         self._plans: dict[Effort, EliminationPlan] = {}
         self._cells: dict[tuple[int, int], Indices] = {}
 

@@ -20,7 +20,7 @@ from .plan import Effort
 ALIASED = 1e-10  # A pivot's share of its diagonal entry, below which it is the rounding of millions of rows.
 TARGET = 1e-12  # The relative residual that leaves eight digits in the fit at a condition number of 10⁸.
 ACCEPTED = 1e-11  # The residual when it is computed afresh, which adds rounding of its own.
-MOST_STEPS = {Effort.QUICK: 100, Effort.REDUCED: 5_000}
+TRIAL_STEPS, MOST_STEPS = 100, 5_000  # Of conjugate gradients: before the Schur complement is formed, and after.
 
 
 class Factorisation:
@@ -35,7 +35,7 @@ class Factorisation:
         live = (diagonal > np.finfo(float).tiny) & np.isfinite(diagonal)
         self._diagonal = np.where(live, diagonal, 0.0)
         self.reciprocals = np.divide(1.0, diagonal, out=np.zeros(len(live)), where=live)
-        self._factorise(Effort.EXACT if exact else Effort.QUICK)
+        self._factorise(Effort.EXACT if exact else self.design.effort)
 
     def exactly(self) -> "Factorisation":
         """This one if it does not iterate, and otherwise one that does not."""
@@ -60,7 +60,7 @@ class Factorisation:
         self._core = (
             DenseCore(plan.core, values, floors)
             if plan.dense
-            else IterativeCore(plan.core, values, floors, plan.implicit, MOST_STEPS[effort])
+            else IterativeCore(plan.core, values, floors, plan.implicit, TRIAL_STEPS if plan.implicit else MOST_STEPS)
         )
         self._effort, self._steps = effort, list(zip(plan.steps, factors, strict=True))
 
@@ -177,11 +177,12 @@ class Factorisation:
             raise NotConverged(detail)
         try:
             self._factorise(Effort(self._effort + 1))
+            self.design.effort = Effort.REDUCED
         except TooLarge:
             if self._effort == Effort.REDUCED:
                 raise NotConverged(detail) from None
             # The complement does not fit in memory, so there is nothing to do but iterate for longer.
-            self._core.most_steps, self._effort = MOST_STEPS[Effort.REDUCED], Effort.REDUCED
+            self._core.most_steps, self._effort = MOST_STEPS, Effort.REDUCED
 
 
 @kernel("f8[:, ::1](M, M, M, V, V, f8[:, ::1])", reorder=True)

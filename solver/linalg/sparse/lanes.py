@@ -86,11 +86,13 @@ def store(_typing: Any, x: Any, j: Any, value: Any) -> Any:
 
 @intrinsic
 def axpy(_typing: Any, a: Any, x: Any, y: Any) -> Any:
-    """a·x + y for a number a, as in BLAS."""
+    """a·x + y, as in BLAS. a is one number, or one for each lane."""
 
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(ir.Constant(_REGISTER, None), arguments[0], _LANE(0))
-        repeated = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_LANE, LANES), None))
-        return builder.fadd(builder.fmul(repeated, arguments[1], flags=["contract"]), arguments[2], flags=["contract"])
+        factor, x, y = arguments
+        if a != _FOUR:
+            first = builder.insert_element(ir.Constant(_REGISTER, None), factor, _LANE(0))
+            factor = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_LANE, LANES), None))
+        return builder.fadd(builder.fmul(factor, x, flags=["contract"]), y, flags=["contract"])
 
-    return _FOUR(types.float64, _FOUR, _FOUR), emit
+    return _FOUR(a if a == _FOUR else types.float64, _FOUR, _FOUR), emit

@@ -10,7 +10,6 @@ from ...base.compiled import kernel
 from .pattern import Codes, Pattern, merged
 
 DENSE_SHARE = 0.1  # A row that touches this share of the rest costs less in LAPACK's dense factorisation.
-HUB = 10  # Times the root of the size: as in AMD, a row with more entries goes last and is not tracked.
 
 
 @dataclass(frozen=True)
@@ -26,11 +25,14 @@ class Reordering:
         return np.bincount(self.places, values, self.pattern.size + len(self.pattern.columns)).astype(float, copy=False)
 
 
-def minimum_degree(pattern: Pattern, most_entries: float) -> Reordering:
-    """Rows are chosen until the factor and the rest would hold `most_entries` between them."""
+def minimum_degree(pattern: Pattern, most_entries: float, hub: float) -> Reordering:
+    """Rows are chosen until the factor and the rest would hold `most_entries` between them.
+
+    A row with more entries than a `hub` goes last, and is not tracked.
+    """
     size, rows, columns = pattern.size, pattern.rows(), pattern.columns
     graph, _ = merged(np.concatenate([rows, columns]), np.concatenate([columns, rows]), size)
-    order, starts, neighbours = _choose(graph.starts, graph.columns, most_entries)
+    order, starts, neighbours = _choose(graph.starts, graph.columns, most_entries, hub)
     count, rank = len(starts) - 1, np.empty(size, np.uint32)
     rank[order] = np.arange(size)
     chosen = csr_array((np.ones(len(neighbours), bool), rank[neighbours], starts), shape=(count, size))
@@ -44,8 +46,8 @@ def minimum_degree(pattern: Pattern, most_entries: float) -> Reordering:
     return Reordering(reordered, count, order, np.concatenate([rank, places[len(neighbours) :] + np.uint32(size)]))
 
 
-@kernel("UniTuple(u4[::1], 3)(u4[::1], u4[::1], f8)")
-def _choose(starts: Codes, columns: Codes, most_entries: float) -> tuple[Codes, Codes, Codes]:
+@kernel("UniTuple(u4[::1], 3)(u4[::1], u4[::1], f8, f8)")
+def _choose(starts: Codes, columns: Codes, most_entries: float, hub: float) -> tuple[Codes, Codes, Codes]:
     """The order of all rows, and the neighbours that each chosen one had when it was eliminated.
 
     Rows whose degree is within a limit are taken from a queue, and the limit rises when none is left.
@@ -54,9 +56,9 @@ def _choose(starts: Codes, columns: Codes, most_entries: float) -> tuple[Codes, 
     size = len(starts) - 1
     homes, degrees = starts[:-1].astype(np.int64), (starts[1:] - starts[:-1]).astype(np.int64)
     rooms, pool, used, entries = degrees.copy(), columns.copy(), len(columns), len(columns) / 2
-    hubs, taken, queued = degrees > HUB * np.sqrt(size), np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+    hubs, taken, queued = degrees > hub, np.zeros(size, np.bool_), np.zeros(size, np.bool_)
     order, queue, marks = np.empty(size, np.uint32), np.empty(size, np.uint32), np.zeros(size, np.int64)
-    count, limit, stamp = 0, 2, 0
+    count, limit, stamp, hub_pairs = 0, 2, 0, hubs.sum() ** 2 / 2
     while count < size and limit <= max(DENSE_SHARE * (size - count), 2) and entries <= most_entries:
         head, tail = 0, 0
         for j in range(size):
@@ -72,6 +74,8 @@ def _choose(starts: Codes, columns: Codes, most_entries: float) -> tuple[Codes, 
             clique = pool[homes[j] : homes[j] + degrees[j]]
             for k in clique:
                 if hubs[k]:
+                    added = min((len(clique) - 1) / 2, hub_pairs)  # At the most.
+                    entries, hub_pairs = entries + added, hub_pairs - added
                     continue
                 if degrees[k] + len(clique) > rooms[k]:
                     rooms[k] = 2 * (degrees[k] + len(clique))

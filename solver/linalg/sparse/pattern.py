@@ -104,12 +104,17 @@ def _merge_by_row(rows: Codes, first: int, last: int, columns: Codes, low: int, 
     starts, distinct = np.zeros(height + 1, np.uint32), np.empty(depth * n + 1, np.uint32)
     places, latest = np.empty((depth, n), np.uint32), np.zeros(high - low, np.uint32)
     count, begin = np.uint32(0), np.uint32(0)
+    # The scattered loads and stores get loops of their own, in which many can wait for memory at once.
+    ordered = columns if in_order else np.empty_like(columns)
+    for k in range(depth):
+        for i in range(len(order)):
+            ordered[k, i] = columns[k, order[i]]
+    found = places if in_order else ordered
     for j in range(height):
         start, end = count, max(begin, ends[j])
         for k in range(depth):
-            column, place = columns[k], places[k]
-            for position in range(begin, end):
-                row = np.uint32(position) if in_order else order[position]
+            column, place = ordered[k], found[k]
+            for row in range(begin, end):
                 # `latest` holds one more than the place at which each column was last put.
                 seen = latest[column[row] - offset]
                 distinct[count] = column[row]
@@ -117,4 +122,7 @@ def _merge_by_row(rows: Codes, first: int, last: int, columns: Codes, low: int, 
                 seen = count if seen <= start else seen
                 latest[column[row] - offset], place[row] = seen, seen - 1
         starts[j + 1], begin = count, end
+    for k in range(depth):
+        for i in range(len(order)):
+            places[k, order[i]] = found[k, i]
     return starts, distinct[:count], places

@@ -1,5 +1,6 @@
 """Which rows to eliminate, in what order, and how to solve the rest. It depends on the pattern, not on the weights."""
 
+import math
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -13,13 +14,16 @@ SMALL = 150  # Rows that a dense factorisation takes faster than they can be ord
 LARGEST_DENSE = 700  # Rows whose dense factorisation costs about as much as conjugate gradients.
 MOST_WORK = 50  # Multiplications for each entry, past which forming the complement costs more than iterating.
 MOST_GROWTH = 4  # Of the entries. Chains and bands fill in less; well connected levels fill in without end.
+HUB = 10  # Times the root of the size: as in AMD, the ordering leaves alone a row with more entries.
+# Times the mean degree, and in entries. Large firms would take most of the ordering's time, and never stall iterations.
+QUICK_HUB, SMALLEST_HUB = 5, 50
 
 
 class Effort(IntEnum):
     """Each is tried if the one before does not converge."""
 
     QUICK = 0  # Forms the Schur complement only where it is sparse.
-    REDUCED = 1  # Forms it, and eliminates its chains and trees, on which conjugate gradients are slow.
+    REDUCED = 1  # Forms it in any case. Both eliminate its chains and trees, on which conjugate gradients are slow.
     EXACT = 2  # Never iterates.
 
 
@@ -44,7 +48,10 @@ def make_plan(pattern: Pattern, levels: int, q: int, last: int, effort: Effort) 
         most: float = current_run().limits.max_memory_bytes / 64  # The bytes that an entry takes at the peak.
         if effort < Effort.EXACT:
             most = min(most, MOST_GROWTH * len(pattern.columns))
-        if (order := minimum_degree(pattern, most)).count:
+        hub = HUB * math.sqrt(pattern.size)
+        if effort == Effort.QUICK:
+            hub = min(hub, max(QUICK_HUB * 2 * len(pattern.columns) / pattern.size, SMALLEST_HUB))
+        if (order := minimum_degree(pattern, most, hub)).count:
             steps += [order, step := Elimination(order.pattern, order.count)]
             pattern = step.rest
     return EliminationPlan(steps, pattern, dense=effort == Effort.EXACT or pattern.size <= LARGEST_DENSE)

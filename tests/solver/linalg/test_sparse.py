@@ -94,12 +94,25 @@ def test_a_chain_that_stalls_conjugate_gradients_is_eliminated():
     assert not design.plan(Effort.QUICK).dense
     within = project(Factorisation(design.gram()), rng.normal(size=design.n))[1]
     assert_allclose(within[-2000:], 0, atol=1e-8)  # Each link has a level to itself.
+    assert design.effort == Effort.REDUCED
+
+
+def test_a_few_large_firms_among_many_small_ones_give_the_exact_residuals():
+    rng = np.random.default_rng(4)
+    worker, shares = rng.integers(12_000, size=40_000), 1 / np.arange(1, 3001)
+    home, other = (rng.choice(3000, count, p=shares / shares.sum()) for count in (12_000, 40_000))
+    firm = np.where(rng.random(40_000) < 0.1, other, home[worker])
+    design = SparseDesign([LevelBlock(worker, 12_000), LevelBlock(firm, 3000)])
+    x = rng.normal(size=design.n)
+    quick, exact = (project(Factorisation(design.gram(), exact), x)[1] for exact in (False, True))
+    assert_allclose(quick, exact, atol=1e-9)
+    assert_allclose(design.transposed_times(quick), 0, atol=1e-8)
 
 
 def test_an_unfinished_solve_is_an_error(monkeypatch):
     rng = np.random.default_rng(2)
     design = SparseDesign(chained(rng))
-    monkeypatch.setitem(factorisation.MOST_STEPS, Effort.REDUCED, 3)
+    monkeypatch.setattr(factorisation, "MOST_STEPS", 3)
     with running(Run(Limits(max_memory_bytes=10**6))), pytest.raises(NotConverged, match="eight digits"):
         project(Factorisation(design.gram()), rng.normal(size=design.n))
 
