@@ -122,7 +122,7 @@ def declared_flags(declared: type, *names: str) -> Callable[[F], F]:
 
 sheet_flag = declared_flags(FileOptions)
 # The losses themselves are too slow to import for --help. Any setting of theirs also goes in --loss as JSON.
-_LOSS_FLAGS: dict[str, dict[str, Any]] = {
+LOSS_FLAGS: dict[str, dict[str, Any]] = {
     "link": {"help": "A likelihood loss's link: logit, probit, cloglog, log, identity or inverse."},
     "tau": {"type": float, "help": "The quantile loss's level."},
     "delta": {"type": float, "help": "Where Huber's loss turns linear."},
@@ -134,7 +134,7 @@ _LOSS_FLAGS: dict[str, dict[str, Any]] = {
     "expression": {"help": "A custom loss, such as 'log(cosh(r))'."},
 }
 setting_flags = _flags(
-    *(click.option(f"--{name}", **described) for name, described in _LOSS_FLAGS.items()),
+    *(click.option(f"--{name}", **described) for name, described in LOSS_FLAGS.items()),
     declared_flags(Penalty),
     declared_flags(StdErrors),
 )
@@ -146,7 +146,7 @@ model_flags = _flags(
     sheet_flag,
 )
 _SETTINGS = {
-    "loss": list(_LOSS_FLAGS),
+    "loss": list(LOSS_FLAGS),
     "penalty": [field.name.rstrip("_") for field in dataclasses.fields(Penalty) if field.metadata],
     "std_errors": ["lags"],
 }

@@ -8,7 +8,7 @@ from typing import IO, Any
 import click
 
 from regressd.solver.export.options import ExportOptions
-from regressd.solver.model.request import RowOptions, ScoringOptions
+from regressd.solver.model.request import InversionOptions, RowOptions, ScoringOptions
 from regressd.solver.model.summary import aligned, estimate_table, summarise
 
 from . import layouts
@@ -78,13 +78,12 @@ def evaluate(session: Session, model: str, data: str, **flags: Any) -> None:
 @click.command(context_settings={"ignore_unknown_options": True})  # So that a reading may be negative.
 @click.argument("model")
 @click.argument("readings", type=float, nargs=-1, required=True)
-@click.option("--replicates", default=1, help="How many readings each is the mean of.")
-@click.option("--level", default=0.95, help="The coverage of the intervals.")
+@declared_flags(InversionOptions)
 @with_session
-def invert(session: Session, model: str, readings: tuple[float, ...], replicates: int, level: float) -> None:
+def invert(session: Session, model: str, readings: tuple[float, ...], **flags: Any) -> None:
     """Find the input at which a stored MODEL meets each of READINGS."""
-    reply = session.client.invert(model, readings, replicates=replicates, level=level)
-    session.show_and_warn(reply, lambda plain: aligned(estimate_table(plain["estimates"], level)))
+    reply = session.client.invert(model, readings, **fields_of(flags))
+    session.show_and_warn(reply, lambda plain: aligned(estimate_table(plain["estimates"], plain["level"])))
 
 
 def _lists() -> bool:

@@ -105,10 +105,10 @@ class Client:
     def evaluate(self, ref: str, data: Data, **fields: Any) -> Evaluation:
         return self._post(Evaluation, _path("models", ref, "evaluate"), data=data, **fields)
 
-    def invert(self, ref: str, y: Sequence[float], *, replicates: int = 1, level: float = 0.95) -> Inversion:
+    @takes(calls.InvertCall)
+    def invert(self, ref: str, y: Sequence[float], **options: Any) -> Inversion:
         """The input at which a model of one input meets each reading."""
-        fields = {"y": [float(reading) for reading in y], "replicates": replicates, "level": level}
-        return self._post(Inversion, _path("models", ref, "invert"), **fields)
+        return self._post(Inversion, _path("models", ref, "invert"), y=list(map(float, y)), **options)
 
     def models(self) -> Iterator[ModelEntry]:
         return self._pages(ModelEntry, "/v1/models", "name")

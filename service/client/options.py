@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from regressd.solver.estimators.request import FitOptions
-from regressd.solver.model.request import RowOptions, ScoringOptions
+from regressd.solver.model.request import InversionOptions, RowOptions, ScoringOptions
 
 from ..schemas.options import CompareOptions, DescribeOptions, FileOptions, MinimizeOptions, PlotKind, PlotOptions
 from .tables import Data
@@ -72,6 +72,12 @@ class PredictCall(EvaluateCall, ScoringOptions):
 @dataclass(frozen=True)
 class ScoringJobCall(PredictCall):
     idempotency_key: str | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class InvertCall(InversionOptions):
+    ref: str
+    y: Sequence[float]
 
 
 def takes(_call: Callable[P, Any]) -> Callable[[Callable[..., R]], Callable[Concatenate[Any, P], R]]:

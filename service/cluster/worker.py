@@ -62,7 +62,7 @@ def _solver_globals() -> dict[int, tuple[str, object]]:
         id(value): (f"{module_name}:{name}", value)
         for module_name, module in list(sys.modules.items())
         if module_name.startswith("regressd.solver.")
-        for name, value in vars(module).items()
+        for name, value in list(vars(module).items())  # Another thread may be importing.
         if not isinstance(value, type | FunctionType | ModuleType)
     }
 

@@ -13,7 +13,7 @@ from regressd.solver.data.origin import TextOrigin
 from regressd.solver.data.table import Column, Kind
 
 from ..formats import UnreadableFile
-from .layout import Failure
+from .layout import ColumnFailure
 
 
 @dataclass
@@ -26,7 +26,7 @@ class ColumnType:
 
     kind: Kind | None = None
     shape: tuple[int, ...] = ()
-    failure: Failure | None = None
+    failure: ColumnFailure | None = None
     twins: tuple[str, ...] = ()
     order: list[str] | None = None
     notices: list[Notice] = field(default_factory=list)
@@ -65,7 +65,7 @@ class Agreement:
     """Compares the columns of several `parts`. One that they disagree on fails when it is used, and not before."""
 
     def __init__(self, parts: str, code_for_types: str) -> None:
-        self.failures: dict[str, Failure | None] = {}
+        self.failures: dict[str, ColumnFailure | None] = {}
         self.families: dict[str, tuple[str, str]] = {}
         self._parts, self._code_for_types, self._first = parts, code_for_types, ""
 
@@ -86,7 +86,7 @@ class Agreement:
         advice = f"Write it alike in all the {self._parts}, or leave it out of the request."
         # The first failure is kept, unless it would let the column serve as labels and this one would not.
         if not (known := self.failures.get(name)) or known.code == NotANumber.code != code:
-            self.failures[name] = Failure(code, f"Column {shorten(name)!r} {problem}. {advice}", {"column": name})
+            self.failures[name] = ColumnFailure(code, f"Column {shorten(name)!r} {problem}. {advice}", {"column": name})
 
 
 def joined_order(name: str, orders: Sequence[Sequence[str] | None], notices: list[Notice]) -> list[str] | None:

@@ -54,7 +54,7 @@ class Array:
 
 
 @dataclass
-class Failure:
+class ColumnFailure:
     code: str
     detail: str
     facts: dict[str, Any]
@@ -65,11 +65,11 @@ class Failure:
 
 
 @dataclass
-class Reading:
+class StoredColumn:
     """What the reader gave for a column: an array or a failure, and what it had to say about it."""
 
     array: Array | None = None
-    failure: Failure | None = None
+    failure: ColumnFailure | None = None
     notices: list[Notice] = field(default_factory=list)
 
 
@@ -82,8 +82,8 @@ class Footer:
     """
 
     rows: int
-    values: dict[str, Reading]
-    texts: dict[str, Reading]
+    values: dict[str, StoredColumn]
+    texts: dict[str, StoredColumn]
     notices: list[Notice]
     codes: dict[str, list[Notice]] = field(default_factory=dict)
     origin: TextOrigin | None = None

@@ -20,7 +20,7 @@ from ..storage.paging import Page, Paging
 from ..storage.store import Store
 from ..storage.tables import datasets, new_id, timestamp
 from .joined import join
-from .layout import Footer, Reading
+from .layout import Footer, StoredColumn
 from .partitions import Partitioned
 from .reader import ColumnFile
 from .schemas import Dataset
@@ -109,7 +109,7 @@ def _describe(footer: Footer) -> bytes:
     return orjson.dumps({"columns": columns, "warnings": list(dict.fromkeys(notices))})
 
 
-def _describe_column(reading: Reading) -> dict[str, object]:
+def _describe_column(reading: StoredColumn) -> dict[str, object]:
     if reading.failure:
         return {"type": None, "error": reading.failure.error().to_dict()}
     assert reading.array is not None

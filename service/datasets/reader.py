@@ -20,7 +20,7 @@ from regressd.solver.data.table import Column, Table
 from ..storage.errors import StorageUnavailable
 from .column_types import ColumnType, Contents
 from .joined import join
-from .layout import Array, Footer, Reading, dtype_of, read_footer
+from .layout import Array, Footer, StoredColumn, dtype_of, read_footer
 from .partitions import Partitioned
 
 # Every mapping holds a file descriptor, which the many short columns of a wide partition would use up.
@@ -76,7 +76,7 @@ class ColumnFile:
         return Partitioned(dataset_id, self.names, spans, self.notices)
 
     def contents(self) -> Contents:
-        def column_type(reading: Reading) -> ColumnType:
+        def column_type(reading: StoredColumn) -> ColumnType:
             if (array := reading.array) is None or array.empty:
                 return ColumnType(failure=reading.failure)
             shape = (array.width,) if array.kind == "matrix" else ()
@@ -117,7 +117,7 @@ class ColumnFile:
     def _report(self, notices: Sequence[Notice]) -> None:
         self.notices += [notice for notice in notices if notice not in self.notices]
 
-    def _column(self, reading: Reading, start: int, stop: int) -> Column:
+    def _column(self, reading: StoredColumn, start: int, stop: int) -> Column:
         if reading.failure:
             raise reading.failure.error()
         self._report(reading.notices)

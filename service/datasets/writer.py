@@ -13,7 +13,7 @@ from regressd.solver.base.run import checkpoint
 from regressd.solver.data.table import Column, Table
 
 from ..storage.files import flush
-from .layout import COLUMN_ERRORS, Array, Failure, Footer, Reading, dtype_of, encode_footer
+from .layout import COLUMN_ERRORS, Array, ColumnFailure, Footer, StoredColumn, dtype_of, encode_footer
 
 ALIGNMENT = 64
 SHORT_LIST, LONG_LIST = 200, 5_000
@@ -62,12 +62,12 @@ def _write_segment(table: Table, file: BinaryIO) -> Footer:
     return footer
 
 
-def _copy(table: Table, read: Callable[[str], Column], name: str, file: BinaryIO) -> Reading:
+def _copy(table: Table, read: Callable[[str], Column], name: str, file: BinaryIO) -> StoredColumn:
     known = len(table.notices)
     try:
         column = read(name)
     except COLUMN_ERRORS as error:
-        return Reading(failure=Failure(error.code, error.detail, error.facts))
+        return StoredColumn(failure=ColumnFailure(error.code, error.detail, error.facts))
     file.write(bytes(-file.tell() % ALIGNMENT))
     array = Array(column.kind, file.tell(), column.values.shape[1] if column.kind == "matrix" else 1)
     file.write(np.ascontiguousarray(column.values.T, dtype_of(column.kind)).data)
@@ -77,7 +77,7 @@ def _copy(table: Table, read: Callable[[str], Column], name: str, file: BinaryIO
         if len(column.levels) > LONG_LIST and not column.ordered:
             sizes = np.fromiter((len(orjson.dumps(str(level))) + 1 for level in column.levels), np.int64)
             array.n_starts = file.write(np.cumsum(np.append(1, sizes), dtype="<i8").data) // 8
-    return Reading(array, notices=list(table.notices[known:]))
+    return StoredColumn(array, notices=list(table.notices[known:]))
 
 
 def _may_be_labels(table: Table, name: str) -> bool:

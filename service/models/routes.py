@@ -140,8 +140,7 @@ async def invert(request: Request, ref: Ref) -> Response:
     body, loaded = await read_body(request), await request.app.state.models.get(ref)
 
     def answer() -> Response:
-        spec = body.parse(InvertRequest)
-        return json_reply(inverted(loaded.model, spec.y, spec.replicates, spec.level) | {"model": loaded.identity})
+        return json_reply(inverted(loaded.model, **dict(body.parse(InvertRequest))) | {"model": loaded.identity})
 
     return await offload(request, answer)
 

@@ -6,12 +6,12 @@ from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from regressd.solver.data.table import Kind
 from regressd.solver.export.options import ExportOptions
-from regressd.solver.model.request import RowOptions, ScoringOptions
+from regressd.solver.model.request import InversionOptions, RowOptions, ScoringOptions
 
 from ..schemas.declared import TableRequest, declares
 from ..schemas.names import LAST_VERSION
 from ..schemas.results import Coefficient, FitResult, Label, Metrics, Notice, Number, Result, RowValues, SavedModel
-from ..web.specs import Count, ListOf, Spec
+from ..web.specs import ListOf, Spec
 
 
 class Origin(Spec):
@@ -77,10 +77,9 @@ def scoring_options(request: BaseModel) -> dict[str, Any]:
     return {name: value for name in given if (value := getattr(request, name)) is not None}
 
 
+@declares(InversionOptions)
 class InvertRequest(Spec):
     y: ListOf[FiniteFloat] = Field(min_length=1, description="Readings, on the scale of the model's predictions.")
-    replicates: Count = Field(1, ge=1, description="How many readings each `y` is the mean of.")
-    level: float = Field(0.95, description="The coverage of the intervals.")
 
 
 class RowError(BaseModel):

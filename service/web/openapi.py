@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from .forms import FORM
-from .problems import PROBLEM_JSON, Problem, ProtocolError, follows_protocol
+from .problems import PROBLEM_JSON, ProblemDetails, ProtocolError, follows_protocol
 from .replies import JSON, TEXT
 from .specs import Spec
 
@@ -78,7 +78,7 @@ def document(app: FastAPI) -> dict[str, Any]:
 
 
 def _own_schemas() -> dict[str, Any]:
-    models: list[type[BaseModel]] = [*_bodies.values(), Problem, ProtocolError]
+    models: list[type[BaseModel]] = [*_bodies.values(), ProblemDetails, ProtocolError]
     _, found = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
     schemas: dict[str, Any] = found["$defs"]
     for name, spec in _bodies.items():
@@ -122,9 +122,9 @@ def _name_spellings(node: Any) -> None:
 
 
 def _error_responses(path: str) -> dict[str, Any]:
-    media_type, model = (JSON, ProtocolError) if follows_protocol(path) else (PROBLEM_JSON, Problem)
+    media_type, model = (JSON, ProtocolError) if follows_protocol(path) else (PROBLEM_JSON, ProblemDetails)
     content = {media_type: {"schema": _refer(model.__name__)}}
-    if model is Problem:
+    if model is ProblemDetails:
         content[TEXT] = {"schema": {"type": "string"}}
     return {
         "4XX": {"description": "The request is refused, with the cause.", "content": content},

@@ -6,7 +6,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import iter_route_contexts
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
@@ -46,12 +46,10 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _TITLES = {status.value: status.phrase for status in HTTPStatus}
 
 
-class Problem(Failure):
-    """RFC 9457 problem details."""
-
-    type: str
-    title: str
-    status: int
+# Generated clients know it as Problem.
+ProblemDetails = create_model(
+    "Problem", __base__=Failure, __doc__="RFC 9457 problem details.", type=str, title=str, status=int
+)
 
 
 class ProtocolError(BaseModel):

@@ -206,7 +206,7 @@ def _working_coordinates(design: Design, first: Block, shifted: bool) -> tuple[f
     means, rounded, extreme = _profile(np.ascontiguousarray(first.dense.T), first.target, min(len(first), SAMPLED_ROWS))
     places = first.dense_places
     faulty = np.append(places, first.width)[extreme]
-    if first.indicators is not None:  # In a term such as x:store, the levels' columns hold values.
+    if first.indicators is not None and first.indicators.values is not None:  # As in the term x:store.
         np.maximum.at(sizes := np.zeros(first.width), (entries := first.compressed())[1], np.abs(entries[2]))
         faulty = np.union1d(faulty, np.flatnonzero((sizes > LARGEST) | ((sizes > 0) & (sizes < SMALLEST))))
     if len(faulty):

@@ -5,6 +5,7 @@ estimation".
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..data.frames import as_source
 from ..expression.nodes import Name
 from ..losses.joint import JointLoss
 from ..model.model import Model
-from ..model.request import PredictionOptions
+from ..model.request import InversionOptions
 from ..model.scorer import Scorer
 from ..model.tables import estimates_of, wald_columns
 
@@ -27,11 +28,11 @@ SLOPE_STEP = 1e-3  # Of a cell.
 JUMP = 1e-3  # Of a cell's rise. A curve that still misses the reading by more has leapt over it.
 
 
-def invert(model: Scorer, y: Sequence[float], replicates: int = 1, level: float = 0.95) -> dict[str, Any]:
+def invert(model: Scorer, y: Sequence[float], **options: Any) -> dict[str, Any]:
     """Each of `y` is the mean of `replicates` new readings, on the scale of the model's predictions."""
     if len(y) > MOST_READINGS:
         raise TooLarge(f"y has {len(y):,} readings, above the limit of {MOST_READINGS:,}.", field="y")
-    PredictionOptions(level=level)
+    replicates, level = astuple(InversionOptions(**options))
     model, name = _single(model)
     readings = np.array(y, float)
 

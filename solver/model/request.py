@@ -58,3 +58,14 @@ class RowOptions:
 @dataclass(frozen=True, kw_only=True)
 class ScoringOptions(RowOptions, PredictionOptions):
     """All the fields of a request for predictions."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InversionOptions:
+    replicates: int = option(1, "How many readings each is the mean of.")
+    level: float = option(0.95, "The coverage of the intervals.")
+
+    def __post_init__(self) -> None:
+        PredictionOptions(level=self.level)
+        if self.replicates < 1:
+            raise InvalidRequest(f"replicates must be 1 or more, got {self.replicates}.", field="replicates")

@@ -11,7 +11,7 @@ from regressd.solver.data.cells.kinds import Interpreter, find_codes
 from ...formats import ReadLimits, UnreadableFile
 from ...formats.arrow import Category, data_columns, is_list, is_text
 from ..column_types import Agreement, ColumnType, joined_order
-from ..layout import COLUMN_ERRORS, Failure
+from ..layout import COLUMN_ERRORS, ColumnFailure
 from ..partitions import distinct_notices
 from .listing import File, Manifest, folder_keys, inner_name
 from .places import Listed, opened
@@ -47,7 +47,7 @@ def survey(
         try:
             columns[name] = columns[name] if columns[name].failure else _learn(partitions, name, family, found)
         except COLUMN_ERRORS as error:
-            columns[name] = ColumnType(failure=Failure(error.code, error.detail, error.facts))
+            columns[name] = ColumnType(failure=ColumnFailure(error.code, error.detail, error.facts))
     return Manifest(folder, files, columns, list(dict.fromkeys(notices))), distinct_notices(found)
 
 

@@ -116,7 +116,7 @@ def _mean_product(state: Matrix, change: Matrix, primal: float, dual: float) -> 
     return total / count
 
 
-class Prediction(NamedTuple):
+class AffineStep(NamedTuple):
     """The `change` of the state that aims straight at the minimum, of which a `share` can be taken.
 
     It would multiply the mean product by `progress`.
@@ -141,7 +141,7 @@ class CentralPath:
         self.first = self.product = _mean_product(self.state, self.state, 0.0, 0.0)
         self._nothing = np.zeros(self.state.shape)
 
-    def predict(self) -> Prediction | None:
+    def predict(self) -> AffineStep | None:
         """None if the iterates have diverged."""
         checkpoint()
         gaps = self.programme.gaps_after(self.step)
@@ -149,9 +149,9 @@ class CentralPath:
         progress = _mean_product(self.state, change, primal, dual) / self.product
         if not (self.first / DIVERGED < self.product < DIVERGED * self.first and math.isfinite(progress)):
             return None
-        return Prediction(gaps, change, math.sqrt(primal * dual), progress, factor)
+        return AffineStep(gaps, change, math.sqrt(primal * dual), progress, factor)
 
-    def correct(self, prediction: Prediction) -> None:
+    def correct(self, prediction: AffineStep) -> None:
         gaps, predicted, share, progress, factor = prediction
         # The correction is for a full step, and misleads where only a sliver of one can be taken.
         predicted *= min(1.0, 2 * share)

@@ -74,7 +74,8 @@ class NullFit:
     def below(self, strengths: Vector) -> Vector:
         """The next tenfold fall, in steps like those so far."""
         ratio = strengths[-1] / strengths[-2]
-        return np.asarray(strengths[-1] * ratio ** np.arange(1, math.ceil(math.log(EXTENSION) / math.log(ratio)) + 1))
+        steps = math.ceil(round(math.log(EXTENSION) / math.log(ratio), 6))  # It is often whole, but for rounding.
+        return np.asarray(strengths[-1] * ratio ** np.arange(1, steps + 1))
 
     def is_held_by_l2(self, strength: float) -> bool:
         """Whether the L2 part still shrinks every term to almost 0, as in an elastic net on a large response."""

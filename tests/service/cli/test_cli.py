@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import math
 import os
@@ -10,7 +11,8 @@ from click.testing import CliRunner
 
 from benchmarks.serving import ROOT
 from regressd.service.cli import commands
-from regressd.service.cli.flags import fields_of
+from regressd.service.cli.flags import LOSS_FLAGS, fields_of
+from regressd.solver.losses import LOSSES
 
 
 @pytest.fixture
@@ -135,3 +137,8 @@ def test_bad_rows_are_explained_below_the_predictions(run):
     table, errors = run("predict", "line", "messy.csv", "--no-strict", "--keep", "id").split("\n\n")
     assert table.split() == ["Row", "Prediction", "id", "1", "19.55", r"\x1b[2J", "2", "-", "b"]
     assert "row 2 holds 'ten'" in errors
+
+
+def test_every_setting_of_a_loss_has_a_flag():
+    settings = {field.name for loss in LOSSES.values() for field in dataclasses.fields(loss)}
+    assert set(LOSS_FLAGS) == settings - {"kind"}

@@ -13,7 +13,7 @@ Y = np.array([2.3, 3.1, 5.2, 8.8, 12.9, 17.1, 21.2, 24.5])
 
 def inverted(formula, y, data=None, replicates=1, **options):
     model = solver.fit(data or {"x": X, "y": Y, "g": list("abababab")}, formula, **options).model
-    reply = invert(model, y, replicates)
+    reply = invert(model, y, replicates=replicates)
     found = np.array([[row["estimate"], row["std_error"]] for row in reply["estimates"]])
     return *found.T, [warning["code"] for warning in reply["warnings"]]
 

@@ -101,7 +101,7 @@ def test_the_list_is_extended_while_its_edge_is_best():
     data = table(80, 5)
     data["y"] = 1e5 * data["X"][:, 2] + data["y"]
     result = solver.fit(data, "y ~ X", penalty="lasso")
-    assert len(result.sections["penalty"]["path"]["lambda"]) > 100
+    assert len(result.sections["penalty"]["path"]["lambda"]) in range(133, 500, 33)  # A tenfold fall is 33 steps.
     assert result.metrics["rmse"] < 1.2
 
 
