@@ -125,6 +125,8 @@ def _against_null(fit: Fit, loss: Likelihood, metrics: Metrics, has_mean: bool) 
 def _null_deviance(fit: Fit, loss: Likelihood, has_mean: bool) -> float:
     """That of the offset and, where the model has one, a constant."""
     totals, level = fit.totals, 0.0
+    if has_mean and isinstance(loss, Logistic) and not fit.model.design.offset:  # The entropy of the classes.
+        return 2 * totals.weight * float(special.entr([totals.y.means, 1 - totals.y.means]).sum())
     if has_mean and (fit.model.design.offset or loss.columns):
         rows: Rows = fit.problem.rows.transformed(_constant_design, width=1, intercept=True)
         level = float(minimise(rows, loss, ["(Intercept)"], Regulariser.none(1)).coefficients[0])

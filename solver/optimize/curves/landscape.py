@@ -24,7 +24,7 @@ START_ERROR = 1.3  # The factor by which the start of a frequency may be off.
 
 @dataclass
 class CurveLandscape:
-    """CurveCost are taken on `sample`. Draws look at the larger `pool`, which is the share `sampled` of all rows.
+    """Costs are taken on `sample`. Draws look at the larger `pool`, which is the share `sampled` of all rows.
 
     `hints` are the starting values that the caller gave, and NaN for the others.
     """
