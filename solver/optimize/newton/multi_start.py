@@ -26,6 +26,7 @@ SEARCHED_ROWS = 2_000
 # In each round, each of four kinds of start has up to `draws` points screened, and `descents` descended from.
 EFFORT = SearchEffort(draws=3_000, descents=2, patience=3, patience_in_doubt=3, most_rounds=12)
 MOST_TURNS = 2_000
+LEVEL_DRAWS = 20  # The rows of each level that one round tries.
 NUMBERS_AT_ONCE = 100_000
 SOLVING_WORK, SCREENING_WORK = 1e8, 5e5  # For one set of starts: the operations to find them, and losses to rate them.
 FARTHEST, VASTLY = 1e9, 1e3  # How many spreads away a start may be, and by what factor its cost must then be lower.
@@ -39,7 +40,7 @@ RIDGE = 1e-13  # Of the trace. It lets a fit through rows exist where they repea
 def best_of_many(objective: LossObjective, seed: int) -> Descent:
     rows, descents = objective.rows, dict[bytes, Descent]()
     size = max(SEARCHED_ROWS, 20 * rows.width)
-    if is_whole := rows.count <= 2 * size:
+    if is_whole := rows.count <= 2 * size or _goes_by_levels(objective):
         points = _minima(objective, seed, descents)
     else:
         sample = sample_of(rows, size)
@@ -69,6 +70,8 @@ def _minima(objective: LossObjective, seed: int, descents: dict[bytes, Descent])
     def one_round(turn: int, elite: Candidates) -> Candidates:
         report_progress("searching", turn / EFFORT.most_rounds)
         best = elite if len(elite.costs) else first
+        if _goes_by_levels(objective):
+            return descend(_exchanged(objective, best.points[0], random))
         return descend(_promising(objective, best.points[0], best.costs[0], random))
 
     if objective.rows.is_sparse:  # The median's exact method would need a column for each level.
@@ -123,6 +126,42 @@ def _promising(objective: LossObjective, point: Vector, cost: float, random: np.
     if costs.min() < cost - VASTLY * (abs(cost) + 1):
         starts.append(far[np.argmin(costs)])
     return np.array(starts).reshape(-1, width)
+
+
+def _goes_by_levels(objective: LossObjective) -> bool:
+    """Among hundreds of levels, a random start is bad in some of them, and a sample misleads in some."""
+    rows, loss = objective.rows, objective.loss
+    return rows.is_sparse and rows.held is not None and loss.per_row and not objective.shape.rough
+
+
+def _exchanged(objective: LossObjective, point: Vector, random: np.random.Generator) -> Matrix:
+    """A start in which each level passes through whichever of some of its rows costs least, if any level gains.
+
+    While the other coefficients stay, a term's levels have separate costs, so one pass tries a row for each of them.
+    """
+    block, loss, start = objective.block, objective.loss, point.copy()
+    codes = block.indicators
+    assert codes is not None
+    has_constant = codes.places[:1].tolist() == [0] and (block.dense[:, 0] == 1).all()
+    for k, cells in enumerate(codes.cells.astype(int)):
+        eta, values = block.linear(start), 1.0 if codes.values is None else codes.values[k]
+        gaps, shifts = (loss.link_function.linkfun(block.y) - eta) / values, np.zeros(len(point) + 1)
+        counts, order = np.bincount(cells, minlength=len(shifts)), np.argsort(cells, kind="stable")
+        turns, here = (
+            random.random(len(shifts)),
+            np.bincount(cells, block.weighted(loss.value(block, eta)), len(shifts)),
+        )
+        least = here - SAME_MINIMUM * np.abs(here)
+        for draw in range(LEVEL_DRAWS):
+            checkpoint()
+            tried = gaps[order.take(counts.cumsum() - 1 - (counts * (draw + turns) / LEVEL_DRAWS).astype(int))]
+            costs = np.bincount(cells, block.weighted(loss.value(block, eta + tried[cells] * values)), len(shifts))
+            shifts, least = np.where(costs < least, tried, shifts), np.fmin(costs, least)
+        # The baseline, whose cell is the last, moves with the intercept, which the other levels then make up for.
+        baseline = shifts[-1] if has_constant and np.all(values == 1) else 0.0
+        start += (shifts - baseline)[:-1] * (counts[:-1] > 0)
+        start[0] += baseline
+    return np.zeros((0, len(point))) if (start == point).all() else objective.regulariser.clipped(start[None])
 
 
 def _evolved(objective: LossObjective, points: Matrix, unit: float, random: np.random.Generator) -> Matrix:
