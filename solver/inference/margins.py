@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..base.arrays import Matrix, Vector
+from ..base.arrays import Indices, Matrix, Vector
 from ..base.errors import InvalidRequest, NotFinite, Notice, listing, shorten, suggestion
-from ..base.run import checkpoint, require_within
+from ..base.run import checkpoint, current_run, require_memory, require_within
 from ..data.block import Block
 from ..data.derived import with_columns
 from ..data.table import Column, Label, Table, spell
@@ -22,6 +22,7 @@ from ..design.factors import OTHER
 from ..estimators.estimator import Estimator
 from ..expression.functions import FUNCTIONS
 from ..expression.nodes import COMPARISONS, Call, Name, Node, names_in, walk
+from ..losses.links import IDENTITY
 from ..model.model import Model
 from ..model.tables import Estimate, estimates_of
 from .coefficients import category_column
@@ -31,7 +32,8 @@ from .delta import Delta, Functions
 STEP = 1e-6
 LEAST_STEP = 1024  # In roundings of the value, so that a column far from zero still moves.
 MOST_VALUES = 50  # A numeric column with more is a measurement, and has no levels to compare.
-MANY_PREDICTIONS = 10**8  # Levels times rows, past which the limit on levels holds for margins too.
+# Levels times rows, past which the limit on levels holds: where each level takes a pass, and where it is a shift.
+MANY_PREDICTIONS, MANY_SHIFTS = 10**8, 10**9
 SMALLEST_TUKEY_P = 1e-10  # Below this, the integral has no digits left, and Bonferroni's bound takes over.
 _CHANGE = "\0change"
 
@@ -63,13 +65,11 @@ class Averages:
         every = [name for name in design.outline.inputs if name in in_terms and design.kinds[name] != "matrix"]
         names = every if isinstance(asked, bool) else [self._input(name, "margins") for name in asked]
         numbers = [name for name in names if not self._is_category(name)]
-        for name in [name for name in names if name not in numbers]:
-            self._require_few_passes(name)
         ranges = dict(zip(numbers, self._ranges(numbers), strict=True))
         found = self._plain_slopes([name for name in numbers if not ranges[name].is_binary])
         for name in [name for name in names if name not in found]:
             if name not in ranges:
-                base, *others = (self._at_level(name, level) for level in self._levels(name))
+                base, *others = self._at_levels(name, self._levels(name), "margins")
                 found[name] = Functions.stacked(
                     [_difference(other, base, other.names[0]) for other in others] or [_difference(base, base, name)]
                 )
@@ -88,22 +88,59 @@ class Averages:
         if not (at or self._is_category(name)) and len(levels) > MOST_VALUES:
             detail = f"{shorten(name)!r} is a number with {len(levels):,} values. Choose some with at, or use margins."
             raise InvalidRequest(detail, field="means")
-        require_within("max_compared_levels", len(levels), f"The number of levels of {name}")
-        means = [self._at_level(name, each) for each in levels]
-        table = self._by_class(self.delta.estimates(Functions.stacked(means)))
-        return {"means": table} if at else {"means": table, "pairs": self._pairs(means) if len(means) > 1 else []}
+        if at:
+            require_within("max_compared_levels", len(levels), f"The number of levels of {name}")
+        means = self._at_levels(name, levels, "means")
+        table = {"means": self._by_class(self.delta.estimates(Functions.stacked(means)))}
+        if len(means) > (most := current_run().limits.max_compared_levels):
+            detail = (
+                f"{shorten(name)!r} has {len(means):,} levels, and pairs are given for up to {most:,} "
+                "(REGRESSD_MAX_COMPARED_LEVELS). margins compares each level with the baseline."
+            )
+            self.delta.warnings.append(Notice("too_many_pairs", detail))
+            return table
+        return table if at else table | {"pairs": self._pairs(means) if len(means) > 1 else []}
 
     def _nodes(self) -> Iterator[Node]:
         """All those of the curve or the terms."""
         outline = self.model.design.outline
         return (part for node in chain(filter(None, [outline.curve]), *outline.terms) for part in walk(node))
 
-    def _require_few_passes(self, name: str) -> None:
-        """Each level costs a pass over the rows."""
-        levels, rows = len(self._levels(name)), self.delta.fit.problem.rows.count
-        if levels * rows > MANY_PREDICTIONS:
-            what = f"With {rows:,} rows, margins should list other columns than {shorten(name)!r}: its number of levels"
-            require_within("max_compared_levels", levels, what)
+    def _at_levels(self, name: str, levels: Sequence[Label], field: str) -> list[Functions]:
+        """Each level costs a pass over the rows, unless it only shifts their linear predictors."""
+        require_memory(4 * len(levels) * len(self.model.coefficients), f"the {field} of every level")
+        places, rows = self._own_columns(name, levels), self.delta.fit.problem.rows.count
+        is_free = places is not None and self.model.loss.link_function is IDENTITY
+        if not is_free and len(levels) * rows > (MANY_PREDICTIONS if places is None else MANY_SHIFTS):
+            what = f"With {rows:,} rows, {field} should list other columns than {shorten(name)!r}"
+            require_within("max_compared_levels", len(levels), f"{what}: its number of levels")
+        if places is None:
+            return [self._at_level(name, level) for level in levels]
+        effects, last = np.append(self.model.coefficients, 0.0)[places], int(places.argmax())
+        shifts = effects - effects[last]
+        _, values, gradients = self._at_level(name, levels[last], shifts[last, None] if is_free else shifts)
+        values, gradients = (
+            values + is_free * shifts,
+            np.broadcast_to(gradients, (len(levels), len(gradients.T))).copy(),
+        )
+        # The slope by the coefficient of the level that was set belongs to each level's own.
+        slopes, gradients[:, places[last]] = gradients[:, places[last]].copy(), 0.0
+        gradients[places >= 0, places[places >= 0]] = slopes[places >= 0]
+        return [
+            Functions([f"{name}[{spell(each)}]"], values[k, None], gradients[k, None]) for k, each in enumerate(levels)
+        ]
+
+    def _own_columns(self, name: str, levels: Sequence[Label]) -> Indices | None:
+        """Each level's, or -1 for the baseline, if this is a large category that is only a term of its own."""
+        design = self.model.design
+        terms = zip(design.spans, design.outline.terms, strict=True)
+        found = [(term, factors) for term, factors in terms if any(name in names_in(node) for node in factors)]
+        is_alone = len(found) == 1 and len(found[0][1]) == 1 and name not in design.outline.outside_terms
+        if not (self.model.is_linear and is_alone and name in design.known_levels and len(levels) > MOST_VALUES):
+            return None
+        columns = {design.names[j]: j for j in design.spans[found[0][0]]}
+        places = np.array([columns.get(f"{found[0][0]}[{spell(level)}]", -1) for level in levels])
+        return places if np.count_nonzero(places >= 0) == len(columns) else None
 
     def _pairs(self, means: Sequence[Functions]) -> list[Estimate]:
         """The later less the earlier of each pair, with Tukey's adjustment as in emmeans."""
@@ -183,8 +220,13 @@ class Averages:
 
         return sorted(self._reduce([name], distinct, set.union))
 
-    def _average(self, term: str, columns: dict[str, Callable[[Table], Column]]) -> Functions:
-        """With `columns` in place of the table's. A row's prediction is divided by its `_CHANGE`, if it has one."""
+    def _average(
+        self, term: str, columns: dict[str, Callable[[Table], Column]], shifts: Vector | None = None
+    ) -> Functions:
+        """With `columns` in place of the table's. A row's prediction is divided by its `_CHANGE`, if it has one.
+
+        With `shifts`, there is an average with each of them added to the linear predictors.
+        """
         fit, model = self.delta.fit, self.model
         source = with_columns(fit.problem.source, columns, [name for name in columns if name != _CHANGE])
         carried = {**fit.problem.reading.carried, **dict.fromkeys({_CHANGE} & columns.keys(), False)}
@@ -196,11 +238,16 @@ class Averages:
                     block, counts / block.columns[_CHANGE].values if _CHANGE in carried else counts
                 )
 
+        def shifted(shifts: Vector, block: Block) -> tuple[Vector, Matrix]:
+            offset = np.zeros(len(block)) if block.offset is None else block.offset
+            values, gradients = zip(*(sums(replace(block, offset=offset + shift)) for shift in shifts), strict=True)
+            return np.concatenate(values), np.vstack(gradients)
+
         rows = self.estimator.own_rows(fit, source, replace(fit.problem.reading, carried=carried))
-        values, gradients = rows.reduce(sums)
+        values, gradients = rows.reduce(sums if shifts is None else partial(shifted, shifts))
         return Functions([term] * len(values), values / rows.n, gradients / rows.n)
 
-    def _at_level(self, name: str, level: Label) -> Functions:
+    def _at_level(self, name: str, level: Label, shifts: Vector | None = None) -> Functions:
         as_labels, term, design = self._is_category(name), f"{name}[{spell(level)}]", self.model.design
         if isinstance(level, str) and design.kinds[name] != "text" and name in design.known_levels:
             # Pooled levels are text, whatever the column holds. Any of the rare values stands for them all.
@@ -214,7 +261,7 @@ class Averages:
             value = np.datetime64(level, "ms").astype(np.int64) / 86_400_000 if isinstance(level, str) else float(level)
             return Column(column.kind, np.where(column.missing(), np.nan, value))
 
-        return self._average(term, {name: constant})
+        return self._average(term, {name: constant}, shifts)
 
     def _slope(self, name: str, span: _Range) -> Functions:
         jumps = any(_jumps(part) and name in names_in(part) for part in self._nodes() if isinstance(part, Call))

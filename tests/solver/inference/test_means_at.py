@@ -44,6 +44,6 @@ def test_a_far_pair_is_adjusted_for_the_number_of_pairs():
 
 
 def test_margins_of_very_many_levels_on_many_rows_are_refused():
-    data = {"k": np.arange(60_000) % 2_000, "y": np.resize(NOISE[:37], 60_000)}
+    data = {"k": np.arange(60_000) % 2_000, "y": np.resize(NOISE[:37], 60_000), "x": np.arange(60_000) % 7}
     with pytest.raises(solver.RegressdError, match="other columns than 'k'"):
-        solver.fit(data, "y ~ C(k)", margins=True)
+        solver.fit(data, "y ~ x*C(k)", margins=True)
