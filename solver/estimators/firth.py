@@ -19,6 +19,7 @@ from ..model.tables import Estimate
 from ..optimize.joint.constrained import Constrained
 from ..optimize.joint.firth import FirthLikelihood
 from ..optimize.joint.likelihood import CoefficientLayout, JointLikelihood
+from ..optimize.newton.chords import Chords
 from ..optimize.solution import ESTIMABLE, Solution
 from .any_loss import solve_any_loss
 from .estimator import USUAL_FIELDS
@@ -67,6 +68,8 @@ class Firth(Joint):
     def deviance_without(self, fit: Fit, columns: Sequence[int]) -> Deviance | None:
         """The others span what they can without these columns, redundant ones included."""
         found, mass, width = maximum_of(fit), fit.problem.rows.mass, fit.problem.rows.width
+        if not len(columns):
+            return Deviance(2 * mass * found.descent.cost, len(found.moving))
         spans = np.eye(width)[found.moving]
         if (redundancy := fit.solution.redundancy) is not None:
             spans[:, redundancy.columns] = redundancy.combinations
@@ -98,7 +101,8 @@ class Firth(Joint):
         """The test that goes with a profile interval: the signed root of the likelihood ratio."""
         if math.isnan(row.estimate) or (profile := self.profile(fit, j)) is None:
             return row
-        rise = max(profile(0.0) - 2 * fit.problem.rows.mass * maximum_of(fit).descent.cost, 0.0)
+        at_zero = profile.near(0.0) if isinstance(profile, Chords) else profile(0.0)
+        rise = max(at_zero - 2 * fit.problem.rows.mass * maximum_of(fit).descent.cost, 0.0)
         return row._replace(statistic=math.copysign(rise**0.5, row.estimate), p_value=float(special.chdtrc(1, rise)))
 
     def _separation(self, fit: Fit) -> list[Notice]:

@@ -4,18 +4,19 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from ..base.arrays import Vector
+from ..base.arrays import Matrix, Vector
 from ..base.errors import NotConverged, Notice, listing
 from ..base.run import require_within
 from ..data.folds import Folds
 from ..data.rows import Rows
 from ..design.design import Design
+from ..linalg.triangles import cholesky_pair
 from ..model.joint import Arranged
 from ..model.metrics import Metrics, information_criteria, ratio
 from ..model.tables import Estimate
@@ -25,6 +26,7 @@ from ..optimize.joint.constrained import Constrained
 from ..optimize.joint.likelihood import JointLikelihood
 from ..optimize.joint.maximise import JointModel, Maximum, maximise
 from ..optimize.joint.route import JointRoute
+from ..optimize.newton.chords import Chords
 from ..optimize.penalties.plan import Plan
 from ..optimize.penalties.selection import Route
 from ..optimize.solution import Solution, Tuning
@@ -37,6 +39,12 @@ from .problem import Problem
 @dataclass(frozen=True, kw_only=True)
 class JointSolution(Solution):
     maximum: Maximum
+
+    @cached_property
+    def own_root(self) -> Matrix | None:
+        """That of the inverse Hessian, in the search's coordinates."""
+        assert self.maximum.descent.hessian is not None
+        return None if (pair := cholesky_pair(self.maximum.descent.hessian)) is None else pair[1]
 
 
 class Joint(Estimator):
@@ -150,8 +158,17 @@ class Joint(Estimator):
 
     def profile(self, fit: Fit, j: int) -> Callable[[float], float] | None:
         found, mass = maximum_of(fit), fit.problem.rows.mass
-        held = Constrained(found, fit.model.form.reported(found.basis)[[j]])
-        return cache(lambda value: 2 * mass * held.cost(np.array([value])))
+        contrast = fit.model.form.reported(found.basis)[j]
+
+        def refits() -> Callable[[float], float]:
+            held = Constrained(found, contrast[None])
+            return cache(lambda value: 2 * mass * held.cost(np.array([value])))
+
+        assert isinstance(fit.solution, JointSolution)
+        if (root := fit.solution.own_root) is None:
+            return refits()
+        local = partial(found.objective.likelihood.local, curved=False)
+        return Chords(refits, local, found.descent.point, found.descent.cost, root, contrast, 2 * mass)
 
     def likelihood_metrics(self, fit: Fit, metrics: Metrics, null: Deviance, observations: float) -> Metrics:
         """`metrics` with those that follow from their deviance. `observations` is the n of the BIC."""

@@ -1,5 +1,6 @@
 """Refits with some coefficients removed or held, for the likelihood ratios and profiles of a plain model."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
@@ -10,8 +11,11 @@ from ..base.errors import NotConverged, NotFinite
 from ..data.block import Block
 from ..data.narrowing import on_columns
 from ..design.curve import Curve
+from ..design.form import Linear
 from ..losses.likelihood import Likelihood
 from ..losses.squared import Squared
+from ..optimize.newton.chords import Chords
+from ..optimize.newton.local_model import Local, in_few_blocks, smooth_local
 from ..optimize.newton.minimise import minimise
 from ..optimize.regulariser import Regulariser
 from .fit import Deviance, Fit
@@ -34,9 +38,26 @@ def without(fit: Fit, columns: Sequence[int]) -> Deviance | None:
 
 
 def profile(fit: Fit, j: int) -> Callable[[float], float] | None:
-    """Each refit starts from the nearest value so far on the way out, and so stays in the optimum's own valley."""
-    if not (fit.model.is_plain and isinstance(fit.loss, Likelihood | Squared)):
+    model, rows, uncertainty = fit.model, fit.problem.rows, fit.model.uncertainty
+    if not (model.is_plain and isinstance(fit.loss, Likelihood | Squared)):
         return None
+    is_smooth = isinstance(fit.loss, Likelihood) and not fit.spec.bounds
+    if not (is_smooth and isinstance(model.form, Linear) and uncertainty is not None and fit.whitens_late):
+        return _refits(fit, j)
+    scale, rows = _deviance(fit, 1 / rows.count), in_few_blocks(rows)
+    return Chords(
+        partial(_refits, fit, j),
+        lambda point: rows.reduce(partial(smooth_local, fit.loss, point, False), Local.plus),
+        fit.solution.coefficients,
+        fit.solution.objective * rows.count,
+        uncertainty.root * math.sqrt(scale / 2 / fit.dispersion),
+        model.form.gradients([j])[0],
+        scale,
+    )
+
+
+def _refits(fit: Fit, j: int) -> Callable[[float], float]:
+    """Each starts from the nearest value so far on the way out, and so stays in the optimum's own valley."""
     estimate, solved = float(fit.estimates[j]), {float(fit.estimates[j]): fit.estimates}
     lower, upper = fit.problem.bounds(fit.spec.bounds)
     lower[list(fit.solution.unestimated)] = upper[list(fit.solution.unestimated)] = 0.0

@@ -16,6 +16,7 @@ from ..estimators.fit import Fit
 from ..losses.squared import Squared
 from ..model.tables import Estimate
 from ..model.uncertainty import critical_values
+from ..optimize.newton.chords import Chords
 
 MOST_STEPS = 60
 FURTHEST = 1e9  # In Wald half-widths. A profile that has not risen enough by here never will.
@@ -34,11 +35,13 @@ def _df(estimator: Estimator, fit: Fit) -> float:
     return estimator.test_df(fit) if isinstance(fit.loss, Squared) else math.inf
 
 
-def _height(estimator: Estimator, fit: Fit, j: int) -> Height | None:
+def _critical(estimator: Estimator, fit: Fit) -> float:
+    return float(critical_values(fit.spec.level, _df(estimator, fit)))
+
+
+def _height(profile: Height, fit: Fit, j: int, critical: float) -> Height:
     """From a value of coefficient j to the root of the rise in scaled deviance, over the critical value."""
-    if (profile := estimator.profile(fit, j)) is None:
-        return None
-    least, critical = profile(float(fit.estimates[j])), float(critical_values(fit.spec.level, _df(estimator, fit)))
+    least = profile(float(fit.estimates[j]))
 
     def height(value: float) -> float:
         try:
@@ -58,14 +61,17 @@ def with_profiles(estimator: Estimator, fit: Fit, rows: list[Estimate]) -> tuple
     lower, upper = (
         fit.problem.bounds(fit.spec.bounds) if fit.spec.bounds else np.full((2, len(rows)), [[-np.inf], [np.inf]])
     )
-    found, open_ended = list(rows), []
+    found, open_ended, critical = list(rows), [], _critical(estimator, fit)
     with counting("profiling", len(rows)) as advance:
         for j, row in enumerate(rows):
             if row.std_error > 0 and not fit.is_perfect:
-                if (height := _height(estimator, fit, j)) is None:
+                if (profile := estimator.profile(fit, j)) is None:
                     detail = f"A profile needs a likelihood, which the {fit.loss.kind} loss lacks here."
                     raise InvalidRequest(f'{detail} Use std_errors "bootstrap".', field="interval_method")
-                ends = _end(height, row.estimate, row.lower, lower[j]), _end(height, row.estimate, row.upper, upper[j])
+                ends = []
+                for side, wald_end, bound in ((-1.0, row.lower, lower[j]), (1.0, row.upper, upper[j])):
+                    end = profile.end(critical**2 * fit.dispersion, side) if isinstance(profile, Chords) else None
+                    ends.append(end or _end(_height(profile, fit, j, critical), row.estimate, wald_end, bound))
                 found[j] = row._replace(lower=ends[0], upper=ends[1])
                 open_ended += [row.term] * math.isnan(sum(ends))
             advance()
@@ -102,7 +108,7 @@ def unreliable_intervals(estimator: Estimator, fit: Fit, rows: list[Estimate]) -
     uncertainty = estimator.classical(fit) if is_robust else fit.model.uncertainty
     if uncertainty is None or fit.is_perfect:
         return []
-    halves = uncertainty.coefficient_errors(model.form) * critical_values(fit.spec.level, _df(estimator, fit))
+    halves = uncertainty.coefficient_errors(model.form) * (critical := _critical(estimator, fit))
     sample, covariance, names = sample_of(fit.problem.rows, SCREENED_ROWS), uncertainty.root @ uncertainty.root.T, []
     eta, jacobian, (lower, upper) = model.eta(sample), model.jacobian(sample), fit.problem.bounds(fit.spec.bounds)
     for j, row in enumerate(rows):
@@ -114,7 +120,7 @@ def unreliable_intervals(estimator: Estimator, fit: Fit, rows: list[Estimate]) -
         with np.errstate(all="ignore"):
             if all(np.linalg.norm(stray) < NEARLY_LINEAR * np.linalg.norm(tangent) for stray in strays):
                 continue
-        height = _height(estimator, fit, j)
+        height = None if (profile := estimator.profile(fit, j)) is None else _height(profile, fit, j, critical)
         ends = (end for end in (row.estimate - halves[j], row.estimate + halves[j]) if lower[j] <= end <= upper[j])
         if height is not None and not all(1 / FAR < height(end) < FAR for end in ends):
             names.append(row.term)

@@ -1,6 +1,7 @@
 """The model of a loss about a point: a quadratic, plus hinges where the loss has kinks."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from ...base.arrays import EPSILON, Matrix, Vector
 from ...base.compiled import kernel
 from ...data.block import Block
+from ...data.passes import CACHED_NUMBERS
+from ...data.rows import Rows
 from ...losses.loss import Loss
 from ...losses.shape import Kinks, Shape
 from ..kinks.hinges import Hinges, stacked
@@ -44,6 +47,13 @@ class Local(NamedTuple):
     @property
     def finite(self) -> bool:
         return math.isfinite(self.cost + self.slope_size + self.hessian.sum())
+
+
+def in_few_blocks(rows: Rows) -> Rows:
+    """For passes in which each block gives a Hessian, where that is larger than a block of codes itself."""
+    if rows.held is None or not rows.is_sparse or rows.width**2 < 2 * CACHED_NUMBERS:
+        return rows
+    return replace(rows, held=rows.whole().slices())
 
 
 def smooth_local(loss: Loss, point: Vector, curved: bool, block: Block) -> Local:
