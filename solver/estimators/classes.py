@@ -1,7 +1,10 @@
 """What the estimators of several classes share."""
 
 import math
-from functools import partial
+from collections.abc import Sequence
+from functools import partial, reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -17,7 +20,7 @@ from ..model.classes import ClassModel, classes_of
 from ..model.metrics import Metrics
 from ..optimize.joint.classes import class_weights
 from ..optimize.joint.maximise import maximise
-from .fit import Deviance, Fit, Influence, Whitened, whitened
+from .fit import CodedScores, Deviance, Fit, Influence, Whitened, whitened
 from .joint import Joint
 from .problem import Problem
 
@@ -38,8 +41,10 @@ class ClassFit(Joint):
         if not fit.has_theory:
             return None
         of = partial(_scores, fit.model)
-        whiten = partial(_levered, fit.model, fit.root, power) if power else partial(whitened, of, fit.root)
-        return Influence(fit.rows, fit.root, whiten, math.inf, fit.solution.rank, coded=fit.coded_scores(of, fit.root))
+        if power:
+            of = partial(_levered, fit.model, fit.root, fit.coded_scores(of, fit.root), power)
+        whiten, coded = partial(whitened, of, fit.root), fit.coded_scores(of, fit.root)
+        return Influence(fit.rows, fit.root, whiten, math.inf, fit.solution.rank, coded=coded)
 
     def metrics(self, fit: Fit) -> Metrics:
         return self.likelihood_metrics(fit, fit.model.metrics(fit.rows, fit.model.eta), self._null(fit), fit.n)
@@ -60,24 +65,35 @@ def _scores(model: ClassModel, block: Block) -> Whitened:
     return Whitened.of_scores(block, -model.log_chance(block, block.y.astype(np.intp))[1])
 
 
-def _levered(model: ClassModel, root: Matrix, power: float, block: Block) -> Whitened:
+def _levered(model: ClassModel, root: Matrix, coded: CodedScores | None, power: float, block: Block) -> Whitened:
     """Scores that are already divided by a `power` of 1 less the leverage, which for several classes is a matrix.
 
     Lesaffre and Albert (1989), "Multiple-group logistic regression diagnostics".
     """
     count, own = len(classes_of(model.design)), block.y.astype(np.intp)
-    require_memory(CORES * len(block) * count * (3 * count + 2 * len(root)), "the rows' leverages")
+    width = len(root) if coded is None else count * block.dense.shape[1]
+    require_memory(CORES * len(block) * count * (3 * count + 2 * width), "the rows' leverages")
     logs, slopes = zip(*(model.log_chance(block, np.full(len(block), k)) for k in range(count)), strict=True)
-    roots, rows = np.exp(np.array(logs).T / 2), np.arange(len(block))
-    # Each row's expected information is the square of its matrix in `factors`.
-    factors = np.stack([each @ root for each in slopes], axis=1)
-    scores, factors = -factors[rows, own], factors * roots[:, :, None]
-    factors *= np.sqrt(block.per_observation(block.weighted(np.ones(len(block)))))[:, None, None]
-    leverages, axes = np.linalg.eigh(factors @ factors.mT)
+    # Each row's expected information is the sum of the squares of its `slopes` times its `roots`.
+    weights = block.per_observation(block.weighted(np.ones(len(block))))
+    roots, products = np.exp(np.array(logs).T / 2) * np.sqrt(weights)[:, None], _products(slopes, root, coded)
+    leverages, axes = np.linalg.eigh(products * roots[:, :, None] * roots[:, None])
     if leverages.max() > 1 - math.sqrt(EPSILON):
         after = ' alone determines a coefficient, so hc2 and hc3 are undefined. Use "hc1".'
         raise InvalidRequest(RowText("Row ", block.index[leverages[:, -1].argmax()], after), field="std_errors")
-    factors, leverages = axes.mT @ factors, np.maximum(leverages, EPSILON)
+    leverages = np.maximum(leverages, EPSILON)
     gains = np.expm1(-power * np.log1p(-leverages)) / leverages
-    scores += np.einsum("ik,ikj->ij", gains * np.einsum("ikj,ij->ik", factors, scores), factors)
+    along = np.einsum("ikj,ik->ij", axes, roots * products[np.arange(len(block)), own])
+    shares = np.eye(count)[own] + roots * np.einsum("ikj,ij->ik", axes, gains * along)
+    scores = reduce(add, (each * -share[:, None] for each, share in zip(slopes, shares.T, strict=True)))
     return Whitened.of_scores(block, scores)._replace(curvatures=np.zeros(len(block)))
+
+
+def _products(slopes: Sequence[Any], root: Matrix, coded: CodedScores | None) -> Matrix:
+    """Each row's matrix of the products of its whitened `slopes`. On codes, they follow from the lengths of sums."""
+    if coded is None:
+        columns = np.stack([each @ root for each in slopes], axis=1)
+        return np.asarray(columns @ columns.mT)
+    sums = np.array([[coded.lengths(a + b) for a in slopes] for b in slopes]).T
+    squares = sums.diagonal(axis1=1, axis2=2) / 4
+    return np.asarray((sums - squares[:, None] - squares[:, :, None]) / 2)

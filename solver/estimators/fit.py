@@ -183,8 +183,7 @@ class _Unwhitened(Whitened):
         return self.source.marked(super().per_observation(block))
 
     def lengths(self) -> Vector:
-        rows: Any = self.columns
-        return sparse_forms(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data, self.source.inverse)
+        return self.source.lengths(self.columns)
 
     @property
     def rank(self) -> float:
@@ -205,6 +204,11 @@ class CodedScores:
         found = _Unwhitened(*parts)
         found.source = self
         return found
+
+    def lengths(self, columns: Any) -> Vector:
+        """The squared length of each row of sparse `columns` times the root."""
+        rows = columns.tocsr()
+        return sparse_forms(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data, self.inverse)
 
     def has_room(self, rows: Rows) -> bool:
         """Whether memory allows the scores of all these rows at once. A row has some for each linear predictor."""

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg
 
 from ..base.arrays import Indices, Vector
 from ..base.errors import Notice, listing
@@ -38,14 +37,13 @@ def hazard_tests(found: Maximum, spans: Mapping[str, range], mass: float, loss: 
     score = likelihood.terms.transposed_times(sets.event_weights * clock[sets.last] - expected[1])
     # To the coordinates of the design's own columns, each scaled to an information of 1.
     back = np.linalg.inv(found.basis[found.moving[1:] - 1])
-    back /= np.sqrt(np.einsum("ji,jk,ki->i", back, plain, back))
+    back /= np.sqrt(np.einsum("ji,ji->i", back, plain @ back))
     score, variance = score @ back, back.T @ (square - cross @ np.linalg.solve(plain, cross)) @ back
 
     def test(term: str, places: Indices) -> JointTest:
-        inverse, rank = linalg.pinvh(variance[np.ix_(places, places)], atol=SINGULAR, return_rank=True)
-        return JointTest.of(
-            term, mass * float(score[places] @ inverse @ score[places]) if rank else math.nan, int(rank)
-        )
+        values, axes = np.linalg.eigh(variance[np.ix_(places, places)])
+        parts = np.square(score[places] @ axes)[kept := np.abs(values) > SINGULAR] / values[kept]
+        return JointTest.of(term, mass * float(parts.sum()) if len(parts) else math.nan, len(parts))
 
     terms = {term: np.flatnonzero(np.isin(found.moving[1:], span)) for term, span in spans.items()}
     return [*(test(*pair) for pair in terms.items() if len(pair[1])), test("GLOBAL", np.arange(len(score)))]

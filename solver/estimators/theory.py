@@ -22,6 +22,7 @@ from ..losses.squared import Squared
 from ..losses.written import Written
 from ..model.model import Model
 from ..model.uncertainty import Uncertainty
+from ..optimize.newton.local_model import in_few_blocks
 from .fit import Fit, Influence, Whitened, whitened
 from .sparsity import density_at_the_fit
 
@@ -91,7 +92,7 @@ def _products(fit: Fit, terms: Derivatives, with_meat: bool) -> tuple[Matrix, ..
             columns = model.jacobian(block) if late else (root.T @ model.gradients(block).T).T
             return tuple(gram(columns, w) for w in weights)
 
-    return tuple(root.T @ part @ root if late else part for part in fit.rows.reduce(of))
+    return tuple(root.T @ part @ root if late else part for part in in_few_blocks(fit.rows).reduce(of))
 
 
 def _inverse_root(hessian: Matrix) -> Matrix | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from ..base.arrays import Matrix
+from ..base.arrays import EPSILON, Matrix
 from ..base.run import checkpoint, require_memory
 from ..estimators.estimator import Estimator
 from ..losses.squared import Squared
@@ -48,7 +48,9 @@ def _wald(delta: Delta, term: str, own: list[int], containing: list[int]) -> Joi
         contrasts = linalg.null_space((given / sizes) @ (contrasts / sizes).T, ESTIMABLE).T @ contrasts
     if len(given) and len(contrasts) and uncertainty is not None:
         roots = uncertainty.root_of(np.vstack([given, contrasts]))
-        contrasts = contrasts - np.linalg.lstsq(roots[: len(given)].T, roots[len(given) :].T)[0].T @ given
+        first, second = roots[: len(given)].T, roots[len(given) :].T
+        shares = linalg.lstsq(first, second, EPSILON * max(first.shape), lapack_driver="gelsy")[0]
+        contrasts = contrasts - shares.T @ given
     return delta.test(term, contrasts @ coefficients, contrasts)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ..base.arrays import Indices, Matrix, Vector
 from ..data.block import Block
@@ -82,4 +82,4 @@ class CodedMeat:
         used = np.flatnonzero(self._root.any(axis=1) & (meat.diagonal() != 0))
         triangle, failed = lapack.dpotrf(meat[np.ix_(used, used)])
         is_sound = not failed and (triangle.diagonal() ** 2 > LEAST_PIVOT * meat.diagonal()[used]).all()
-        return (triangle @ self._root[used]).T if is_sound else None
+        return blas.dtrmm(1.0, triangle, self._root[used]).T if is_sound else None

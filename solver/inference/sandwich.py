@@ -62,8 +62,8 @@ def _on_codes(influence: Influence, kind: str | None = None) -> "CodedMeat | Non
     from .coded_meat import CodedMeat  # It needs scipy's sparse matrices, which are slow to import.
 
     found = coded(block := rows.whole())
-    if kind is not None and POWERS[kind] and np.isnan(found.curvatures).any():
-        return None
+    if kind is not None and POWERS[kind]:
+        checked_leverages(found.curvatures, kind)
     return CodedMeat(block, found.columns, found.scores if kind is None else row_scores(found, kind, block), coded.root)
 
 

@@ -3,8 +3,10 @@
 import math
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..base.arrays import Matrix, Vector
+from ..linalg.triangles import triangle_of
 from ..model.tables import JointTest
 from ..model.uncertainty import Uncertainty
 
@@ -15,9 +17,9 @@ def wald_test(term: str, values: Vector, gradients: Matrix, uncertainty: Uncerta
     """That all the `values` are 0. Undefined if some combination has no variance, as with too few clusters."""
     errors, chi_square = uncertainty.errors(gradients), math.nan
     if len(values) and (errors > 0).all():
-        left, spreads, _ = np.linalg.svd(uncertainty.root_of(gradients) / errors[:, None], full_matrices=False)
-        if len(spreads) == len(values) and spreads[-1] > SINGULAR:
-            chi_square = float(np.square((values / errors) @ left / spreads).sum())
+        triangle = triangle_of(np.asfortranarray(uncertainty.root_of(gradients).T / errors))
+        if len(triangle) == len(values) and lapack.dtrcon(triangle)[0] * lapack.dlange("1", triangle) > SINGULAR:
+            chi_square = float(np.square(lapack.dtrtrs(triangle, values / errors, trans=1)[0]).sum())
     return JointTest.of(
         term, chi_square, len(values), uncertainty.joint_df(gradients) if len(values) else uncertainty.df
     )

@@ -32,14 +32,14 @@ class _OnPlane(JointLikelihood):
 
 
 class Constrained:
-    """The least cost while the `contrasts` of the point have given values. Each search starts near an earlier one."""
+    """The least cost while independent `contrasts` of the point have given values. Each search starts near another."""
 
     def __init__(self, maximum: Maximum, contrasts: Matrix, start: Vector | None = None) -> None:
         objective, point, hessian = maximum.objective, maximum.descent.point, maximum.descent.hessian
         assert hessian is not None
         self._likelihood, self._contrasts = objective.likelihood, contrasts
         self._points = [point if start is None else start]
-        self._axes = linalg.null_space(contrasts / objective.scales) / objective.scales[:, None]
+        self._axes = linalg.qr((contrasts / objective.scales).T)[0][:, len(contrasts) :] / objective.scales[:, None]
         moves = np.linalg.solve(hessian, contrasts.T)
         self._moves = moves @ np.linalg.inv(contrasts @ moves)  # Where the quadratic model has its least cost.
 

@@ -58,6 +58,11 @@ class FirthLikelihood(_Unpenalised):
     def rough(self) -> JointLikelihood:
         return _Unpenalised(self.rows, self.loss, self.mass)
 
+    def cost(self, point: Vector) -> float:
+        """Without the leverages, which only its slope needs."""
+        triangle, failed = lapack.dpotrf((plain := super().local(point)).hessian)
+        return math.inf if failed or not plain.finite else plain.cost - np.log(triangle.diagonal()).sum() / self.mass
+
     def local(self, point: Vector, curved: bool = True) -> Local:
         plain = super().local(point)
         triangle, failed = lapack.dpotrf(plain.hessian)
@@ -81,7 +86,8 @@ class FirthLikelihood(_Unpenalised):
 
     def _penalty(self, point: Vector, triangle: Matrix, curved: bool, exact: bool) -> tuple[Vector, Matrix]:
         root = lapack.dtrtri(triangle)[0]
-        inverse = root @ root.T if self.rows.is_sparse else None
+        inverse = lapack.dlauum(root)[0] if self.rows.is_sparse else None
+        inverse = None if inverse is None else np.ascontiguousarray(inverse + np.triu(inverse, 1).T)
         slope, curvature, third = self.rows.reduce(partial(_penalty, self.loss, point, root, inverse, curved, exact))
         return slope, curvature + third @ third.T / 2 if exact else curvature
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from ...linalg.triangles import cholesky_pair
 from ...losses.loss import Loss
 from ..coordinates import coordinates_of
 from ..factorisation import Factor
+from ..newton.local_model import in_few_blocks
 from ..newton.newton import Descent, newton
 from ..newton.separation import no_minimum
 from ..regulariser import Regulariser
@@ -58,7 +60,17 @@ class Maximum(NamedTuple):
 
     def root_of(self, information: Matrix) -> Matrix | None:
         """A root of the coefficients' covariance, from the information at the point."""
-        return None if (pair := cholesky_pair(information)) is None else self.basis @ pair[1]
+        return None if (pair := cholesky_pair(information)) is None else _times(self.basis, pair[1])
+
+
+def _times(change: Matrix, columns: Matrix) -> Matrix:
+    """A `change` of coordinates mostly just picks some, which needs no product."""
+    rows, places = np.nonzero(change)
+    if len(np.unique(rows)) < len(rows):
+        return change @ columns
+    result = np.zeros((len(change), columns.shape[1]))
+    result[rows] = change[rows, places, None] * columns[places]
+    return result
 
 
 @np.errstate(all="ignore")
@@ -70,7 +82,7 @@ def maximise(model: JointModel, rows: Rows, without: Sequence[int] = (), start: 
     frame = coordinates_of(rows, model.loss, Regulariser.none(rows.width).pinned(left_out))
     columns, change = arrangement.columns(len(frame.moving)), np.zeros((rows.width, len(frame.moving)))
     change[frame.moving] = frame.regulariser.coefficients(np.eye(len(frame.moving))).T
-    likelihood, scales = model.on(frame.rows), frame.scales[columns]
+    likelihood, scales = model.on(in_few_blocks(frame.rows)), frame.scales[columns]
     objective = JointObjective(likelihood, Regulariser.none(len(columns)), scales, True, True)
     is_warm = start is not None and frame.regulariser.basis is None and len(columns) == count
     point = None if is_warm else _pilot(model, frame.rows, objective)
@@ -80,7 +92,7 @@ def maximise(model: JointModel, rows: Rows, without: Sequence[int] = (), start: 
     descent = newton(objective, likelihood.start() if point is None else point)
     if point is None and likelihood.rough is not likelihood:
         descent = _better(descent, _from_outside(objective))
-    basis = arrangement.mapped(change.__matmul__, np.eye(len(columns)))
+    basis = arrangement.mapped(partial(_times, change), np.eye(len(columns)))
     if not descent.converged or descent.recession is not None:
         raise failure(model, rows, frame.moving, Regulariser.none(len(columns)), basis @ descent.point)
     return Maximum(objective, descent, basis, frame.moving, frame.factor)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -23,7 +23,7 @@ from ..kinks.vertex import balancing
 from ..regulariser import Regulariser
 from ..solution import Solution
 from ..tolerances import FIT_ROUNDING
-from .local_model import Local, smooth_local
+from .local_model import Local, in_few_blocks, smooth_local
 from .loss_objective import LossObjective
 from .pilot import SAMPLED_ROWS, pilot_of, shape_on
 from .search import search
@@ -58,6 +58,7 @@ def minimise(
     if start is None:
         rows.collect(loss.check)
     frame = coordinates_of(rows, loss, limits)
+    frame = replace(frame, rows=in_few_blocks(frame.rows))
     pilot = pilot_of(frame.rows, warm=start is not None)
     sample = thinned(pilot, SAMPLED_ROWS)
     simple = loss.simplified(sample, frame.rows, frame.regulariser.has_penalty)

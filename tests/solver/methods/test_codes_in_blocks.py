@@ -11,6 +11,7 @@ from regressd.solver.data.rows import STREAMED_PASSES
 from regressd.solver.estimators.choose import estimator_for
 from regressd.solver.linalg.indicators import Indicators
 from regressd.solver.optimize.newton import separation
+from regressd.solver.optimize.newton.chords import Chords
 from tests.solver.partitions import Partitions
 from tests.solver.sparse.panels import assert_same
 
@@ -69,13 +70,13 @@ CASES = {
 
 @pytest.fixture
 def both(data, monkeypatch):
-    """Fits on codes and on dummies. The first may expand no more than a `share` of its rows at once."""
+    """Fits on codes and on dummies. The first may expand only a few of its rows at once."""
 
-    def fit(formula, share=0.25, **options):
+    def fit(formula, **options):
         expected, sizes, expand = solver.fit(data, formula.format("dummies"), **options), [0], Indicators.dense
         monkeypatch.setattr(Indicators, "dense", lambda own, x: sizes.append(len(x) * own.width) or expand(own, x))
         found = solver.fit(data, formula.format("store"), **options)
-        assert max(sizes) < ROWS * LEVELS * share
+        assert max(sizes) < ROWS * LEVELS / 4
         assert_allclose(*(table(each, "estimate", "std_error") for each in (found, expected)), rtol=1e-5, atol=1e-7)
         return found, expected
 
@@ -85,7 +86,7 @@ def both(data, monkeypatch):
 @pytest.mark.parametrize("case", CASES)
 def test_codes_give_the_fit_of_dummies_without_building_them(both, case):
     formula, options = CASES[case]
-    both(formula, 1 if case == "link" else 0.25, **options)  # A search fits sets of as many rows as terms.
+    both(formula, **options)
 
 
 @pytest.mark.parametrize("case", ["redundant column", "multinomial", "ordinal", "cox", "late entry"])
@@ -106,6 +107,11 @@ def test_codes_give_the_robust_errors_and_the_intervals_of_dummies(both, case, e
     assert_allclose(*([each.prediction.lower, each.prediction.upper] for each in fits), rtol=1e-5, atol=1e-7)
 
 
+@pytest.mark.parametrize(("loss", "kind"), [("multinomial", "hc3"), ({"kind": "ordinal", "link": "probit"}, "hc2")])
+def test_codes_give_the_leverages_of_several_classes(both, loss, kind):
+    both("grade ~ x + {}", loss=loss, std_errors=kind, weights="w", frequency="times")
+
+
 @pytest.mark.parametrize("loss", ["squared", "huber", {"kind": "custom", "expression": "r^4"}], ids=str)
 def test_codes_give_the_leverages_and_the_diagnostics_of_dummies(both, loss):
     fits = both("y ~ x + {}", loss=loss, weights="w", frequency="times", std_errors="hc3", include="diagnostics")
@@ -115,6 +121,68 @@ def test_codes_give_the_leverages_and_the_diagnostics_of_dummies(both, loss):
         for row in (*report["largest_errors"], *report["most_influential"], *report["highest_leverage"]):
             row["flips"] = row["flips"] and len(row["flips"])
     assert_same(found, expected, 1e-5)
+
+
+@pytest.mark.parametrize("terms", ["C(g)", "0 + C(g)", "0 + C(g):x"])
+def test_a_cost_with_many_minima_reaches_the_lowest_in_every_level(terms):
+    """The levels' costs are separate, so a grid finds each one's least."""
+    random, g = np.random.default_rng(0), np.arange(9 * LEVELS) % LEVELS
+    x = random.uniform(1, 1.2, len(g)) if "x" in terms else np.ones(len(g))
+    centres = np.repeat([0, 0, 0, 0, 6, 6, 9, 12, 15], LEVELS)  # The median lies in a lesser minimum.
+    y = x * (centres + np.sin(g)) + random.normal(size=len(g)) / 10
+    found = solver.fit({"y": y, "x": x, "g": g}, f"y ~ {terms}", loss={"kind": "custom", "expression": "1 - exp(-r^2)"})
+    costs = 1 - np.exp(-np.square(y - x * np.linspace(-2, 17, 4_000)[:, None]))
+    least = costs.reshape(-1, 9, LEVELS).sum(axis=1).min(axis=0).sum() / len(g)
+    assert least - 1e-5 < found.solver["objective"] <= least
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + store + offset(w)", {"weights": "w"}),
+        ("event ~ 0 + store + x", {"loss": "logistic", "frequency": "times", "std_errors": "hc1"}),
+    ],
+)
+def test_the_means_of_many_levels_are_the_average_predictions_and_have_no_pairs(data, formula, options):
+    found = solver.fit(data, formula, means="store", margins="store", include="covariance", **options)
+    means, counts = found.sections["means"], data["times"] if "frequency" in options else np.ones(ROWS)
+    assert len(means) == LEVELS and "pairs" not in found.sections
+    assert "too_many_pairs" in [notice.code for notice in found.warnings]
+    names = [row.term for row in found.coefficients]
+    for k in (0, 7, LEVELS - 1):
+        level = f"{k:03}s"
+        chances = found.predict(data | {"store": np.full(ROWS, level)}).predictions
+        slopes = counts * (chances * (1 - chances) if "loss" in options else 1.0) / counts.sum()
+        parts = {"(Intercept)": slopes.sum(), f"store[{level}]": slopes.sum(), "x": slopes @ data["x"]}
+        gradient = np.array([parts.get(name, 0.0) for name in names])
+        assert means[k]["term"] == f"store[{level}]"
+        assert_allclose(means[k]["estimate"], np.average(chances, weights=counts), rtol=1e-10)
+        assert_allclose(
+            means[k]["std_error"] ** 2, gradient @ found.sections["covariance"]["values"] @ gradient, rtol=1e-8
+        )
+    assert_allclose(found.sections["margins"][6]["estimate"], means[7]["estimate"] - means[0]["estimate"])
+
+
+@pytest.mark.parametrize(
+    ("response", "options"),
+    [
+        ("event", {"loss": "probit", "frequency": "times"}),
+        ("cost", {"loss": "gamma", "weights": "w"}),
+        ("event", {"loss": "logistic", "penalty": "firth"}),
+        ("grade", {"loss": "ordinal", "weights": "times"}),
+        ("Surv(stop, dies)", {}),
+    ],
+)
+def test_profiles_near_their_parabolas_need_no_refits_and_match_them(data, response, options, monkeypatch):
+    def fit():
+        reply = solver.fit(data, f"{response} ~ year + C(site)", interval_method="profile", **options)
+        return table(reply, "lower", "upper", "p_value")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Chords, "__call__", None)
+        found = fit()
+    monkeypatch.setattr(Chords, "_reached", lambda *_: None)
+    assert_allclose(found, fit(), rtol=1e-6)
 
 
 def test_a_baseline_with_tiny_residuals_keeps_the_digits_of_its_robust_error(data):
