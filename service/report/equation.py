@@ -3,13 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from regressd.solver.data.table import spell
 from regressd.solver.design.design import INTERCEPT
 from regressd.solver.expression.nodes import Call, Name, Node, Number, rewrite
-from regressd.solver.model.classes import ClassModel
-from regressd.solver.model.cox import CoxModel
 from regressd.solver.model.model import Model
-from regressd.solver.model.ordinal import OrdinalModel
 from regressd.solver.model.summary.digits import digits_of
 from regressd.solver.model.summary.figures import Reply, estimate, is_number, printable
 
@@ -26,31 +22,17 @@ def equations(fit: Reply, model: Model, response: str) -> list[list[str]]:
 
     `fit` is the reply of one fit, or of one group.
     """
-    outline, link, rows = model.design.outline, model.loss.link_function.name, fit["coefficients"]
-    if isinstance(model, CoxModel):  # Its predictions are relative to the mean row, which a constant subtracts.
-        at_mean = float((model.centre + model.design.shift) @ model.slopes + model.level)
-        rows = [{"term": INTERCEPT, "estimate": -at_mean}, *rows]
-    digits = digits_of({**fit, "coefficients": rows})
-    left = _linked(link, response if link == "identity" or model.loss.classes else f"E[{response}]")
-    if outline.curve is not None:
-        return [[f"{left} =", _curve(outline.curve, {row["term"]: row["estimate"] for row in rows}, digits)]]
-    further = _further_terms(fit, outline.offset)
-    if isinstance(model, CoxModel):
-        left = "log(hazard / hazard of the mean row)"
-    if not isinstance(model, ClassModel):
-        return [[f"{left} =", *_sum(rows, further, digits)]]
-    assert model.design.classes is not None
-    name, (first, *others) = model.design.classes.text, model.design.classes.levels
-    if isinstance(model, OrdinalModel):
-        return [[f"{link}(P({name} ≤ k)) =", "threshold[k]", f"− ({' '.join(_sum(rows, further, digits))})"]]
-    lines = [
-        [
-            f"log(P({name} = {spell(label)}) / P({name} = {spell(first)})) =",
-            *_sum([row for row in rows if row["class"] == label], further, digits),
-        ]
-        for label in others[:MOST_EQUATIONS]
-    ]
-    return lines + [[f"… and likewise for {len(others) - len(lines):,} more"]] * (len(others) > len(lines))
+    outline, written, lines = model.design.outline, model.equations(response), []
+    for left, label, minuend, constant in written[:MOST_EQUATIONS]:
+        rows = [{"term": INTERCEPT, "estimate": constant}] * bool(constant) + fit["coefficients"]
+        digits = digits_of({**fit, "coefficients": rows})
+        if outline.curve is not None:
+            right = [_curve(outline.curve, {row["term"]: row["estimate"] for row in rows}, digits)]
+        else:
+            own = [row for row in rows if row.get("class") == label]
+            right = _sum(own, _further_terms(fit, outline.offset), digits)
+        lines.append([f"{left} =", *([minuend, f"− ({' '.join(right)})"] if minuend else right)])
+    return lines + [[f"… and likewise for {len(written) - len(lines):,} more"]] * (len(written) > len(lines))
 
 
 def date_note(model: Model) -> list[str]:
@@ -64,10 +46,6 @@ def _factor(term: str) -> str:
     while count:
         outside, count = _INNERMOST_BRACKETS.subn("_", outside)
     return f"({printable(term)})" if _LOOSER_THAN_A_PRODUCT.search(outside) else printable(term)
-
-
-def _linked(link: str, mean: str) -> str:
-    return {"identity": mean, "inverse": f"1 / {mean}"}.get(link, f"{link}({mean})")
 
 
 def _further_terms(fit: Reply, offset: Node | None) -> list[str]:

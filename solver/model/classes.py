@@ -43,6 +43,11 @@ class ClassModel(Model, ABC):
             raise ValueError("the loss and the coefficients must match the formula's terms and the classes")
         return model
 
+    @property
+    def response_name(self) -> str:
+        assert self.design.classes is not None
+        return self.design.classes.text
+
     @abstractmethod
     def by_coefficients(self, block: Block, slopes: Matrix) -> Any:
         """Each row's derivatives by the coefficients, from those by `eta`. They are sparse if the block has codes."""

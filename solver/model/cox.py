@@ -27,7 +27,7 @@ from .baselines import Baseline
 from .document import numbers_in
 from .joint import Arranged
 from .metrics import Metrics
-from .model import Model, Outputs
+from .model import Equation, Model, Outputs
 from .prediction import Prediction
 from .request import PredictionOptions
 
@@ -125,6 +125,10 @@ class CoxModel(Model):
 
         centre = aslinearoperator(np.ones((len(block), 1))) @ aslinearoperator(self.centre[None, 1:])
         return aslinearoperator(matrix_of(block)[:, 1:]) - centre
+
+    def equations(self, response: str) -> list[Equation]:
+        at_mean = float((self.centre + self.design.shift) @ self.slopes + self.level)
+        return [Equation("log(hazard / hazard of the mean row)", constant=-at_mean)]
 
     def reading(self, response: bool, lenient: bool = False) -> Reading:
         plain = super().reading(response, lenient)

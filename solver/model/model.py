@@ -46,6 +46,18 @@ class Spread(NamedTuple):
     sigma: Vector | float | None
 
 
+class Equation(NamedTuple):
+    """How a linear predictor is written: `left` equals the sum of the terms, or else `minuend` less that sum.
+
+    The terms are those of the class `label`, if there is one. `constant` is an intercept that is no coefficient.
+    """
+
+    left: str
+    label: Label | None = None
+    minuend: str = ""
+    constant: float = 0.0
+
+
 @dataclass(frozen=True)
 class Model(Scorer):
     """One linear predictor or curve. Other models are subclasses, each with a `kind` and a module of that name.
@@ -137,6 +149,11 @@ class Model(Scorer):
     def slopes(self) -> Vector:
         """The coefficient of each of the design's columns."""
         return self.coefficients
+
+    def equations(self, response: str) -> list[Equation]:
+        link = self.loss.link_function.name
+        mean = response if link == "identity" or self.loss.classes else f"E[{response}]"
+        return [Equation({"identity": mean, "inverse": f"1 / {mean}"}.get(link, f"{link}({mean})"))]
 
     def term_values(self, block: Block) -> dict[str, Vector]:
         """Each of the `terms` in these rows, up to a constant."""

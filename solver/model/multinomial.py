@@ -15,6 +15,7 @@ from ..linalg.indicators import side_by_side
 from ..optimize.joint.likelihood import CoefficientLayout
 from .classes import ClassModel, classes_of
 from .joint import Arranged
+from .model import Equation
 
 
 def multinomial_form(design: Design) -> Arranged:
@@ -33,6 +34,11 @@ class MultinomialModel(ClassModel):
     @cached_property
     def form(self) -> Arranged:
         return multinomial_form(self.design)
+
+    def equations(self, response: str) -> list[Equation]:
+        labels = classes_of(self.design)
+        first, *others = (f"P({self.response_name} = {spell(label)})" for label in labels)
+        return [Equation(f"log({chance} / {first})", label) for chance, label in zip(others, labels[1:], strict=True)]
 
     def eta(self, block: Block) -> Matrix:
         return np.array([block.times(own) for own in self.coefficients.reshape(-1, len(self.design.names))]).T

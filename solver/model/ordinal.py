@@ -20,6 +20,7 @@ from ..linalg.indicators import side_by_side
 from ..optimize.joint.likelihood import CoefficientLayout
 from .classes import ClassModel, classes_of
 from .joint import Arranged
+from .model import Equation
 
 
 def ordinal_form(design: Design) -> Arranged:
@@ -52,6 +53,9 @@ class OrdinalModel(ClassModel):
     def slopes(self) -> Vector:
         """One for each column of the design, with 0 for the intercept."""
         return np.append(0.0, self.coefficients[len(self.thresholds) :])
+
+    def equations(self, response: str) -> list[Equation]:
+        return [Equation(f"{self.loss.link_function.name}(P({self.response_name} ≤ k))", minuend="threshold[k]")]
 
     def eta(self, block: Block) -> Matrix:
         return (self.thresholds[:, None] - block.linear(self.slopes)).T
