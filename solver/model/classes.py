@@ -56,7 +56,7 @@ class ClassModel(Model, ABC):
         """That of one class in each row, with its derivatives by the coefficients."""
         with np.errstate(all="ignore"):
             logs, slopes = self.loss.log_chance(classes, self.eta(block))
-            return logs, self.by_coefficients(block, np.where(logs[:, None] == -np.inf, 0.0, slopes))
+            return logs, self.by_coefficients(block, np.nan_to_num(slopes))
 
     def mean(self, block: Block) -> Vector:
         return np.asarray(np.exp(self.loss.log_chances(self.eta(block)).max(axis=0)))
