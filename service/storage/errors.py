@@ -4,14 +4,14 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from regressd.solver.base.errors import RegressdError
+from regressd.solver.base.errors import Interrupted
 
 
-class StorageFull(RegressdError):
+class StorageFull(Interrupted):
     code = "storage_full"
 
 
-class StorageUnavailable(RegressdError):
+class StorageUnavailable(Interrupted):
     code = "storage_unavailable"
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from regressd.solver.base.errors import shorten
+from regressd.solver.base.errors import Interrupted, shorten
 from regressd.solver.base.run import checkpoint
 
 from ...errors import Conflict, Forbidden
@@ -158,8 +158,12 @@ def _require_unchanged(place: Volume | Bucket, file: Listed) -> None:
         raise changed(file)
 
 
-def changed(file: Listed) -> Conflict:
-    return Conflict(
+class FileChanged(Conflict, Interrupted):
+    """Met halfway through a fit, it is no fault of the group or resample in hand."""
+
+
+def changed(file: Listed) -> FileChanged:
+    return FileChanged(
         f"{shorten(file.path, 200)!r} has changed or gone since the dataset was registered. Register the folder again.",
         field="dataset",
     )

@@ -7,9 +7,12 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from regressd.service.datasets.folders.places import FileChanged
+from regressd.service.datasets.folders.reader import FolderPartition
 from regressd.service.datasets.operations import DatasetRecord, add_dataset, open_partitioned
 from regressd.service.errors import Conflict
-from tests.service.tall_data import REQUESTS, reply, to_digits
+from regressd.service.storage.errors import StorageUnavailable
+from tests.service.tall_data import REQUESTS, reply, tall_frame, to_digits
 
 SMALL = pl.DataFrame({"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]})
 
@@ -237,3 +240,21 @@ def test_row_groups_of_any_size_give_each_row_once(make_client, root):
         )
     rows = client.get(register(client, root).headers["location"] + "/rows").text.split()
     assert rows[1:] == [f'"{x}"' for x in range(300)]
+
+
+@pytest.mark.parametrize("error", [StorageUnavailable("No answer."), FileChanged("It has changed.")], ids=repr)
+def test_a_failed_read_does_not_pass_for_the_end_of_an_interval(make_client, root, monkeypatch, error):
+    client = make_client(dataset_roots=root, max_mapped_bytes=4_000)
+    dataset = register(client, write(root, {"a.parquet": tall_frame(300).select("k", "b")}))
+    load, reads, failing = FolderPartition.load, [], None
+
+    def flaky(self, names):
+        reads.append(self)
+        if len(reads) == failing:
+            raise error
+        return load(self, names)
+
+    monkeypatch.setattr(FolderPartition, "load", flaky)
+    assert fit(client, dataset, "k ~ b", loss="poisson", interval_method="profile").status_code == 200
+    failing, reads[:] = len(reads) * 3 // 4, []
+    assert fit(client, dataset, "k ~ b", loss="poisson", interval_method="profile").json().get("code") == error.code
