@@ -140,8 +140,7 @@ def _is_nested(small: Fitted, large: Fitted) -> bool:
     # A linear model contains all of another if it contains one combination of its terms that was drawn at random.
     eta: Callable[[Block], Vector] = small.fit.model.eta
     if not specs[0].parameters and not specs[1].parameters:
-        sizes = np.sqrt(small.fit.rows.reduce(Block.squares) / small.fit.rows.count)
-        drawn = np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes > 0, sizes, 1.0)
+        drawn = np.random.default_rng(0).uniform(1, 2, small.fit.rows.width) / small.fit.rows.scales()
         eta = partial(small.fit.problem.form.eta, coefficients=drawn)
     target = by_position(small.fit.rows, eta, large.fit.problem.source.n_rows)
     return _can_match(large, large.fit.problem.rows.transformed(lambda block: replace(block, y=target[block.index])))

@@ -8,7 +8,7 @@ from scipy import special
 
 from ..base.arrays import Mask, Vector
 from ..data.block import Block
-from ..data.medians import counted_quantiles
+from ..data.medians import counted_quantiles, middle
 from ..data.sampling import without_design
 from ..losses.loss import ROUNDED_RESIDUAL
 from ..losses.quantile import Pinball
@@ -18,6 +18,7 @@ NORMAL_IQR = 1.34
 ON_THE_FIT = 1e-9  # In bandwidths: a residual this small is a rounded 0.
 FEW_TERMS, MANY_TERMS = 5, 20  # The rows on the fit matter past the second, and past the first in a thin tail.
 WINDOW_ROWS = 10  # The least that a window to one side spans, and that the kernel spans for each coefficient.
+SAMPLED_ROWS = 5_000  # Enough to tell a typical residual.
 WIDEST = 0.5  # The share of its rows that either may span.
 
 
@@ -85,7 +86,7 @@ def _from_each_side(block: Block, tau: float, rank: float, rounding: float) -> D
     """
     eta, counts, n = block.x[:, 0], block.counts, block.n
     distances = np.abs(block.y - eta)
-    off = distances > rounding + ON_THE_FIT * float(np.median(distances))
+    off = distances > rounding + ON_THE_FIT * middle(distances[:: len(eta) // SAMPLED_ROWS + 1])
     sides = off & (block.y < eta), off & (block.y > eta)
     below, above = (float(np.average(side, weights=counts)) for side in sides)
     if not 0 < (rest := below + above) < 1:

@@ -15,6 +15,7 @@ from ..base.errors import Interrupted, InvalidRequest, Notice, RegressdError, Si
 from ..base.progress import counting
 from ..base.run import require_memory
 from ..data.block import Block
+from ..data.codes import numbered
 from ..data.rows import Rows
 from ..estimators.estimator import Estimator
 from ..estimators.fit import Fit
@@ -48,8 +49,8 @@ def bootstrap(estimator: Estimator, fit: Fit) -> Resampled:
     units, count = np.arange(len(whole)), len(whole)
     for name in spec.cluster:
         # Clusters are numbered by their first rows, so the draws do not depend on how their labels are coded.
-        _, firsts, units = np.unique(whole.columns[name].values, return_index=True, return_inverse=True)
-        units, count = firsts.argsort().argsort()[units], require_clusters(len(firsts), name)
+        units, firsts, _ = numbered([whole.columns[name]])
+        count = require_clusters(len(firsts), name)
     generator, estimates, failures = np.random.default_rng(spec.seed), list[Vector](), list[RegressdError]()
     with counting("resampling", resamples, alike=True) as advance:
         for _ in range(resamples):

@@ -10,7 +10,6 @@ import numpy as np
 
 from ..base.arrays import Mask, Matrix, Vector
 from ..base.errors import Notice, listing
-from ..data.block import Block
 from ..design.form import Linear
 from ..estimators.fit import Fit
 from ..model.joint import Arranged
@@ -142,7 +141,7 @@ class Delta:
         directions = np.zeros((rows.width, len(redundancy.columns)))
         directions[np.delete(np.arange(rows.width), redundancy.columns)] = -redundancy.combinations
         directions[redundancy.columns, np.arange(len(redundancy.columns))] = 1.0
-        sizes = np.sqrt(rows.reduce(Block.squares) / rows.count)
+        sizes = rows.scales()
         if arrangement is not None:
             directions, sizes = arrangement.lifted(directions), sizes[arrangement.columns(rows.width)]
-        return directions, np.where(sizes > 0, sizes, 1.0)
+        return directions, sizes
