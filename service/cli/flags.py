@@ -123,7 +123,7 @@ def declared_flags(declared: type, *names: str) -> Callable[[F], F]:
 sheet_flag = declared_flags(FileOptions)
 # The losses themselves are too slow to import for --help. Any setting of theirs also goes in --loss as JSON.
 LOSS_FLAGS: dict[str, dict[str, Any]] = {
-    "link": {"help": "A likelihood loss's link: logit, probit, cloglog, log, identity or inverse."},
+    "link": {"help": "A likelihood loss's link, such as probit, log or identity."},
     "tau": {"type": float, "help": "The quantile loss's level."},
     "delta": {"type": float, "help": "Where Huber's loss turns linear."},
     "positive": {"help": "The logistic loss's label for 1."},

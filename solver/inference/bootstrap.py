@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..base.arrays import Vector
+from ..base.arrays import Indices, Vector
 from ..base.errors import Interrupted, InvalidRequest, Notice, RegressdError, Singular, TooLarge, listing
 from ..base.progress import counting
 from ..base.run import require_memory
@@ -46,7 +46,7 @@ def bootstrap(estimator: Estimator, fit: Fit) -> Resampled:
     rows = rows if spec.cluster else rows.repeated("the bootstrap")
     whole = rows.whole("the bootstrap")
     require_memory(4 * len(whole) * (rows.dense_width + 4) + 3 * resamples * len(centre), "the bootstrap")
-    units, count = np.arange(len(whole)), len(whole)
+    units: Indices = np.arange(count := len(whole))
     for name in spec.cluster:
         # Clusters are numbered by their first rows, so the draws do not depend on how their labels are coded.
         units, firsts, _ = numbered([whole.columns[name]])
