@@ -97,9 +97,8 @@ class Fit:
         return bool(self.solution.facts.get("condition_number", math.inf) < limit)
 
     def coded_scores(self, of: Callable[[Block], "Whitened"], root: Matrix) -> "CodedScores | None":
-        """If the design has codes, and its digits allow."""
-        rows = self.problem.rows
-        return CodedScores(of, root) if rows.dense_width < rows.width and self.whitens_late and root.size else None
+        """If the design has many codes, and its digits allow. With few, whitening each row is as fast."""
+        return CodedScores(of, root) if self.problem.rows.is_sparse and self.whitens_late and root.size else None
 
     @property
     def has_known_scale(self) -> bool:

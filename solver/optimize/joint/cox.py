@@ -144,13 +144,14 @@ class CoxLikelihood(JointLikelihood):
             return terms.transposed_times(excess * u + hazards.risks * sets.exposures(pulls))
 
         def each(product: Callable[[Vector], Vector], height: int, columns: Matrix) -> Matrix:
-            require_memory(3 * height * columns.shape[1], "the score residuals of every row")
+            vectors = np.ascontiguousarray(np.atleast_2d(columns.T))
+            require_memory(3 * height * len(vectors), "the score residuals of every row")
             checkpoint()
-            return np.reshape(list(self._map(product, list(np.ascontiguousarray(columns.T)))), (-1, height)).T
+            return np.reshape(list(self._map(product, list(vectors))), (-1, height)).T
 
-        shape = len(self.block), len(point)
-        products = {"matmat": partial(each, times, shape[0]), "rmatmat": partial(each, transposed_times, shape[1])}
-        return LinearOperator(shape, lambda column: times(column.ravel()), dtype=float, **products)
+        n, width = len(self.block), len(point)
+        right, left = partial(each, times, n), partial(each, transposed_times, width)
+        return LinearOperator((n, width), right, left, matmat=right, rmatmat=left, dtype=float)
 
     def objections(self, direction: Vector) -> Matrix:
         """No row may gain on an event while it is at risk."""

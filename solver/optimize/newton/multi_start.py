@@ -70,9 +70,10 @@ def _minima(objective: LossObjective, seed: int, descents: dict[bytes, Descent])
     def one_round(turn: int, elite: Candidates) -> Candidates:
         report_progress("searching", turn / EFFORT.most_rounds)
         best = elite if len(elite.costs) else first
-        if _goes_by_levels(objective):
-            return descend(_exchanged(objective, best.points[0], random))
-        return descend(_promising(objective, best.points[0], best.costs[0], random))
+        point, cost = best.points[0], best.costs[0]
+        by_levels = _goes_by_levels(objective)
+        near = _exchanged(objective, point, random) if by_levels else _promising(objective, point, cost, random)
+        return descend(np.vstack([near, _far(objective, point, cost, random)]))
 
     if objective.rows.is_sparse:  # The median's exact method would need a column for each level.
         robust = objective.regulariser.clipped(reweighted_start(replace(objective, loss=Huber()), objective.block))
@@ -119,13 +120,17 @@ def _promising(objective: LossObjective, point: Vector, cost: float, random: np.
         costs, places = np.unique(_costs(objective, group), return_index=True)
         new = np.isfinite(costs) & ~np.isclose(costs * len(block), cost, rtol=SAME_MINIMUM, atol=0.0)
         starts += list(group[places[new][: EFFORT.descents]])
-    # A far point is kept only if its cost is vastly lower. Descents themselves detect a cost that levels off.
-    reach = FARTHEST * spread_of(block.y) + unit
-    far = objective.regulariser.clipped(point + _scatter(objective, random, 60, unit, reach))
-    costs = _costs(objective, far) * len(block)
-    if costs.min() < cost - VASTLY * (abs(cost) + 1):
-        starts.append(far[np.argmin(costs)])
     return np.array(starts).reshape(-1, width)
+
+
+def _far(objective: LossObjective, point: Vector, cost: float, random: np.random.Generator) -> Matrix:
+    """A far point is kept only if its cost is vastly lower. Descents themselves detect a cost that levels off."""
+    block, unit = objective.block, objective.unit(point)
+    far = objective.regulariser.clipped(
+        point + _scatter(objective, random, 60, unit, FARTHEST * spread_of(block.y) + unit)
+    )
+    costs = _costs(objective, far) * len(block)
+    return far[[np.argmin(costs)]] if costs.min() < cost - VASTLY * (abs(cost) + 1) else far[:0]
 
 
 def _goes_by_levels(objective: LossObjective) -> bool:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from regressd import solver
-from regressd.solver.base.errors import NotConverged, Separation
+from regressd.solver.base.errors import NotConverged, Separation, Unbounded
 from regressd.solver.data.frames import as_source
 from regressd.solver.data.rows import STREAMED_PASSES
 from regressd.solver.estimators.choose import estimator_for
@@ -183,6 +183,16 @@ def test_profiles_near_their_parabolas_need_no_refits_and_match_them(data, respo
         found = fit()
     monkeypatch.setattr(Chords, "_reached", lambda *_: None)
     assert_allclose(found, fit(), rtol=1e-6)
+
+
+def test_a_cost_that_falls_for_ever_only_far_away_is_refused_beside_many_levels(data):
+    with pytest.raises(Unbounded):
+        solver.fit(data, "y ~ x + store", loss={"kind": "custom", "expression": "r^2 - r^4/1e6"})
+
+
+def test_a_lone_term_beside_levels_that_are_also_strata_keeps_its_clustered_error(data):
+    formulas = (f"Surv(stop, dies) ~ {terms} + strata(store)" for terms in ("x + store", "x"))
+    assert_allclose(*(solver.fit(data, each, cluster="town").coefficients[0].std_error for each in formulas))
 
 
 def test_a_baseline_with_tiny_residuals_keeps_the_digits_of_its_robust_error(data):
