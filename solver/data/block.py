@@ -16,6 +16,7 @@ from .table import Column
 # weight of a row to predict.
 FREQUENCY, POSITION, PRECISION = "\0frequency", "\0position", "\0precision"
 RUN_NUMBERS = 2**19  # Shorter runs of a block lose more time in Python than they gain from the cache.
+FEW_NUMBERS = 2**15  # In `Block.x`.
 
 
 @dataclass(slots=True)
@@ -59,6 +60,11 @@ class Block:
         return self.dense if self.indicators is None else self.indicators.dense(self.dense)
 
     @property
+    def _is_cheap_to_expand(self) -> bool:
+        """Whether one product with `x` is quicker than a call on the codes for each of several vectors."""
+        return self.indicators is None or len(self) * self.width <= FEW_NUMBERS
+
+    @property
     def weight(self) -> float:
         return len(self) if self.w is None else float(self.w.sum())
 
@@ -96,15 +102,15 @@ class Block:
         """x·coefficients. Here and in `transposed_times`, each row of a matrix gives a row of the result."""
         if coefficients.ndim == 1:
             return (self.indicators or products).times(self.dense, coefficients)
-        if self.indicators is None:
-            return coefficients @ self.dense.T
+        if self._is_cheap_to_expand:
+            return coefficients @ self.x.T
         return np.reshape([self.times(row) for row in coefficients], (-1, len(self)))
 
     def transposed_times(self, values: Matrix) -> Matrix:
         if values.ndim == 1:
             return (self.indicators or products).transposed_times(self.dense, values)
-        if self.indicators is None:
-            return values @ self.dense
+        if self._is_cheap_to_expand:
+            return values @ self.x
         return np.reshape([self.transposed_times(row) for row in values], (-1, self.width))
 
     def cross_products(self, weights: Vector | None, values: Vector) -> tuple[Matrix, Vector]:
