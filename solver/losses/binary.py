@@ -54,6 +54,9 @@ class Logistic(Likelihood):
     def classes(self) -> Classes:
         return Classes(positive=self.positive)
 
+    def check(self, block: Block) -> None:
+        """The design has made the response 0 or 1."""
+
     # The logit and probit links have short forms of their own, as they are by far the commonest.
 
     def value(self, block: Block, eta: Matrix) -> Matrix:
@@ -76,6 +79,8 @@ class Logistic(Likelihood):
         return _cross_entropy(np.ascontiguousarray(block.y), eta, odds, np.log1p(odds))
 
     def scores(self, block: Block, eta: Vector) -> tuple[Vector, Vector]:
+        if self.is_canonical:  # Only the value needs the logarithms.
+            return _cross_entropy(np.ascontiguousarray(block.y), eta, odds := np.exp(-np.abs(eta)), odds)[1:]
         if self.link != "probit":
             return super().scores(block, eta)
         value, slope, _ = self.expansion(block, eta)

@@ -52,7 +52,8 @@ def _represents(part: LossObjective, objective: LossObjective, point: Vector) ->
     whole = objective.first_local(point)
     if not whole.finite or objective.shape.straight:  # A straight loss has bounded slopes, so no row can dominate.
         return whole.finite
-    return whole.slope_size / objective.rows.count <= MISREPRESENTED * part.local(point).slope_size / part.rows.count
+    sampled = part.local(point, whole.hessian)  # Its own Hessian is not needed.
+    return whole.slope_size / objective.rows.count <= MISREPRESENTED * sampled.slope_size / part.rows.count
 
 
 def _row_costs(loss: Loss, point: Vector, block: Block) -> Vector:
