@@ -51,9 +51,9 @@ class Pass(Generic[T]):
     ) -> tuple[T | None, Census]:
         """`width` counts the dense columns. With `reuse`, a thread's blocks overwrite each other."""
         reader, height = open_reader(table), block_height(width)
-        # Taller blocks spend less time in Python. Kept ones leave the cache in any case.
+        # Taller blocks spend less time in Python. Kept ones leave the cache in any case, and a curve's have no design.
         if not reuse or width in STREAMED_TALL:
-            height *= min(max(table.n_rows // (8 * height), 1), 4)
+            height *= min(max(table.n_rows // (8 * height), 1 if width else 2), 4)
         height = min(height, tallest)
         if table.n_rows <= FEW_ROWS:
             return self.visit(reader.read(0, table.n_rows, None, exact)) if table.n_rows else self.merge(())

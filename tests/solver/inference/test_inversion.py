@@ -66,3 +66,9 @@ def test_a_reading_not_met_once_has_no_estimate():
 def test_what_cannot_be_inverted_is_refused(formula, options, words):
     with pytest.raises(RegressdError, match=words):
         inverted(formula, [10], **options)
+
+
+def test_a_mean_of_no_readings_is_refused():
+    model = solver.fit({"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.8]}).model
+    with pytest.raises(solver.RegressdError, match="replicates must be 1 or more"):
+        invert(model, [5], replicates=0)
