@@ -10,6 +10,7 @@ from scipy import special
 
 from ..base.arrays import Vector
 from ..data.block import Block
+from ..design.coded import spans_constant
 from ..estimators.coded import LevelSolution, Whitener, found_in
 from ..estimators.fit import Fit
 from ..losses.squared import Squared
@@ -48,7 +49,7 @@ def level_inflation(fit: Fit) -> list[dict[str, Any]]:
 def level_breusch_pagan(fit: Fit, residuals: Callable[[Block], Vector]) -> dict[str, Any] | None:
     """It needs a constant among the terms: an intercept, absorbed effects, or a category with all its levels."""
     within, design = found_in(fit).within, fit.model.design
-    has_all_levels = any(term.spans_constant for term in design.layout.coded)
+    has_all_levels = any(map(spans_constant, design.layout.terms))
     if within.ridge.any() or not (has_all_levels or _has_constant(fit)):
         return None
     block, squares = within.coded.block, np.concatenate(fit.rows.collect(lambda part: np.square(residuals(part))))

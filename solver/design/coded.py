@@ -72,7 +72,7 @@ class CodedTerm:
         places, columns = np.flatnonzero(self.columns >= 0), self.columns[self.columns >= 0]
         return shares @ sparse.csr_array((np.ones(len(places)), (places, columns)), (self.columns.size, self._width))
 
-    @property
-    def spans_constant(self) -> bool:
-        """Whether its columns add up to 1 in every row."""
-        return not (self.numbers or any(category.skipped for category in self.categories))
+
+def spans_constant(term: Sequence[Factor]) -> bool:
+    """Whether its columns add up to 1 in every row."""
+    return all(isinstance(factor, Category) and not factor.skipped for factor in term)

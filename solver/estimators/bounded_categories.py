@@ -9,14 +9,25 @@ from ..losses.squared import Squared
 from ..optimize.newton.minimise import ZERO_SCALE
 from ..optimize.regulariser import Regulariser
 from ..optimize.solution import Solution
+from ..optimize.sparse.aliasing import involved_in
 from ..optimize.sparse.convex import Minimiser
 from ..optimize.sparse.degrees import is_invertible
 from ..optimize.sparse.within import Within
 from . import coded as shared
+from .fit import Fit
 from .level_fits import LargeCategories
 from .problem import Problem
 from .robust_categories import RobustCategories
 from .theta import estimating_theta
+
+
+def bounds_a_dependency(fit: Fit) -> bool:
+    """Whether a term with bounds is among those that follow from each other. One that was left out may be needed."""
+    assert isinstance(fit.solution, shared.LevelSolution)
+    if (null := fit.solution.null) is None:
+        return False
+    bounded = Regulariser.within(*fit.problem.bounds(fit.spec.bounds)).bounded
+    return bool(involved_in(fit.problem.rows.whole(), null)[bounded].any())
 
 
 class BoundedCategories(LargeCategories):

@@ -18,7 +18,7 @@ from ..optimize.sparse.aliasing import is_idle
 from ..optimize.sparse.convex import is_bowl
 from ..optimize.sparse.within import finite
 from .any_loss import AnyLoss
-from .bounded_categories import BoundedCategories, BoundedRobust
+from .bounded_categories import BoundedCategories, BoundedRobust, bounds_a_dependency
 from .coded import LevelSolution, is_served
 from .estimator import USUAL_FIELDS, Estimator
 from .fit import Fit
@@ -32,9 +32,9 @@ from .robust_categories import RobustCategories
 SERVED = USUAL_FIELDS | {"diagnostics", "sigma", "untransform", "penalty", "path", "bounds"}
 ROW_NUMBERS, ROBUST_ROW_NUMBERS = 10, 35  # The vectors of work that a fit holds.
 WIDEST_BY_QR = 4_000  # Columns, past which the general path takes minutes.
-# Variance inflations. Past the first, among the levels, a slope or a sandwich loses digits. Past the second, the
-# unequal weights of a robust loss make a column seem redundant, and its descent stops short.
-INFLATED, INFLATED_FOR_ROBUST = 1e5, 1e8
+# Variance inflations. Past the first, among the levels, a slope, a sandwich or a robust loss loses digits. Past the
+# second, a robust loss under bounds, whose columns cannot be whitened, stops short.
+INFLATED, INFLATED_UNDER_BOUNDS = 1e5, 1e8
 
 
 def fitted_on_codes(general: Estimator, problem: Problem) -> tuple[Estimator, Fit] | None:
@@ -50,7 +50,7 @@ def fitted_on_codes(general: Estimator, problem: Problem) -> tuple[Estimator, Fi
         if is_bounded or (is_narrow and isinstance(error, NotConverged)):
             return None
         raise
-    is_passed_on = (is_bounded and fit.solution.unestimated) or (is_narrow and not _keeps_digits(fit))
+    is_passed_on = (is_bounded and bounds_a_dependency(fit)) or (is_narrow and not _keeps_digits(fit))
     return None if is_passed_on else (estimator, fit)
 
 
@@ -60,11 +60,12 @@ def _keeps_digits(fit: Fit) -> bool:
     assert isinstance(solution, LevelSolution)
     first, null = solution.found.first, solution.null
     diagonal = finite(first.factorisation.matrix.diagonal)
-    squares = np.append(first.norms**2, diagonal)
-    if not is_served(fit.loss) and (first.variances() * squares).max() > INFLATED_FOR_ROBUST:
+    squares, is_robust = np.append(first.norms**2, diagonal), not is_served(fit.loss)
+    if is_robust and spec.bounds and (first.variances() * squares).max() > INFLATED_UNDER_BOUNDS:
         return False
     has_slopes = any(own.has_values for own in solution.arrangement.sets)
-    if spec.penalty or not (has_slopes or spec.cluster or spec.error_kind not in (None, "classical", "bootstrap")):
+    has_sandwich = spec.cluster or spec.error_kind not in (None, "classical", "bootstrap")
+    if spec.penalty or not (has_slopes or has_sandwich or is_robust):
         return True
     if has_slopes and null is not None and not is_idle(block, null):
         return False

@@ -12,6 +12,7 @@ from ..base.run import checkpoint, require_memory
 from ..data.block import Block
 from ..data.folds import Folds
 from ..data.rows import Rows
+from ..design.coded import spans_constant
 from ..losses.loss import Loss
 from ..model.model import Model
 from ..model.sparse import SparseModel
@@ -21,7 +22,7 @@ from ..optimize.newton.minimise import ZERO_SCALE
 from ..optimize.penalties.plan import Plan
 from ..optimize.penalties.selection import Route
 from ..optimize.solution import Solution, Tuning
-from ..optimize.sparse.aliasing import INVOLVED, completed, entry_sizes, last_of_dependencies, null_vector
+from ..optimize.sparse.aliasing import completed, entry_sizes, involved_in, last_of_dependencies, null_vector
 from ..optimize.sparse.arrangement import Arrangement
 from ..optimize.sparse.convex import fit_robust
 from ..optimize.sparse.convex_route import ConvexRoute
@@ -112,7 +113,7 @@ class LargeCategories(_OnCodes):
         unestimated, null, warnings = np.flatnonzero(own.held[own.places]).tolist(), None, []
         if unestimated:
             null = null_vector(block, own, found.first, unestimated)
-            warnings.append(_redundancy_notice(problem, unestimated, np.abs(null * entry_sizes(block)) > INVOLVED))
+            warnings.append(_redundancy_notice(problem, unestimated, involved_in(block, null)))
         solution = _solution(loss, own, found, len(names) - len(unestimated), null)
         warnings += [ZERO_SCALE] * found.collapsed
         if (factor := found.first.factor) is not None:
@@ -173,7 +174,7 @@ def _averaged(problem: Problem, solution: Solution) -> Vector:
         weights = np.bincount(cells, block.w, block.width + 1)
         mean = weights[columns] @ coefficients[columns] / block.weight
         coefficients[columns[weights[columns] == 0]] = mean
-        if problem.design.intercept and len(term.factors) == 1 and not (term.spans_constant or weights[-1]):
+        if problem.design.intercept and len(term.factors) == 1 and not (spans_constant(term.factors) or weights[-1]):
             coefficients[0] += mean  # The baseline is one of those levels.
             coefficients[columns] -= mean
     return coefficients

@@ -25,7 +25,7 @@ from .cluster_leverage import cluster_scores
 from .sandwich import POWERS, RESOLUTION, cluster_cells, default_lags, row_scores, series_order
 
 WIDEST_TEST = 3_000  # Terms up to which a dense matrix may serve the test of them all.
-DRAWS = 3
+DRAWS, CROSSED = 3, 30  # Random columns in the levels' resolution, and its multiple for several categories.
 
 
 def level_sandwich(fit: Fit, parts: Influence, kind: str) -> tuple[LevelUncertainty, dict[str, Any]]:
@@ -67,7 +67,9 @@ def level_sandwich(fit: Fit, parts: Influence, kind: str) -> tuple[LevelUncertai
     test = JointTest.of("", chi_square, solution.rank - solution.arrangement.intercept, df)
     # A few random columns stand for the root of the levels' own rounding, as only its order of magnitude matters.
     draws = np.random.default_rng(0).standard_normal((len(level_noise), DRAWS)) / math.sqrt(DRAWS)
-    of_levels = solution.arrangement.basis @ (draws.T * np.sqrt(level_noise) * within.factorisation.reciprocals).T
+    # With several categories a level's variance is a sum over others', in which the meat's own rounding remains.
+    draws *= np.sqrt(level_noise)[:, None] * (CROSSED if len(within.coded.design.blocks) > 1 else 1.0)
+    of_levels = solution.arrangement.basis @ within.factorisation.solve(draws)
     of_dense = parts.root * lengths_of(found.columns, noise)
     resolution = made.unit * np.hstack([of_dense, of_levels])
     return replace(made.uncertainty, resolution=resolution, slopes=(test.statistic, test.p_value)), facts

@@ -28,7 +28,8 @@ def abridged(rows: Sequence[Reply]) -> Sequence[Reply | Omitted]:
     if len(rows) <= WHOLE_UP_TO:
         return rows
     zeros = [row for row in rows if row.get("estimate") == 0]
-    rest = [row for row in rows if row.get("estimate") != 0]
+    zeros = zeros if len(zeros) > LISTED_LEVELS else []  # So few are not worth moving, and may be baselines.
+    rest = [row for row in rows if row.get("estimate") != 0] if zeros else rows
     listed = rest if len(rest) <= WHOLE_UP_TO else _without_later_levels(rest)
     beyond = [row for each in listed[MOST_LISTED:] for row in (each.rows if isinstance(each, Omitted) else [each])]
     return [*listed[:MOST_LISTED], *(Omitted(part) for part in (beyond, zeros) if part)]

@@ -48,7 +48,9 @@ def entry_sizes(block: Block) -> Vector:
 
 def completed(amounts: Vector, block: Block, own: Arrangement, within: Within) -> Vector:
     """Given `amounts` of the columns that are held, the design's coefficients that change no row of `block`."""
-    return amounts - own.reported(within.solve(within.weighted(block.times(amounts)))[0])
+    for _ in range(2):  # The second round restores the digits that nearly dependent terms cost the first.
+        amounts = amounts - own.reported(within.solve(within.weighted(block.times(amounts)))[0])
+    return amounts
 
 
 def null_vector(block: Block, own: Arrangement, within: Within, redundant: Sequence[int]) -> Vector:
@@ -56,6 +58,11 @@ def null_vector(block: Block, own: Arrangement, within: Within, redundant: Seque
     amounts = np.zeros(block.width)
     amounts[list(redundant)] = np.random.default_rng(0).uniform(1, 2, len(redundant))
     return completed(amounts / entry_sizes(block), block, own, within)
+
+
+def involved_in(block: Block, null: Vector) -> Mask:
+    """The columns that take part in the dependencies of a `null_vector`."""
+    return np.asarray(np.abs(null * entry_sizes(block)) > INVOLVED)
 
 
 def is_idle(block: Block, null: Vector) -> bool:

@@ -1,5 +1,6 @@
 """Convex losses on large categories: which are served, where the descent starts, and the unpenalised fit."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +17,7 @@ from ...losses.quantile import Pinball
 from ...losses.shape import Shape, spread_of
 from ...losses.squared import Squared
 from ...losses.written import Written
+from ..coordinates import WHITEN_ABOVE
 from ..kinks.central_path import REACHED
 from ..newton.loss_objective import LossObjective
 from ..newton.newton import SHORT_STEP, Descent
@@ -136,8 +138,19 @@ class Minimiser:
 def fit_robust(own: Arrangement, loss: Loss, penalty: Vector, exact: bool) -> SparseFit:
     """`penalty` is infinite for the coefficients that are held at 0, and otherwise 0."""
     limits = Regulariser.none(len(penalty)).pinned(np.isinf(penalty))
-    minimiser = Minimiser(own, loss, limits, exact)
-    return minimiser.on_ties(minimiser.minimum(limits), limits)
+    first, p = (minimiser := Minimiser(own, loss, limits, exact)).first, own.coded.width
+    if (first.norms @ np.abs(first.root[:, own.intercept :])).max(initial=0.0) <= WHITEN_ABOVE:
+        return minimiser.on_ties(minimiser.minimum(limits), limits)
+    # The loss's unequal weights would make nearly dependent columns seem redundant, so they are made orthonormal.
+    block, kept = own.coded.block, np.setdiff1d(np.arange(own.intercept, p), first.redundant)
+    basis, dense = first.whole_root[:, -len(kept) :] * math.sqrt(block.weight), block.dense.copy()
+    dense[:, own.intercept :] = 0.0
+    dense[:, kept] = np.transpose([own.coded.times(column) for column in basis.T])
+    coded = Coded(block.with_dense(dense), own.coded.design, np.zeros(p))
+    whitened = Minimiser(replace(own, coded=coded), loss, limits)
+    found = whitened.on_ties(whitened.minimum(limits), limits)
+    coefficients = np.where(np.isin(np.arange(len(penalty)), kept), 0.0, found.coefficients)
+    return replace(found, coefficients=coefficients + basis @ found.coefficients[kept], within=first, first=first)
 
 
 def _slid(coded: Coded, penalty: Vector, constant: Vector | None, point: Vector, reach: float) -> Vector:

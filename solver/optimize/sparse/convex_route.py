@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ...base.arrays import Indices, Mask, Matrix, Vector
-from ...base.errors import Notice, listing
+from ...base.errors import NotConverged, Notice, listing
 from ...losses.likelihood import Likelihood
 from ...losses.squared import Squared
 from ..newton.minimise import ZERO_SCALE
@@ -87,7 +87,10 @@ class ConvexRoute(CodedRoute):
 
     def _aliased(self, among: Mask) -> Indices:
         coded = self._all.coded
-        return Within(coded, coded.block.w, np.where(among, 0.0, np.inf), np.zeros(len(coded.block))).aliased
+        try:
+            return Within(coded, coded.block.w, np.where(among, 0.0, np.inf), np.zeros(len(coded.block))).aliased
+        except NotConverged:  # They only nearly repeat each other, as a level's slope on a timestamp does its mean.
+            return np.zeros(0, int)
 
     def _tie_notices(self, tied: Mask) -> list[Notice]:
         """The minimum is not unique if the terms that are in the fit, or about to enter it, repeat each other."""

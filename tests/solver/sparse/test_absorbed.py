@@ -265,3 +265,8 @@ def test_a_term_that_the_effects_nearly_determine_keeps_its_digits(left):
 def test_the_within_r2_is_against_the_effects_alone(formula):
     found, alone = (solver.fit(panel(1), each, weights="w").metrics for each in (formula, "y ~ 1 | firm + year"))
     assert_allclose(found["r2_within"], 1 - found["rss"] / alone["rss"], rtol=1e-10)
+
+
+def test_the_summary_lists_a_first_level_in_its_place():
+    text = str(solver.fit(panel(n=2_000, firms=80), "y ~ x | firm + year", include=["effects"]))
+    assert text.index("year[2000]") < text.index("year[2001]") and "more, at 0" not in text

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from regressd import solver
 from regressd.solver.base.errors import NotFinite, TooLarge
 from regressd.solver.design import layout
-from regressd.solver.estimators import estimator
+from regressd.solver.estimators import categories, estimator
 from tests.solver.export import engines
 from tests.solver.partitions import Partitions
 from tests.solver.sparse.panels import assert_same, codes, panel, reloaded
@@ -275,3 +275,11 @@ def test_unpenalised_levels_that_follow_from_others_are_those_of_dummies(both, t
     found, expected = both(f"y ~ {terms}", data, penalty={"kind": kind, "lambda": 30, "exclude": exclude}, predict=new)
     assert_alike(found, expected)
     assert "not_estimable" in codes(found)
+
+
+def test_the_lasso_takes_slopes_that_all_but_repeat_their_levels(monkeypatch):
+    """Such a slope's column is its level's, times a constant, to six digits. So it can gain next to nothing."""
+    monkeypatch.setattr(categories, "WIDEST_BY_QR", 0)
+    data, options = panel(n=4_500, firms=200), {"penalty": {"kind": "lasso", "lambda": 5}}
+    found, plain = (solver.fit(data | {"t": data["t"] + 1.7e9}, f"y ~ t{sign}firm", **options) for sign in "*+")
+    assert found.metrics["rmse"] == pytest.approx(plain.metrics["rmse"], rel=1e-4)

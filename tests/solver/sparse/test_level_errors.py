@@ -12,7 +12,7 @@ from regressd.solver.design import layout
 from regressd.solver.estimators import estimator
 from regressd.solver.linalg import bartlett
 from regressd.solver.model import level_storage
-from tests.solver.sparse.panels import assert_same, reloaded
+from tests.solver.sparse.panels import assert_same, panel, reloaded
 from tests.solver.sparse.test_categories import DATA, NEW, assert_alike
 from tests.solver.sparse.test_categories import both as both
 
@@ -136,3 +136,18 @@ def test_a_sandwich_keeps_its_digits_where_only_light_rows_link_the_levels(monke
     monkeypatch.setattr(layout, "MANY_LEVELS", 8)
     monkeypatch.setattr(estimator, "LARGE_CATEGORIES", 10)
     assert_allclose(errors(), expected, rtol=1e-5)
+
+
+def test_a_difference_of_cells_with_one_row_each_has_no_error(both):
+    data = panel(n=4_500, firms=30)
+    # The baseline's cell and four others keep one row each, and so have no residual.
+    lone = (data["region"] == 0) & np.isin(data["firm"], ["f000", "f001", "f002", "f003", "f004"])
+    lone[np.flatnonzero(lone)[np.unique(data["firm"][lone], return_index=True)[1]]] = False
+    found, expected = both("y ~ firm*C(region)", data | {"keep": ~lone}, subset="keep", std_errors="hc0")
+    assert_alike(found, expected)
+    assert np.isnan([row.std_error for row in found.coefficients[:5]]).all()
+
+
+def test_a_small_category_may_stand_for_the_intercept_in_the_test_of_equal_variances(both):
+    found, expected = both("y ~ 0 + g + firm", include=["diagnostics"])
+    assert_same(*(fit.to_dict()["diagnostics"]["breusch_pagan"] for fit in (found, expected)))

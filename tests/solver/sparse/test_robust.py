@@ -132,3 +132,18 @@ def test_a_quantile_beyond_every_row_of_a_level_has_the_error_of_their_maximum(t
     # The density at 0 of the gap between a level's two largest errors.
     gap = rows * (rows - 1) * stats.norm.expect(lambda e: stats.norm.pdf(e) * stats.norm.cdf(e) ** (rows - 2))
     assert_allclose(found.coefficients[1].std_error, np.sqrt((1 - 1 / rows) / levels) / gap, rtol=0.25)
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber"])
+@pytest.mark.parametrize("terms", ["0 + firm + poly(year, 2)", "0 + x + I(2 * x + 1) + poly(year, 2) + firm"])
+def test_a_robust_loss_keeps_the_digits_of_nearly_dependent_terms(both, terms, loss):
+    found, _ = both(f"y ~ {terms}", loss=loss, weights="w")
+    centred = solver.fit(DATA | {"year": DATA["year"] - 2002}, f"y ~ {terms}", loss=loss, weights="w")
+    assert found.solver["objective"] == pytest.approx(centred.solver["objective"], rel=1e-9)
+    assert found.metrics["mae"] == pytest.approx(centred.metrics["mae"], rel=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["squared", "huber"])
+def test_a_bound_beside_nested_categories_stays_on_codes(both, loss):
+    data = DATA | {"town": np.unique(DATA["firm"], return_inverse=True)[1] // 3}
+    assert_alike(*both("y ~ x + firm + C(town)", data, loss=loss, bounds={"x": [None, 0.2]}), rel=1e-4)
