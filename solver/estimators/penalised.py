@@ -43,7 +43,7 @@ class Penalised(Estimator):
 
     @property
     def many_passes(self) -> bool:
-        return not isinstance(self.spec.loss, Squared)
+        return not isinstance(self.spec.loss, Squared) or self.penalty.single is None
 
     def check(self) -> None:
         super().check()

@@ -9,6 +9,7 @@ and sequential QR and LU factorizations").
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -17,6 +18,7 @@ from ..base.arrays import EPSILON, TINY, Indices, Matrix, Vector
 from ..base.run import checkpoint, require_memory
 from ..base.threads import CORES
 from ..data.block import Block
+from ..data.passes import block_height
 from ..data.rows import Rows, is_small
 from ..linalg.moments import Scatter
 from ..linalg.triangles import cholesky_pair, stack_triangles, triangle_of
@@ -104,8 +106,13 @@ def factorise(rows: Rows, route: str = "auto", ridge: Vector | None = None) -> F
         if rows.is_sparse and np.isfinite(sums[0]).all():
             return _by_qr(rows, coded_triangle(rows, sums[0], anchor), anchor, ridge, LEVEL_NOISE)
 
-    def of_block(block: Block) -> Matrix:
+    def of_run(block: Block) -> Matrix:
         return triangle_of(scaled_by_weights(block, np.vstack([block.x.T, block.target - anchor]).T))
+
+    def of_block(block: Block) -> Matrix:
+        """QR reads its rows many times, so it takes them in runs that stay in the cache."""
+        step = block_height(block.width)
+        return reduce(stack_triangles, (of_run(block.take(slice(k, k + step))) for k in range(0, len(block), step)))
 
     return _by_qr(rows, rows.reduce(of_block, stack_triangles), anchor, ridge)
 
