@@ -18,6 +18,7 @@ from ...linalg.sparse import Bordered, Factorisation
 from ..penalties.ridge import NORMAL_REACH
 from ..penalties.squared_route import CANCELLED
 from ..regulariser import Regulariser
+from .arrangement import upper_triangle
 from .lasso_path import descend
 from .within import Coded, finite
 
@@ -80,8 +81,7 @@ class Sums:
 
     def lasso_path(self, limits: Regulariser, strengths: Vector, start: Vector) -> Iterator[Vector]:
         """The same plus the cost of the `limits`, whose bounds only hold at 0. It ends early if it cannot settle."""
-        pattern, size = self._levels.design.pattern, self._levels.design.size
-        links = sparse.csr_array((self._levels.values[size:], pattern.columns, pattern.starts), (size, size))
+        links = upper_triangle(self._levels)
         levels = links + links.T + sparse.diags_array(self._levels.diagonal)
         whole = sparse.block_array([[self._corner, self._cross.T], [self._cross, levels]], format="csr")
         matrix, b = (whole.indptr.astype(np.uint32), whole.indices.astype(np.uint32), whole.data), start - self._origin
