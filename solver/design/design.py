@@ -62,9 +62,9 @@ class Design:
     @cached_property
     def _without_indicators(self) -> "Design":
         layout, kept = self.layout, self.layout.dense_places
-        terms = [term for term in layout.terms if not is_coded(term, layout.coded_interactions)]
+        terms = [term for term in layout.terms if not is_coded(term)]
         names = [self.names[j] for j in kept.tolist()]
-        return replace(self, layout=Layout(terms, self.intercept, False), names=names, shift=self.shift[kept])
+        return replace(self, layout=Layout(terms, self.intercept), names=names, shift=self.shift[kept])
 
     @cached_property
     def spans(self) -> dict[str, range]:
@@ -109,7 +109,6 @@ def build_design(
     widths: Mapping[str, int],
     teacher: Teacher,
     labelled: Classes | None = None,
-    coded_interactions: bool = True,
 ) -> Design:
     """The design, not yet shifted. `teacher` learns from data, or recalls what a stored model learned."""
     builder = Learner(kinds, widths, teacher)
@@ -117,8 +116,8 @@ def build_design(
     response = classes.node if classes else builder.arithmetic(outline.response)
     factors = {node: builder.factor(node) for node in dict.fromkeys(itertools.chain(*outline.terms))}
     terms = _code_categories(outline, factors)
-    _require_room(terms, outline.intercept, coded_interactions)
-    layout = Layout(terms, outline.intercept, coded_interactions)
+    _require_room(terms, outline.intercept)
+    layout = Layout(terms, outline.intercept)
     width = layout.places[-1]
     names = made_unique([INTERCEPT] * outline.intercept + [name for term in terms for name in names_of(term)])
     offset = builder.arithmetic(outline.offset) if outline.offset else None
@@ -129,11 +128,11 @@ def build_design(
     return Design(outline, kinds, widths, builder.learned, *parts, np.zeros(width), code)
 
 
-def _require_room(terms: Sequence[tuple[Factor, ...]], intercept: bool, coded_interactions: bool) -> None:
+def _require_room(terms: Sequence[tuple[Factor, ...]], intercept: bool) -> None:
     """A coded term counts once for each number that a row has in it, and its columns count as levels."""
     count = int(intercept)
     for term in terms:
-        if is_coded(term, coded_interactions):
+        if is_coded(term):
             text = shorten(":".join(factor.text for factor in term if isinstance(factor, Category)))
             require_within("max_levels", math.prod(map(width_of, term)), f"The number of columns of {text}")
             term = tuple(factor for factor in term if not isinstance(factor, Category))

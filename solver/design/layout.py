@@ -23,12 +23,12 @@ class Layout:
     """`places` holds the first column of each term, and then the design's width.
 
     A term is `plain` if it is a column of the table as it stands, and `derived` otherwise. The `coded` ones are
-    worth holding as `Indicators`; a model that was saved without `coded_interactions` has only lone categories there.
+    worth holding as `Indicators`.
     `cancelling` are the products of numbers that may be 0 but for rounding, each with its columns.
     """
 
-    def __init__(self, terms: Sequence[tuple[Factor, ...]], intercept: bool, coded_interactions: bool = True) -> None:
-        self.terms, self.coded_interactions = terms, coded_interactions
+    def __init__(self, terms: Sequence[tuple[Factor, ...]], intercept: bool) -> None:
+        self.terms = terms
         widths = (math.prod(map(width_of, term)) for term in terms)
         self.places = list(itertools.accumulate(widths, initial=int(intercept)))
         self.plain: dict[str, int] = {}
@@ -49,7 +49,7 @@ class Layout:
             if any(map(_may_cancel, numbers := [factor.node for factor in term if isinstance(factor, Numeric)])):
                 self.cancelling.append((reduce(lambda a, b: Call("*", (a, b)), numbers), slice(start, stop)))
             self.exact_columns[start:stop] = len(term) == 1 and has_exact_powers(term[0])
-            if is_coded(term, coded_interactions):
+            if is_coded(term):
                 self.coded.append(CodedTerm(term, slice(start, stop), self.places[-1], self.coded))
                 self.is_indicator[start:stop] = True
         self.dense_places = np.flatnonzero(~self.is_indicator)
@@ -66,9 +66,8 @@ class Layout:
         return sparse.vstack([term.averages() for term in self.coded], format="csr")
 
 
-def is_coded(term: Sequence[Factor], interactions: bool) -> bool:
-    columns = math.prod(width_of(factor) for factor in term if isinstance(factor, Category))
-    return columns >= MANY_LEVELS and (interactions or len(term) == 1)
+def is_coded(term: Sequence[Factor]) -> bool:
+    return math.prod(width_of(factor) for factor in term if isinstance(factor, Category)) >= MANY_LEVELS
 
 
 def _may_cancel(node: Node) -> bool:

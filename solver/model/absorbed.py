@@ -30,10 +30,7 @@ def without_intercept(design: Design) -> Design:
     """The effects take the intercept's place. Categories keep their baselines, and columns their shifts."""
     if not design.intercept:
         return design
-    outline, layout = (
-        replace(design.outline, intercept=False),
-        Layout(design.layout.terms, False, design.layout.coded_interactions),
-    )
+    outline, layout = replace(design.outline, intercept=False), Layout(design.layout.terms, False)
     return replace(design, outline=outline, layout=layout, names=design.names[1:], shift=design.shift[1:])
 
 

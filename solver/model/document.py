@@ -31,7 +31,7 @@ from .uncertainty import Uncertainty
 S = TypeVar("S", bound=Scorer)
 
 # Format 1 has "working" under the name "coefficients", and lacks "precision", "missing_codes", "kind", "state",
-# "series", "training", "coded_interactions" and the levels' numbers of rows.
+# "series", "training" and the levels' numbers of rows.
 FORMAT = 2
 _KINDS = ("absorbed", "sparse", "mixed", "multinomial", "ordinal", "cox")
 
@@ -62,7 +62,6 @@ def document_of(model: Model) -> dict[str, Any]:
         "precision": {field: text for text, field in model.precision.fields.items()},
         "missing_codes": None if model.missing_codes is None else list(model.missing_codes),
         **({"kind": model.kind, "state": model.state()} if model.kind else {}),
-        **({"coded_interactions": True} if any(len(term.factors) > 1 for term in design.layout.coded) else {}),
         **knowledge_of(model),
     }
 
@@ -132,7 +131,7 @@ def _load(document: Mapping[str, Any]) -> Model:
     def recall(key: str, *_lesson: Any) -> Any:
         return document["learned"].get(key) if key.endswith(SIZES) else document["learned"][key]
 
-    design = build_design(outline, kinds, widths, recall, loss.classes, bool(document.get("coded_interactions")))
+    design = build_design(outline, kinds, widths, recall, loss.classes)
     design = replace(design, shift=numbers_in(document, "shift", len(design.names)))
     kind, codes = _class_of(document.get("kind")), document.get("missing_codes")
     working = "working" if document["format"] > 1 else "coefficients"

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic as _untyped
 from numba.extending import models, register_model
 
@@ -59,8 +60,10 @@ _FOUR = _Lanes("lanes")
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Of row j of a contiguous array with LANES columns."""
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(builder.bitcast(data, _REGISTER.as_pointer()), [arguments[1]])
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, arguments[1], builder.extract_value(array.shape, 0))
+    return builder.gep(builder.bitcast(array.data, _REGISTER.as_pointer()), [arguments[1]])
 
 
 @intrinsic

@@ -215,16 +215,16 @@ def test_too_many_cells_are_refused_before_they_are_named():
 
 
 def test_a_model_that_was_saved_with_its_interactions_as_columns_still_opens(monkeypatch):
-    """Such a column may have a shift, and the covariance of the levels leaves it out."""
-    monkeypatch.setattr(layout, "is_coded", lambda term, _, own=layout.is_coded: own(term, False))
-    data = DATA | {"store": DATA["t"] % 200, "lot": np.where(DATA["t"] % 9, 1, DATA["t"] % 31)}
-    with monkeypatch.context() as inner:
-        inner.setattr("regressd.solver.design.design.is_coded", layout.is_coded)
-        fit = solver.fit(data, "y ~ C(store) + z:C(lot)")
-        document, expected = json.dumps(fit.model.to_dict()), fit.predict(data, "confidence").upper
+    """Such a column may have a shift, which codes cannot hold."""
+    monkeypatch.setattr(layout, "MANY_LEVELS", 10**9)
+    data = DATA | {"lot": np.where(DATA["t"] % 9, 1, DATA["t"] % 31)}
+    fit = solver.fit(data, "y ~ x + z:C(lot)", predict=True, interval="confidence")
     monkeypatch.undo()
-    assert fit.model.kind == "sparse" and "coded_interactions" not in document
-    assert_allclose(solver.load_model(json.loads(document)).predict(data, "confidence").upper, expected)
+    model = reloaded(fit.model)
+    assert model.design.shift[model.design.layout.is_indicator].any()
+    for count in (1, len(DATA["y"])):
+        rows = {name: values[:count] for name, values in data.items()}
+        assert_allclose(model.predict(rows, "confidence").upper, fit.prediction.upper[:count])
 
 
 def test_the_baseline_of_a_small_category_does_not_link_all_the_levels_of_a_large_one():
