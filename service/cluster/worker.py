@@ -60,9 +60,9 @@ def _solver_globals() -> dict[int, tuple[str, object]]:
     solver.warm_up()
     return {
         id(value): (f"{module_name}:{name}", value)
-        for module_name, module in list(sys.modules.items())
+        for module_name, module in sys.modules.copy().items()  # Only `copy` is safe from an import elsewhere.
         if module_name.startswith("regressd.solver.")
-        for name, value in list(vars(module).items())  # Another thread may be importing.
+        for name, value in vars(module).copy().items()
         if not isinstance(value, type | FunctionType | ModuleType)
     }
 
