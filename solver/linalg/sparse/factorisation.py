@@ -21,6 +21,11 @@ ALIASED = 1e-10  # A pivot's share of its diagonal entry, below which it is the 
 TARGET = 1e-12  # The relative residual that leaves eight digits in the fit at a condition number of 10⁸.
 ACCEPTED = 1e-11  # The residual when it is computed afresh, which adds rounding of its own.
 TRIAL_STEPS, MOST_STEPS = 100, 5_000  # Of conjugate gradients: before the Schur complement is formed, and after.
+UNRESOLVED = 1e-4  # A row's relative error, past which one refinement no longer leaves it eight digits.
+_WEAK_LINKS = (
+    "The levels' effects could not be found to eight digits: some levels are linked to the others"
+    " by too few rows, or by rows of too little weight. Fit the well connected rows, or merge rare levels."
+)
 
 
 class Factorisation:
@@ -111,6 +116,11 @@ class Factorisation:
         )
         return draws.T - self.solve(separated(np.array(list(map(self._times, interleaved(draws)))), count).T)
 
+    def require_every_row(self) -> None:
+        """A link of very light rows is lost in the rounding of the heavy ones. A null vector then moves those rows."""
+        if np.abs(self.design.times(self.null_vectors(1))).max() > UNRESOLVED:
+            raise NotConverged(_WEAK_LINKS)
+
     @property
     def aliased(self) -> Mask:
         """The columns that others determine, or that an infinite penalty holds. Their unknowns are 0."""
@@ -169,18 +179,14 @@ class Factorisation:
         return multiply(self.design.pattern, self._diagonal, self.matrix.values[len(x) :], x)
 
     def _try_harder(self) -> None:
-        detail = (
-            "The levels' effects could not be found to eight digits: some levels are linked to the others"
-            " by too few rows, or by rows of too little weight. Fit the well connected rows, or merge rare levels."
-        )
         if isinstance(self._core, DenseCore):
-            raise NotConverged(detail)
+            raise NotConverged(_WEAK_LINKS)
         try:
             self._factorise(Effort(self._effort + 1))
             self.design.effort = Effort.REDUCED
         except TooLarge:
             if self._effort == Effort.REDUCED:
-                raise NotConverged(detail) from None
+                raise NotConverged(_WEAK_LINKS) from None
             # The complement does not fit in memory, so there is nothing to do but iterate for longer.
             self._core.most_steps, self._effort = MOST_STEPS, Effort.REDUCED
 

@@ -32,6 +32,7 @@ LOOSE = 1e7  # Times the sparse solve's tolerance.
 SAMPLED_ROWS = 1_000  # Their mean is near enough to the response's for sums about it to keep their digits.
 ILL_CONDITIONED = 30  # Past this, the normal equations of the dense columns lose digits that refinement restores.
 CLOSE_FIT = 1e-3  # Residuals below this share of the response's spread need refinement for their own digits.
+UNEQUAL = 1e5  # The ratio of weights past which the normal equations say too little of the lightest rows.
 EXACT_FIT = 1e-11  # Residuals below this share of the response's spread are the solve's own error.
 
 
@@ -63,10 +64,16 @@ def fit_coded(coded: Coded, loss: Loss, penalty: Vector, constant: Vector | None
     if isinstance(loss, Likelihood):
         loss.check(coded.block)
         start, first = start_of(coded, loss, penalty, constant)
+        if _has_unequal_weights(coded.block):
+            first.factorisation.require_every_row()
         penalty = penalty.copy()
         penalty[first.redundant] = np.inf
         return replace(descend(coded, loss, penalty, start, exact), first=first)
     return _least_squares(coded, penalty, constant, exact)
+
+
+def _has_unequal_weights(block: Block) -> bool:
+    return block.w is not None and block.w.max() > UNEQUAL * block.w.min()
 
 
 def _least_squares(coded: Coded, penalty: Vector, constant: Vector | None, exact: bool) -> SparseFit:
@@ -77,7 +84,10 @@ def _least_squares(coded: Coded, penalty: Vector, constant: Vector | None, exact
     coefficients, iterations, size = within.step, 1, float(pulls @ target)
     misses = np.subtract(within.moves, target, out=target)  # A fresh array of this length costs as much as a pass.
     squares = float((scores := block.weighted(misses)) @ misses)
-    if squares < CLOSE_FIT**2 * size or (within.factor is not None and within.factor.sensitivity > ILL_CONDITIONED):
+    if is_unequal := _has_unequal_weights(block):
+        within.factorisation.require_every_row()
+    is_ill_conditioned = within.factor is not None and within.factor.sensitivity > ILL_CONDITIONED
+    if is_unequal or is_ill_conditioned or squares < CLOSE_FIT**2 * size:
         step, moves = within.solve(-scores, -ridge * coefficients)
         coefficients, misses, iterations = coefficients + step, misses + moves, 2
         squares = float((scores := block.weighted(misses)) @ misses)

@@ -1,5 +1,7 @@
 """Absorbed effects against the same model with a column for each level, and against fixest."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -8,6 +10,7 @@ from regressd import solver
 from regressd.solver.base.errors import (
     FormulaSyntax,
     InvalidRequest,
+    NotConverged,
     Separation,
     TooFewRows,
     TooLarge,
@@ -270,3 +273,14 @@ def test_the_within_r2_is_against_the_effects_alone(formula):
 def test_the_summary_lists_a_first_level_in_its_place():
     text = str(solver.fit(panel(n=2_000, firms=80), "y ~ x | firm + year", include=["effects"]))
     assert text.index("year[2000]") < text.index("year[2001]") and "more, at 0" not in text
+
+
+@pytest.mark.parametrize(("light", "is_refused"), [(1e-4, False), (1e-7, False), (1e-13, True)])
+def test_a_link_of_one_light_row_is_fitted_exactly_or_refused(light, is_refused):
+    """Two towns' workers share only the last row, so some effect is its alone."""
+    random, worker = np.random.default_rng(0), np.append(np.arange(400) // 4, 0)
+    firm, (x, y) = np.append(worker[:-1] // 50 * 5 + random.integers(5, size=400), 7), random.normal(size=(2, 401))
+    data = {"worker": worker, "firm": firm, "x": x, "y": y, "w": np.append(np.ones(400), light)}
+    with pytest.raises(NotConverged, match="too little weight") if is_refused else nullcontext():
+        found = solver.fit(data, "y ~ x | worker + firm", weights="w", predict=True)
+        assert_allclose(found.predictions[-1], y[-1], atol=1e-10)
