@@ -20,12 +20,13 @@ from ..estimators.level_errors import Sandwich, sandwich_on_levels
 from ..linalg.row_products import lengths_of
 from ..model.level_covariance import CANCELLED, LevelUncertainty
 from ..model.tables import JointTest
+from ..model.uncertainty import sketch
 from ..optimize.sparse.within import Within
 from .cluster_leverage import cluster_scores
-from .sandwich import POWERS, RESOLUTION, cluster_cells, default_lags, row_scores, series_order
+from .sandwich import POWERS, RESOLUTION, cluster_cells, lags_for, row_scores, series_order
 
 WIDEST_TEST = 3_000  # Terms up to which a dense matrix may serve the test of them all.
-DRAWS, CROSSED = 3, 30  # Random columns in the levels' resolution, and its multiple for several categories.
+CROSSED = 30  # The levels' resolution is this many times as coarse for several categories.
 
 
 def level_sandwich(fit: Fit, parts: Influence, kind: str) -> tuple[LevelUncertainty, dict[str, Any]]:
@@ -47,8 +48,8 @@ def level_sandwich(fit: Fit, parts: Influence, kind: str) -> tuple[LevelUncertai
         else:
             adjustment *= count / (count - 1) * ((n - 1) / n if kind == "hc1" else 1.0)
     elif kind == "hac":
-        assert spec.std_errors is not None and spec.time is not None
-        facts["lags"] = lags = default_lags(n) if spec.std_errors.lags is None else spec.std_errors.lags
+        assert spec.time is not None
+        facts["lags"] = lags = lags_for(spec, parts.rows)
         adder = _in_series(block, lags, spec.time, spec.panel)
         weights = np.ones(adder.shape[0])
     else:
@@ -65,10 +66,9 @@ def level_sandwich(fit: Fit, parts: Influence, kind: str) -> tuple[LevelUncertai
     else:
         chi_square = _by_sums(fit, within, pulls, made, level_noise) if kernel.shape[0] >= solution.rank else math.nan
     test = JointTest.of("", chi_square, solution.rank - solution.arrangement.intercept, df)
-    # A few random columns stand for the root of the levels' own rounding, as only its order of magnitude matters.
-    draws = np.random.default_rng(0).standard_normal((len(level_noise), DRAWS)) / math.sqrt(DRAWS)
     # With several categories a level's variance is a sum over others', in which the meat's own rounding remains.
-    draws *= np.sqrt(level_noise)[:, None] * (CROSSED if len(within.coded.design.blocks) > 1 else 1.0)
+    margin = CROSSED if len(within.coded.design.blocks) > 1 else 1.0
+    draws = sketch(len(level_noise)) * np.sqrt(level_noise)[:, None] * margin
     of_levels = solution.arrangement.basis @ within.factorisation.solve(draws)
     of_dense = parts.root * lengths_of(found.columns, noise)
     resolution = made.unit * np.hstack([of_dense, of_levels])

@@ -20,10 +20,12 @@ from ..base.errors import InvalidRequest, Notice, RowText, shorten
 from ..base.run import require_memory
 from ..data.block import Block, join_blocks, join_columns
 from ..data.codes import numbered
+from ..data.rows import Rows
 from ..data.table import Column, spell
 from ..design.form import Form
 from ..estimators.coded import Whitener
 from ..estimators.fit import Influence, Whitened
+from ..estimators.spec import FitSpec
 from ..linalg.products import gram
 from ..linalg.row_products import sums_by
 from ..linalg.triangles import stack_triangles, triangle_of
@@ -234,9 +236,15 @@ def _multi_way(
     return replace(found, root=form.working(vectors * np.sqrt(np.maximum(values, 0.0)))), fewest, [_INDEFINITE]
 
 
-def default_lags(n: int) -> int:
-    """The rule of thumb of Newey and West (1994)."""
-    return int(4 * (n / 100) ** (2 / 9))
+def lags_for(spec: FitSpec, rows: Rows) -> int:
+    """By default the rule of thumb of Newey and West (1994), or as many as the longest series has."""
+    assert spec.std_errors is not None
+    if spec.std_errors.lags is not None:
+        return spec.std_errors.lags
+    longest = rows.count
+    if panel := spec.panel:
+        longest = int(numbered([join_columns(rows.collect(lambda block: block.columns[panel]))]).sizes.max())
+    return min(int(4 * (rows.n / 100) ** (2 / 9)), longest - 1)
 
 
 def series_order(block: Block, lags: int, time: str, panel: str | None) -> tuple[Indices, Indices]:

@@ -19,7 +19,7 @@ from ..losses.likelihood import is_binomial
 from ..model.uncertainty import Uncertainty
 from .bootstrap import bootstrap
 from .coefficients import clustered_terms
-from .sandwich import by_clusters, by_rows, default_lags, newey_west
+from .sandwich import by_clusters, by_rows, lags_for, newey_west
 
 FEW_CLUSTERS = 10
 WHOLE = 1e-9  # The relative rounding that a count may have gathered on its way through the weights' scaling.
@@ -100,8 +100,8 @@ def sandwich_of(parts: Influence, kind: str, spec: FitSpec, form: Form) -> Infer
         uncertainty, clusters, warnings = by_clusters(parts, kind, spec.cluster, form)
         return Inference(uncertainty, {"kind": kind, "clusters": clusters}, warnings)
     if kind == "hac":
-        assert spec.std_errors is not None and spec.time is not None
-        lags = default_lags(parts.rows.n) if spec.std_errors.lags is None else spec.std_errors.lags
+        assert spec.time is not None
+        lags = lags_for(spec, parts.rows)
         return Inference(newey_west(parts, lags, spec.time, spec.panel), {"kind": kind, "lags": lags})
     return Inference(by_rows(parts, kind), {"kind": kind})
 

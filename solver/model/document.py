@@ -26,12 +26,12 @@ from ..optimize.solution import Redundancy
 from .model import Model
 from .profile import Profile, Training
 from .scorer import Scorer
-from .uncertainty import Uncertainty
+from .uncertainty import SKETCHED, Uncertainty, sketch
 
 S = TypeVar("S", bound=Scorer)
 
 # Format 1 has "working" under the name "coefficients", and lacks "precision", "missing_codes", "kind", "state",
-# "series", "training" and the levels' numbers of rows.
+# "series", "training", "resolution" and the levels' numbers of rows.
 FORMAT = 2
 _KINDS = ("absorbed", "sparse", "mixed", "multinomial", "ordinal", "cox")
 
@@ -52,12 +52,7 @@ def document_of(model: Model) -> dict[str, Any]:
         "loss": model.loss.to_dict(),
         "working": model.coefficients.tolist(),
         "low": None if model.low is None else model.low.tolist(),
-        "uncertainty": uncertainty
-        and {
-            "root": uncertainty.root.tolist(),
-            "df": None if math.isinf(uncertainty.df) else uncertainty.df,
-            "sigma": uncertainty.sigma,
-        },
+        "uncertainty": uncertainty and _uncertainty_part(uncertainty),
         "redundancy": redundancy and {name: part.tolist() for name, part in vars(redundancy).items()},
         "precision": {field: text for text, field in model.precision.fields.items()},
         "missing_codes": None if model.missing_codes is None else list(model.missing_codes),
@@ -171,12 +166,21 @@ def numbers_in(document: Mapping[str, Any], field: str, *shape: int) -> Matrix:
     return array
 
 
+def _uncertainty_part(uncertainty: Uncertainty) -> dict[str, Any]:
+    df, least = None if math.isinf(uncertainty.df) else uncertainty.df, uncertainty.resolution
+    part = {"root": uncertainty.root.tolist(), "df": df, "sigma": uncertainty.sigma}
+    if least is None:
+        return part
+    return part | {"resolution": (least @ sketch(len(least.T)) if len(least.T) > SKETCHED else least).tolist()}
+
+
 def _uncertainty(part: Mapping[str, Any], count: int) -> Uncertainty:
     df = math.inf if part["df"] is None else float(numbers_in(part, "df"))
     sigma = None if part["sigma"] is None else float(numbers_in(part, "sigma"))
     if df <= 0 or (sigma or 0) < 0:
         raise ValueError("df and sigma must be positive")
-    return Uncertainty(numbers_in(part, "root", count, -1), df, sigma)
+    resolution = numbers_in(part, "resolution", count, -1) if "resolution" in part else None
+    return Uncertainty(numbers_in(part, "root", count, -1), df, sigma, resolution)
 
 
 def _redundancy(part: Mapping[str, Any], width: int) -> Redundancy:

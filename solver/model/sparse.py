@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from ..base.arrays import Mask, Matrix, Vector
 from ..base.errors import Notice
 from ..data.block import Block
@@ -13,6 +11,7 @@ from .absorbed import is_moved, not_estimable
 from .document import numbers_in
 from .level_covariance import LevelCovariance, LevelUncertainty
 from .model import Model, Spread
+from .uncertainty import resolved
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +38,8 @@ class SparseModel(Model):
         if isinstance(uncertainty, LevelUncertainty):
             errors = uncertainty.mapped(uncertainty.levels.row_forms(indicators), linear)
         else:
-            errors = np.linalg.norm(linear(uncertainty.root), axis=1)
+            least = None if uncertainty.resolution is None else linear(uncertainty.resolution)
+            errors = resolved(linear(uncertainty.root), least)
         return Spread(errors, uncertainty.df, uncertainty.sigma)
 
     def unsupported(self, block: Block) -> Mask | None:

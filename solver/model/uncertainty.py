@@ -11,6 +11,8 @@ from ..base.arrays import Matrix, Vector
 from ..design.form import Form
 from ..linalg.triangles import row_lengths
 
+SKETCHED = 4
+
 
 @dataclass(frozen=True)
 class Uncertainty:
@@ -42,10 +44,10 @@ class Uncertainty:
         return root @ root.T
 
     def errors(self, gradients: Matrix) -> Vector:
-        return _resolved(self.root_of(gradients), None if self.resolution is None else gradients @ self.resolution)
+        return resolved(self.root_of(gradients), None if self.resolution is None else gradients @ self.resolution)
 
     def coefficient_errors(self, form: Form) -> Vector:
-        return _resolved(form.reported(self.root), None if self.resolution is None else form.reported(self.resolution))
+        return resolved(form.reported(self.root), None if self.resolution is None else form.reported(self.resolution))
 
     def dfs(self, gradients: Matrix) -> Vector | float:
         """The degrees of freedom of each function's t test."""
@@ -59,7 +61,12 @@ class Uncertainty:
         return self.df
 
 
-def _resolved(root: Matrix, resolution: Matrix | None) -> Vector:
+def sketch(width: int) -> Matrix:
+    """A root times these few random columns keeps its errors' order of magnitude, as a resolution must."""
+    return np.random.default_rng(0).standard_normal((width, SKETCHED)) / math.sqrt(SKETCHED)
+
+
+def resolved(root: Matrix, resolution: Matrix | None) -> Vector:
     errors = row_lengths(root)
     return errors if resolution is None else np.where(errors > row_lengths(resolution), errors, np.nan)
 

@@ -1,9 +1,11 @@
 """Rounding is no evidence, and a test follows the fit's own standard errors."""
 
+import json
 import math
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from regressd import solver
 from regressd.solver.base.errors import RegressdError
@@ -23,6 +25,17 @@ def test_errors_clustered_on_the_model_s_own_category_are_null(formula, loss, of
     result = solver.fit(data, formula, loss=loss, cluster="site", predict=True, interval="confidence")
     assert np.isnan([row[2:7] for row in result.coefficients]).all() and np.isnan(result.prediction.lower).all()
     assert math.isnan(result.metrics["f_p_value"]) and "own categories" in said(result, "no_sampling_variation")
+
+
+@pytest.mark.parametrize("levels", [5, 12, 300])
+def test_a_saved_model_has_no_robust_interval_for_a_level_that_is_fitted_exactly(levels):
+    g = np.arange(4 * levels) % levels
+    data = {"g": g, "y": np.where(g == 2, 7.0, np.random.default_rng(1).normal(size=len(g)))}
+    model, rows = solver.fit(data, "y ~ C(g)", std_errors="hc0").model, {"g": [1, 2]}
+    for each in (model, solver.load_model(json.loads(json.dumps(model.to_dict())))):
+        found = each.predict(rows, "confidence")
+        half = stats.t.ppf(0.975, 3 * levels) * data["y"][g == 1].std() / 2
+        assert found.upper[0] - found.predictions[0] == pytest.approx(half) and np.isnan(found.upper[1])
 
 
 def test_a_slope_beside_the_clusters_dummies_keeps_its_error():

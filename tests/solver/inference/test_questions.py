@@ -208,6 +208,14 @@ def test_newey_west_follows_time_and_keeps_series_apart():
         solver.fit(data, "y ~ z", std_errors=errors, time="t")
 
 
+def test_newey_wests_default_lags_fit_within_a_short_panel():
+    data = table().assign(t=np.arange(150) % 3, unit=np.arange(150) // 3)
+    ours, fit = solver.fit(data, "y ~ z", std_errors="hac", time="t", panel="unit"), smf.ols("y ~ z", data).fit()
+    theirs = fit.get_robustcov_results("hac-panel", groups=data.unit.to_numpy(), maxlags=2, use_correction="hac")
+    assert ours.sections["std_errors"]["lags"] == 2
+    assert_allclose([row.std_error for row in ours.coefficients], theirs.bse, rtol=1e-8)
+
+
 def test_an_interaction_may_be_named_in_either_order():
     tests = solver.fit(table(), "y ~ log(z)*g", tests=["g[b]:log(z)", "log(z):g[b]", "g:log(z)", "log(z):g"])
     first, second, third, fourth = column(tests.sections["tests"], "statistic")
