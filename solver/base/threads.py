@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Generic, TypeVar
 
 import scipy.linalg  # noqa: F401 (loads scipy's own BLAS, so that the controller finds it)
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController
 
 from .quotas import CORES as CORES
 
@@ -110,7 +110,10 @@ class _SerialBlas(ContextDecorator):
     def _set(self, counts: list[int]) -> None:
         for library, count, before in zip(self._libraries, counts, self._before, strict=True):
             if before != 1:
+                # Or threadpoolctl would ignore, in silence, any thread but the first that set a count.
+                OpenBLASController.clear_controlling_thread(force=True)
                 library.set_num_threads(count)
+                OpenBLASController.clear_controlling_thread()
 
 
 serial_blas = _SerialBlas()
