@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from ..base.arrays import Vector
-from ..base.errors import NotConverged, NotFinite
+from ..base.errors import NotConverged, NotFinite, Separation
 from ..data.block import Block
 from ..data.narrowing import on_columns
 from ..design.curve import Curve
@@ -19,6 +19,8 @@ from ..optimize.newton.local_model import Local, in_few_blocks, smooth_local
 from ..optimize.newton.minimise import minimise
 from ..optimize.regulariser import Regulariser
 from .fit import Deviance, Fit
+
+MOST_HALVINGS = 8  # Of a step along a profile, where the refit at its end fails.
 
 
 def _deviance(fit: Fit, mean_cost: float) -> float:
@@ -62,17 +64,40 @@ def _refits(fit: Fit, j: int) -> Callable[[float], float]:
     lower, upper = fit.problem.bounds(fit.spec.bounds)
     lower[list(fit.solution.unestimated)] = upper[list(fit.solution.unestimated)] = 0.0
 
-    @cache  # A second search may round otherwise, and so undo the bracket about a root.
-    def deviance(value: float) -> float:
-        if value == estimate:
-            return _deviance(fit, fit.solution.objective)
+    def nearest_to(value: float) -> float:
         passed = (other for other in solved if min(value, estimate) <= other <= max(value, estimate))
-        start = solved[min(passed, key=lambda other: abs(other - value))].copy()
+        return min(passed, key=lambda other: abs(other - value))
+
+    def refit(value: float) -> float:
+        start = solved[nearest := nearest_to(value)].copy()
+        if not fit.spec.parameters:  # The others must follow, or the start may be far off or outside the loss's domain.
+            course = _tangent(fit, j) if nearest == estimate else (start - fit.estimates) / (nearest - estimate)
+            start = np.clip(start + (value - nearest) * course, lower, upper)
         start[j] = lower[j] = upper[j] = value
         solved[value], cost = (_curve_at if fit.spec.parameters else _line_at)(fit, j, start, lower, upper)
-        return _deviance(fit, cost)
+        return cost
+
+    def approach(value: float, halvings: int) -> float:
+        try:
+            return refit(value)
+        except (NotConverged, NotFinite, Separation):
+            if fit.spec.parameters or not halvings:
+                raise
+        approach((nearest_to(value) + value) / 2, halvings - 1)
+        return approach(value, halvings - 1)
+
+    @cache  # A second search may round otherwise, and so undo the bracket about a root.
+    def deviance(value: float) -> float:
+        return _deviance(fit, fit.solution.objective if value == estimate else approach(value, MOST_HALVINGS))
 
     return deviance
+
+
+def _tangent(fit: Fit, j: int) -> Vector:
+    """How the coefficients move along the profile of the j-th, at the optimum."""
+    assert fit.model.uncertainty is not None
+    root = fit.model.form.reported(fit.model.uncertainty.root)
+    return np.asarray(root @ root[j] / (root[j] @ root[j]))
 
 
 def _line_at(fit: Fit, j: int, start: Vector, lower: Vector, upper: Vector) -> tuple[Vector, float]:
@@ -82,10 +107,7 @@ def _line_at(fit: Fit, j: int, start: Vector, lower: Vector, upper: Vector) -> t
             rows.transformed(partial(_unshifted, shift)), fit.loss, form.names, Regulariser.within(lower, upper), start
         )
         return found.coefficients, found.objective
-    working = form.working(start)
-    if shift.any():  # The mean row's prediction hardly moves along a profile.
-        working[0] = fit.solution.coefficients[0]
-    found = minimise(rows, fit.loss, form.names, Regulariser.within(lower, upper), working)
+    found = minimise(rows, fit.loss, form.names, Regulariser.within(lower, upper), form.working(start))
     return form.reported(found.coefficients), found.objective
 
 

@@ -157,6 +157,37 @@ def test_a_profile_s_ends_are_where_the_deviance_has_risen_enough():
         assert row.more["ratio_upper"] == pytest.approx(math.exp(row.upper))
 
 
+def test_a_profile_goes_on_where_moving_one_coefficient_alone_would_overflow():
+    # The year is far from 0, so that the intercept's standard error is in the hundreds.
+    year, y = np.arange(2001.0, 2009.0), np.array([0, 0, 0, 1, 0, 2, 1, 5])
+    row = solver.fit({"year": year, "y": y}, "y ~ year", loss="poisson", interval_method="profile").coefficients[0]
+
+    def deviance(intercept):
+        def score(slope):
+            return year @ (y - np.exp(intercept + slope * year))
+
+        eta = intercept + year * optimize.brentq(score, (-intercept - 50) / 2008, (50 - intercept) / 2008, xtol=1e-15)
+        return 2 * np.sum(np.exp(eta) - y * eta)
+
+    rises = [deviance(end) - deviance(row.estimate) for end in (row.lower, row.upper)]
+    assert_allclose(rises, stats.chi2.ppf(0.95, 1), rtol=1e-6)
+
+
+def test_a_profile_goes_on_where_moving_one_coefficient_alone_would_leave_the_domain():
+    # The last row's linear predictor is barely above 0, where it must stay.
+    x, y = np.arange(-2.0, 6.0), np.array([0.9, 1.7, 3.4, 0.9, 1.8, 2.8, 0.8, 15.1])
+    found = solver.fit({"x": x, "y": y}, "y ~ x", loss={"kind": "gamma", "link": "inverse"}, interval_method="profile")
+    dispersion, row = np.sum((y / found.predict({"x": x}).predictions - 1) ** 2) / 6, found.coefficients[1]
+
+    def deviance(slope):
+        least = np.max(-slope * x) + 1e-9
+        eta = slope * x + optimize.brentq(lambda a: np.sum(y - 1 / (a + slope * x)), least, 100, xtol=1e-15)
+        return 2 * np.sum(y * eta - np.log(eta))
+
+    rises = [deviance(end) - deviance(row.estimate) for end in (row.lower, row.upper)]
+    assert_allclose(rises, dispersion * stats.chi2.ppf(0.95, 1), rtol=1e-6)
+
+
 DOSES = {"dose": np.repeat([0.1, 0.3, 1, 3, 10], 2), "y": [0.9, -0.3, 0.4, 1.6, 1.1, 2.9, 2.4, 4.6, 6.1, 4.2]}
 
 
