@@ -129,10 +129,9 @@ def feasible_direction(
     options = {"primal_feasibility_tolerance": STILL / 10, "dual_feasibility_tolerance": STILL / 10}
     for _ in range(MOST_ROUNDS):
         checkpoint()
-        found = linprog(
-            -gain / scales, A_ub=MAGNIFIED * walls, b_ub=np.zeros(walls.shape[0]), bounds=box, options=options
-        )
-        if found.x is None:
+        solve = partial(linprog, -gain / scales, A_ub=MAGNIFIED * walls, b_ub=np.zeros(walls.shape[0]), bounds=box)
+        # Far rows can defeat the tight tolerances. Its own are safe too, as every direction is checked on the rows.
+        if (found := solve(options=options)).x is None and (found := solve()).x is None:
             break
         if -found.fun < LEAST_GAIN:
             return None

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import optimize
 
 from regressd import solver
 from regressd.solver.base.errors import NotConverged, Separation, Unbounded
@@ -238,6 +239,17 @@ def test_a_search_for_separation_that_runs_out_of_rounds_gives_no_fit(loss, monk
     data = {"x": [1, 2, 3, 4, 5, 6, 7, 8], "z": [0, 0, 0, 0, 0, 0, 1, 1], "y": [0, 1, 0, 1, 1, 0, 1, 1]}
     with pytest.raises(NotConverged, match="could not tell whether the terms separate"):
         solver.fit(data, "y ~ x + z", loss=loss)
+
+
+def test_a_search_for_separation_that_fails_at_tight_tolerances_tries_the_usual_ones(monkeypatch):
+    def fussy(*arguments, options=None, **others):
+        return optimize.OptimizeResult(x=None) if options else linprog(*arguments, **others)
+
+    linprog = optimize.linprog
+    monkeypatch.setattr(optimize, "linprog", fussy)
+    data = {"x": [1, 2, 3, 4, 5, 6, 7, 8], "z": [0, 0, 0, 0, 0, 0, 1, 1], "y": [0, 1, 0, 1, 1, 0, 1, 1]}
+    with pytest.raises(Separation, match="'z'"):
+        solver.fit(data, "y ~ x + z", loss="logistic")
 
 
 def test_rows_are_held_only_once_they_have_been_read_often(data):
