@@ -71,27 +71,37 @@ def with_profiles(estimator: Estimator, fit: Fit, rows: list[Estimate]) -> tuple
                 ends = []
                 for side, wald_end, bound in ((-1.0, row.lower, lower[j]), (1.0, row.upper, upper[j])):
                     end = profile.end(critical**2 * fit.dispersion, side) if isinstance(profile, Chords) else None
-                    ends.append(end or _end(_height(profile, fit, j, critical), row.estimate, wald_end, bound))
+                    walk = row.estimate, wald_end, bound, bool(fit.spec.parameters)
+                    ends.append(end or _end(_height(profile, fit, j, critical), *walk))
                 found[j] = row._replace(lower=ends[0], upper=ends[1])
                 open_ended += [row.term] * math.isnan(sum(ends))
             advance()
     detail = (
-        f"The data sets no limit to {listing(open_ended)} on one side or both, so that end of the interval is null."
+        f"The data sets no limit to {listing(open_ended)} on one side or both, as far as the model can be fitted. "
+        "That end of the interval is null."
     )
     return found, [Notice("open_interval", detail)] if open_ended else []
 
 
-def _end(height: Height, estimate: float, wald_end: float, bound: float) -> float:
-    """Walks outward until the profile is high enough, in steps short enough for each fit to start from the last."""
+def _end(height: Height, estimate: float, wald_end: float, bound: float, has_cliffs: bool) -> float:
+    """Walks outward until the profile is high enough, in steps short enough for each fit to start from the last.
+
+    A curve's domain may end at a cliff. Elsewhere a cliff is a refit that failed, and says nothing of the end.
+    """
     from scipy.optimize import brentq
 
-    half = wald_end - estimate
+    def excess(distance: float) -> float:
+        if (found := height(estimate + distance * half)) >= 1:
+            beyond.append(found)
+        return min(found, 4.0) - 1
+
+    half, beyond = wald_end - estimate, list[float]()
     limit, inside, reached, distance = min((bound - estimate) / half, FURTHEST), 0.0, 0.0, 0.5
     for _ in range(MOST_STEPS):
         distance = min(distance, limit)
         if (here := height(estimate + distance * half)) >= 1:
-            found = brentq(lambda d: min(height(estimate + d * half), 4.0) - 1, inside, distance, xtol=END_TOLERANCE)
-            return estimate + float(found) * half
+            found = brentq(excess, inside, distance, xtol=END_TOLERANCE)
+            return estimate + float(found) * half if has_cliffs or beyond[-1] < math.inf else math.nan
         if distance == limit or (distance > 100 and abs(here - reached) < LEVEL):
             break
         inside, reached, distance = distance, here, distance * (OVERSHOOT / max(here, OVERSHOOT / 2))

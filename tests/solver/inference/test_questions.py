@@ -11,7 +11,9 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from regressd import solver
-from regressd.solver.base.errors import RegressdError
+from regressd.solver.base.errors import NotConverged, RegressdError
+from regressd.solver.estimators import restricted
+from regressd.solver.optimize.newton.chords import Chords
 from tests.solver.partitions import Partitions
 
 
@@ -155,6 +157,23 @@ def test_a_profile_s_ends_are_where_the_deviance_has_risen_enough():
             held = sm.GLM(data.b, np.delete(x, j, axis=1), sm.families.Binomial(), offset=end * x[:, j]).fit()
             assert held.deviance - least == pytest.approx(stats.chi2.ppf(0.95, 1), rel=1e-6)
         assert row.more["ratio_upper"] == pytest.approx(math.exp(row.upper))
+
+
+def test_a_refit_that_fails_is_not_taken_for_the_end_of_a_profile(monkeypatch):
+    def fit():
+        return solver.fit({"x": [1, 2, 3, 4, 5], "y": [1, 0, 3, 2, 6]}, loss="poisson", interval_method="profile")
+
+    def failing(fit, j, start, *bounds, refit=restricted._line_at):
+        if j == 1 and start[j] > (whole.estimate + whole.upper) / 2:
+            raise NotConverged("It stopped short.")
+        return refit(fit, j, start, *bounds)
+
+    whole = fit().coefficients[1]
+    monkeypatch.setattr(restricted, "_line_at", failing)
+    monkeypatch.setattr(Chords, "_reached", lambda *_: None)
+    found = fit()
+    assert math.isnan(found.coefficients[1].upper) and "open_interval" in codes(found)
+    assert_allclose(found.coefficients[1].lower, whole.lower, rtol=1e-6)
 
 
 def test_a_profile_goes_on_where_moving_one_coefficient_alone_would_overflow():
