@@ -124,15 +124,17 @@ class Fit:
             slopes, information = loss.scores(block, eta)
             return np.where(slopes != 0, slopes * slopes / information, 0.0)
 
-        return self.total(squares)
+        return self.fitted_total(squares)
 
-    def total(self, values: Callable[[Block, Vector], Vector]) -> float:
+    def fitted_total(self, values: Callable[[Block, Vector], Vector]) -> float:
         """The weighted sum of `values` of each block and its linear predictor."""
         eta = self.model.eta
+        return self.total(lambda block: values(block, eta(block)))
 
+    def total(self, values: Callable[[Block], Vector]) -> float:
         def of(block: Block) -> float:
             with np.errstate(all="ignore"):
-                return float(block.weighted(values(block, eta(block))).sum())
+                return float(block.weighted(values(block)).sum())
 
         return self.rows.reduce(of)
 

@@ -88,7 +88,7 @@ def _log_likelihood(fit: Fit, deviance: float) -> tuple[float, int]:
         return normal_log_likelihood(n, totals), 1
     if isinstance(loss, Pinball):  # That of the asymmetric Laplace distribution, as in quantreg.
         above, below = loss.prices
-        mean = (totals.absolutes * above if above == below else fit.total(loss.value)) / n
+        mean = (totals.absolutes * above if above == below else fit.fitted_total(loss.value)) / n
         return n * (math.log(above * below / (above + below) / mean) - 1) if mean > 0 else math.nan, 0
     if not isinstance(loss, Likelihood) or loss.quasi:
         return math.nan, 0
@@ -96,7 +96,7 @@ def _log_likelihood(fit: Fit, deviance: float) -> tuple[float, int]:
         return -deviance / 2, 0
     dispersion, are_trials = deviance / totals.weight if loss.free_dispersion else 1.0, fit.spec.weights is not None
 
-    def saturated(block: Block, _eta: Vector) -> Vector:
+    def saturated(block: Block) -> Vector:
         if (trials := loss.trials_in(block)) is not None:
             return trials * loss.family.saturated(block.y, trials, dispersion)
         weights = block.per_observation(block.weighted(np.ones(len(block)))) if are_trials else 1.0
@@ -133,7 +133,7 @@ def _null_deviance(fit: Fit, loss: Likelihood, has_mean: bool) -> float:
     elif has_mean:
         with np.errstate(all="ignore"):
             level = float(loss.link_function.linkfun(np.float64(totals.y.means)))
-    return 2 * fit.total(lambda block, eta: loss.value(block, np.full(len(eta), level) + _offset(block)))
+    return 2 * fit.total(lambda block: loss.value(block, np.full(len(block), level) + _offset(block)))
 
 
 def _offset(block: Block) -> Vector | float:
@@ -163,9 +163,9 @@ def is_overdispersed(fit: Fit) -> bool:
         expected = weights * (1 if trials is None else trials) * mean * (1 - is_share * mean)
         return np.asarray((2 + 1 / np.maximum(expected, RARE)) / weights)
 
-    if is_share and not fit.total(lambda block, _: block.y % 1):
+    if is_share and not fit.total(lambda block: block.y % 1):
         return False
-    return fit.pearson - df > CLEARLY * math.sqrt(fit.total(variances))
+    return fit.pearson - df > CLEARLY * math.sqrt(fit.fitted_total(variances))
 
 
 def overdispersion_notice(fit: Fit, remedy: str) -> Notice:

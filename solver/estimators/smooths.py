@@ -71,7 +71,7 @@ class Smoothing:
         metrics = {name: value for name, value in fit_metrics(fit).items() if not name.startswith(("f_", "lr_"))}
         loss, value, scale = fit.loss, metrics["log_likelihood"], self.found.scale
         if isinstance(loss, Likelihood) and loss.free_dispersion and not loss.quasi:  # At the criterion's own scale.
-            saturated = fit.total(lambda block, _: loss.family.saturated(block.y, 1.0, scale))
+            saturated = fit.total(lambda block: loss.family.saturated(block.y, 1.0, scale))
             value = saturated - metrics["deviance"] / (2 * scale)
         return metrics | information_criteria(value, self._parameters(self.dispersion(fit) or scale) + further, fit.n)
 
