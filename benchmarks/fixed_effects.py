@@ -51,6 +51,14 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "two-way clusters": {"cluster": ["region", "store"]},
     "hac": {"std_errors": "hac", "time": "w"},
     "the covariance": {"include": ["covariance"]},
+    "bounds": {"bounds": {"x1": [0, 0.2]}},
+    "a tuned lasso": {"penalty": "lasso"},
+    "tuned logistic ridge": {"loss": "logistic", "formula": "event ~ x1 + x2 + store", "penalty": "ridge"},
+    "the bootstrap": {"std_errors": "bootstrap"},
+    "ordinal": {"loss": "ordinal", "formula": "grade ~ x1 + x2 + store"},
+    "multinomial": {"loss": "multinomial", "formula": "grade ~ x1 + x2 + store"},
+    "Cox": {"formula": "Surv(w, event) ~ x1 + x2 + store"},
+    "Firth": {"loss": "logistic", "formula": "event ~ x1 + x2 + store", "penalty": "firth", "interval_method": "wald"},
 }
 
 
@@ -76,6 +84,7 @@ def categories(n: int, **levels: int) -> Columns:
         "x1": x1,
         "x2": x2,
         "y": eta + noise,
+        "grade": np.digitize(eta + noise, [-0.5, 0.5]),
         "event": 1.0 * (random.random(n) < 1 / (1 + np.exp(-eta))),
         "count": random.poisson(np.exp(eta)),
         "w": random.uniform(1, 3, n),
