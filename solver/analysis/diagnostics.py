@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ..base.arrays import TINY, Indices, Matrix, Vector
+from ..base.arrays import TINY, Indices, Vector
 from ..base.errors import Interrupted, Notice, RegressdError, RowText, listing
 from ..data.block import Block, join_blocks
 from ..design.form import matrix_of
 from ..estimators.estimator import Estimator
-from ..estimators.fit import CodedScores, Fit, Influence, Whitened
+from ..estimators.fit import Fit, Influence, Whitened
 from ..estimators.goodness import is_overdispersed
+from ..estimators.theory import design_leverages
 from ..inference.bootstrap import refitted
 from ..inference.sandwich import FULL_LEVERAGE
 from ..losses.likelihood import Likelihood
@@ -157,16 +158,11 @@ def _plain_leverages(fit: Fit, factor: Factor | None) -> Callable[[Block], Vecto
 
         return level_leverages(fit)
     root = fit.root if fit.spec.parameters and fit.solution.root is not None else factor.root if factor else None
-    return None if root is None else partial(_leverages, fit.model, root, fit.coded_scores(_design, root))
+    return None if root is None else partial(design_leverages, fit.model, root, fit.coded_scores(_design, root))
 
 
 def _design(block: Block) -> Whitened:
     return Whitened.of_scores(block, matrix_of(block))
-
-
-def _leverages(model: Model, root: Matrix, coded: CodedScores | None, block: Block) -> Vector:
-    found = Whitened.of_scores(block, model.gradients(block) @ root) if coded is None else coded(block)
-    return block.per_observation(block.weighted(found.lengths()))
 
 
 def _first_row(block: Block) -> Block:

@@ -23,7 +23,7 @@ from ..losses.written import Written
 from ..model.model import Model
 from ..model.uncertainty import Uncertainty
 from ..optimize.newton.local_model import in_few_blocks
-from .fit import Fit, Influence, Whitened, whitened
+from .fit import CodedScores, Fit, Influence, Whitened, whitened
 from .sparsity import density_at_the_fit
 
 FLAT = 1e-12  # A curvature this far below the largest is rounding.
@@ -141,7 +141,7 @@ def _(loss: Likelihood, fit: Fit) -> Uncertainty | None:
 def _(loss: Huber, fit: Fit) -> Uncertainty | None:
     """Huber (1981), "Robust Statistics", section 7.6, as in R's `summary.rlm`. It needs rows of equal precision."""
     if fit.spec.weights is not None:
-        terms, df = weighted_huber(loss, fit, partial(_leverages, fit.model, fit.root))
+        terms, df = weighted_huber(loss, fit, partial(design_leverages, fit.model, fit.root, None))
         return None if (root := _sandwich(fit, terms)) is None else Uncertainty(root, df)
     sigma = huber_sigma(loss, fit)
     return None if sigma is None else Uncertainty(fit.root * sigma, fit.df_residual)
@@ -190,8 +190,10 @@ def _left_out(
     return slopes, curvatures + np.minimum(POOLING * own, 1.0) * (inside - curvatures)
 
 
-def _leverages(model: Model, root: Matrix, block: Block) -> Vector:
-    return block.per_observation(block.weighted(np.square(model.gradients(block) @ root).sum(axis=1)))
+def design_leverages(model: Model, root: Matrix, coded: CodedScores | None, block: Block) -> Vector:
+    """Those of least squares on the model's columns, which `coded` gives if they can stay on codes."""
+    found = Whitened.of_scores(block, model.gradients(block) @ root) if coded is None else coded(block)
+    return block.per_observation(block.weighted(found.lengths()))
 
 
 @scores.register

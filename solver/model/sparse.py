@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from ..base.arrays import Mask, Matrix, Vector
+from ..base.arrays import Mask, Vector
 from ..base.errors import Notice
 from ..data.block import Block
 from .absorbed import is_moved, not_estimable
 from .document import numbers_in
 from .level_covariance import LevelCovariance, LevelUncertainty
 from .model import Model, Spread
-from .uncertainty import resolved
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,17 +28,9 @@ class SparseModel(Model):
         return eta if block.offset is None else eta + block.offset
 
     def spread(self, block: Block) -> Spread:
-        if (indicators := block.indicators) is None or (uncertainty := self.uncertainty) is None:
+        if block.indicators is None or not isinstance(uncertainty := self.uncertainty, LevelUncertainty):
             return super().spread(block)
-
-        def linear(matrix: Matrix) -> Matrix:
-            return block.times(matrix.T).T
-
-        if isinstance(uncertainty, LevelUncertainty):
-            errors = uncertainty.mapped(uncertainty.levels.row_forms(indicators), linear)
-        else:
-            least = None if uncertainty.resolution is None else linear(uncertainty.resolution)
-            errors = resolved(linear(uncertainty.root), least)
+        errors = uncertainty.mapped(uncertainty.levels.row_forms(block.indicators), lambda each: block.times(each.T).T)
         return Spread(errors, uncertainty.df, uncertainty.sigma)
 
     def unsupported(self, block: Block) -> Mask | None:

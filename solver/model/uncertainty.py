@@ -11,7 +11,7 @@ from ..base.arrays import Matrix, Vector
 from ..design.form import Form
 from ..linalg.triangles import row_lengths
 
-SKETCHED = 4
+SKETCHED = 4  # Random columns that stand for a resolution's root.
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ class Uncertainty:
         return root @ root.T
 
     def errors(self, gradients: Matrix) -> Vector:
-        return resolved(self.root_of(gradients), None if self.resolution is None else gradients @ self.resolution)
+        return _resolved(self.root_of(gradients), None if self.resolution is None else gradients @ self.resolution)
 
     def coefficient_errors(self, form: Form) -> Vector:
-        return resolved(form.reported(self.root), None if self.resolution is None else form.reported(self.resolution))
+        return _resolved(form.reported(self.root), None if self.resolution is None else form.reported(self.resolution))
 
     def dfs(self, gradients: Matrix) -> Vector | float:
         """The degrees of freedom of each function's t test."""
@@ -66,7 +66,7 @@ def sketch(width: int) -> Matrix:
     return np.random.default_rng(0).standard_normal((width, SKETCHED)) / math.sqrt(SKETCHED)
 
 
-def resolved(root: Matrix, resolution: Matrix | None) -> Vector:
+def _resolved(root: Matrix, resolution: Matrix | None) -> Vector:
     errors = row_lengths(root)
     return errors if resolution is None else np.where(errors > row_lengths(resolution), errors, np.nan)
 
